@@ -1,0 +1,139 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Addresses } from './addresses.ts';
+import { eventually } from './eventually.ts';
+import { type Child, type Processes, tool } from './processes.ts';
+
+export interface AgentOptions {
+  name: string;
+  server?: boolean;
+  /** Default: a new address. */
+  address?: string;
+  /** Default: a new, empty folder, which gives the agent a new node ID. */
+  dataDir?: string;
+  /** Addresses of the agents to join. */
+  join?: string[];
+  /** Merged over the lab's agent configuration. */
+  config?: Record<string, unknown>;
+}
+
+export class ConsulAgent {
+  readonly name: string;
+  readonly address: string;
+  readonly dataDir: string;
+  readonly url: string;
+  readonly process: Child;
+  readonly #consul: Consul;
+  readonly #options: AgentOptions;
+
+  constructor(consul: Consul, options: AgentOptions & { address: string; dataDir: string }, child: Child) {
+    this.name = options.name;
+    this.address = options.address;
+    this.dataDir = options.dataDir;
+    this.url = `http://${options.address}:8500`;
+    this.process = child;
+    this.#consul = consul;
+    this.#options = options;
+  }
+
+  /** Calls the HTTP API, and throws unless it answers 200. */
+  async http<T = unknown>(method: string, path: string, body?: unknown): Promise<T> {
+    const response = await fetch(this.url + path, {
+      method,
+      body: body === undefined ? undefined : JSON.stringify(body),
+      signal: AbortSignal.timeout(15_000),
+    });
+    const text = await response.text();
+    if (!response.ok) throw new Error(`${method} ${path} on ${this.name}: ${response.status} ${text}`);
+    return JSON.parse(text || 'null');
+  }
+
+  get<T = unknown>(path: string): Promise<T> {
+    return this.http<T>('GET', path);
+  }
+
+  put<T = unknown>(path: string, body?: unknown): Promise<T> {
+    return this.http<T>('PUT', path, body);
+  }
+
+  /** Runs the consul command against this agent. */
+  cli(...args: string[]): Promise<string> {
+    return this.#consul.processes.output('consul-cli', tool('consul'), args, { env: { CONSUL_HTTP_ADDR: this.url } });
+  }
+
+  /** Waits until a leader has put this agent in the catalog. */
+  async registered(): Promise<void> {
+    await eventually(`${this.name} to be in the catalog`, () => {
+      this.process.assertRunning();
+      return this.get(`/v1/catalog/node/${this.name}`);
+    });
+  }
+
+  async kill(): Promise<void> {
+    await this.process.kill();
+  }
+
+  async stop(): Promise<void> {
+    await this.process.stop();
+  }
+
+  /** Kills the agent if it runs, and starts its successor. An undefined `address` or `dataDir` asks for a new one. */
+  async restart(changes: Partial<AgentOptions> = {}): Promise<ConsulAgent> {
+    await this.kill();
+    return this.#consul.startAgent({ ...this.#options, ...changes });
+  }
+}
+
+/** Starts real Consul agents on a lab's addresses. */
+export class Consul {
+  readonly processes: Processes;
+  readonly #addresses: Addresses;
+  #started = 0;
+
+  constructor(processes: Processes, addresses: Addresses) {
+    this.processes = processes;
+    this.#addresses = addresses;
+  }
+
+  /** Starts a lone server, and waits until it leads. */
+  async startServer(options: Partial<AgentOptions> = {}): Promise<ConsulAgent> {
+    const server = await this.startAgent({ name: 'server-0', server: true, ...options });
+    await server.registered();
+    return server;
+  }
+
+  /** Starts an agent, and waits only for its HTTP API. */
+  async startAgent(options: AgentOptions): Promise<ConsulAgent> {
+    const home = join(this.processes.folder, `consul-${++this.#started}`);
+    const address = options.address ?? this.#addresses.next();
+    const dataDir = options.dataDir ?? join(home, 'data');
+    const configFile = join(home, 'config.json');
+    mkdirSync(home);
+    writeFileSync(
+      configFile,
+      JSON.stringify({
+        node_name: options.name,
+        data_dir: dataDir,
+        bind_addr: address,
+        client_addr: address,
+        retry_join: options.join ?? [],
+        retry_interval: '1s',
+        disable_update_check: true,
+        ...(options.server && {
+          server: true,
+          bootstrap_expect: 1,
+          connect: { enabled: true },
+          performance: { raft_multiplier: 1 },
+        }),
+        ...options.config,
+      }),
+    );
+    const child = this.processes.start(`consul-${options.name}`, tool('consul'), ['agent', '-config-file', configFile]);
+    const agent = new ConsulAgent(this, { ...options, address, dataDir }, child);
+    await eventually(`${options.name} to answer`, () => {
+      child.assertRunning();
+      return agent.get('/v1/agent/members');
+    });
+    return agent;
+  }
+}
