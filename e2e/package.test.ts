@@ -1,0 +1,80 @@
+import { execFile } from 'node:child_process';
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, relative } from 'node:path';
+import { promisify } from 'node:util';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import manifest from '../package.json' with { type: 'json' };
+import { repositoryRoot } from './lab/processes.ts';
+
+const folder = mkdtempSync(join(tmpdir(), 'meshhealth-package-'));
+const source = join(folder, 'source');
+const notInAClone = /^(\.git|\.tools.*|node_modules|dist)$/;
+
+// Offline, npm builds from the cache that installing this checkout's packages filled.
+const env = {
+  ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(GIT_|npm_config_local_prefix)/.test(name))),
+  // Without this checkout's programs, which `npm test` adds.
+  PATH: process.env.PATH?.split(':')
+    .filter((entry) => !entry.endsWith('node_modules/.bin'))
+    .join(':'),
+  npm_config_offline: 'true',
+  npm_config_audit: 'false',
+  npm_config_update_notifier: 'false',
+};
+
+async function run(cwd: string, command: string, ...args: string[]) {
+  const { stdout } = await promisify(execFile)(command, args, { cwd, env });
+  return stdout.trim();
+}
+
+function emptyProject(name: string) {
+  const project = join(folder, name);
+  mkdirSync(project);
+  writeFileSync(join(project, 'package.json'), '{}');
+  return project;
+}
+
+beforeAll(async () => {
+  cpSync(repositoryRoot, source, {
+    recursive: true,
+    filter: (path) => !notInAClone.test(relative(repositoryRoot, path)),
+  });
+  const identity = ['-c', 'user.name=test', '-c', 'user.email=test@example.com', '-c', 'commit.gpgsign=false'];
+  await run(source, 'git', 'init');
+  await run(source, 'git', 'add', '.');
+  await run(source, 'git', ...identity, 'commit', '--message', 'The working tree');
+});
+
+afterAll(() => rmSync(folder, { recursive: true, force: true }));
+
+test('the tarball from npm pack installs alone, runs, and carries its licences', async () => {
+  await run(source, 'npm', 'pack', '--pack-destination', folder);
+  const project = emptyProject('from-tarball');
+  await run(project, 'npm', 'install', join(folder, `meshhealth-${manifest.version}.tgz`));
+
+  expect(await run(project, 'node_modules/.bin/meshhealth', '--version')).toContain(manifest.version);
+  const packages = readdirSync(join(project, 'node_modules')).filter((name) => !name.startsWith('.'));
+  expect(packages).toEqual(['meshhealth']);
+
+  const installed = (path: string) => readFileSync(join(project, 'node_modules/meshhealth', path), 'utf8');
+  expect(installed('LICENSE')).toContain('Apache License');
+  expect(installed('crds/meshhealths.yaml')).toContain('CustomResourceDefinition');
+  const notices = installed('dist/THIRD-PARTY-NOTICES.txt');
+  for (const name of ['@kubernetes/client-node', 'commander', 'p-queue', 'pino', 'prom-client']) {
+    expect(notices).toMatch(new RegExp(`^${name} \\d`, 'm'));
+  }
+  expect(notices).not.toMatch(/^vitest \d/m);
+});
+
+test('it installs into a project from a git URL', async () => {
+  const project = emptyProject('from-git');
+  await run(project, 'npm', 'install', `git+file://${source}`);
+  expect(await run(project, 'node_modules/.bin/meshhealth', '--version')).toContain(manifest.version);
+});
+
+test('it installs globally from a git URL', async () => {
+  const prefix = join(folder, 'global');
+  await run(folder, 'npm', 'install', '--global', '--prefix', prefix, `git+file://${source}`);
+  expect(await run(folder, join(prefix, 'bin/meshhealth'), '--version')).toContain(manifest.version);
+});
