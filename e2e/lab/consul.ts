@@ -69,6 +69,13 @@ export class ConsulAgent {
     });
   }
 
+  /** The writes that this server's HTTP API has received, by its own log, such as "PUT /v1/txn". */
+  writes(): string[] {
+    return [...this.process.stdout().matchAll(/Request finished: method=(?!GET)(\w+) url="?([^\s?"]+)/g)]
+      .map(([, method, path]) => `${method} ${path}`)
+      .filter((request) => request !== 'POST /v1/internal/acl/authorize'); // A question, despite its method.
+  }
+
   async kill(): Promise<void> {
     await this.process.kill();
   }
@@ -122,6 +129,7 @@ export class Consul {
         ...(options.server && {
           server: true,
           bootstrap_expect: 1,
+          log_level: 'debug', // Logs each HTTP request.
           connect: { enabled: true },
           performance: { raft_multiplier: 1 },
         }),
