@@ -1,0 +1,125 @@
+import type { V1Container, V1EnvVar, V1Pod } from '@kubernetes/client-node';
+
+export const PREFIX = 'consul.hashicorp.com/';
+export const MANAGER = 'consul-k8s-endpoints-controller';
+export const INIT_CONTAINER = 'consul-connect-inject-init';
+
+/** The Helm values that change what an injected Pod looks like. */
+export interface Settings {
+  /** A 0.x version changes the marks on Pods; registration stays agentless. */
+  version: string;
+  acls: boolean;
+  transparentProxy: boolean;
+  cni: boolean;
+  injectByDefault: boolean;
+}
+
+export const defaultSettings: Settings = {
+  version: '1.9.11',
+  acls: false,
+  transparentProxy: true,
+  cni: false,
+  injectByDefault: false,
+};
+
+const TRUE = new Set(['1', 't', 'T', 'TRUE', 'true', 'True']);
+const FALSE = new Set(['0', 'f', 'F', 'FALSE', 'false', 'False']);
+const AUTH_METHOD = 'consul-k8s-auth-method';
+const REDIRECT_CONFIG = JSON.stringify({ ProxyUserID: '5995', ProxyInboundPort: 20000, ProxyOutboundPort: 15001 });
+
+export function isTrue(value: string | undefined): boolean {
+  return value !== undefined && TRUE.has(value);
+}
+
+function parseBool(value: string | undefined, fallback: boolean): boolean {
+  if (value === undefined) return fallback;
+  if (!TRUE.has(value) && !FALSE.has(value)) throw new Error(`"${value}" is not a boolean`);
+  return TRUE.has(value);
+}
+
+export function annotation(pod: V1Pod, name: string): string | undefined {
+  return pod.metadata?.annotations?.[PREFIX + name];
+}
+
+export function connectServices(pod: V1Pod): string[] {
+  return annotation(pod, 'connect-service')?.split(',') ?? [];
+}
+
+/** Whether Consul's init container installs iptables rules once it sees the registration. */
+export function initRedirects(pod: V1Pod): boolean {
+  const init = pod.spec?.initContainers?.find(({ name }) => name === INIT_CONTAINER);
+  return init?.securityContext?.capabilities?.add?.includes('NET_ADMIN') ?? false;
+}
+
+export function logsIn(init: V1Container): boolean {
+  return JSON.stringify([init.env, init.command]).includes(AUTH_METHOD);
+}
+
+function atLeast(version: string, wanted: string): boolean {
+  return version.localeCompare(wanted, 'en', { numeric: true }) >= 0;
+}
+
+function initContainer(name: string, { version, acls, cni, transparentProxy }: Settings): V1Container {
+  const redirects = transparentProxy && !cni;
+  const env: V1EnvVar[] = [];
+  let script = 'consul-k8s-control-plane connect-init -pod-name=${POD_NAME} -pod-namespace=${POD_NAMESPACE}';
+  if (atLeast(version, '1.0')) {
+    if (acls) env.push({ name: 'CONSUL_LOGIN_AUTH_METHOD', value: AUTH_METHOD });
+    if (redirects) env.push({ name: 'CONSUL_REDIRECT_TRAFFIC_CONFIG', value: REDIRECT_CONFIG });
+  } else {
+    if (acls) script += ` -acl-auth-method="${AUTH_METHOD}"`;
+    if (redirects) script += '\n/consul/connect-inject/consul connect redirect-traffic -proxy-uid=5995';
+  }
+  return {
+    name,
+    image: `hashicorp/consul-k8s-control-plane:${version}`,
+    command: ['/bin/sh', '-ec', script],
+    env,
+    securityContext: redirects
+      ? { runAsUser: 0, capabilities: { add: ['NET_ADMIN'] } }
+      : { runAsUser: 5996, capabilities: { drop: ['ALL'] } },
+  };
+}
+
+function marks(pod: V1Pod, { version, cni, transparentProxy }: Settings): Record<string, string> {
+  const port = pod.spec?.containers[0]?.ports?.[0];
+  const values = {
+    'connect-inject-status': 'injected',
+    'original-pod': JSON.stringify(pod),
+    'connect-service-port': annotation(pod, 'connect-service-port') ?? port?.name ?? port?.containerPort.toString(),
+    'transparent-proxy-status': transparentProxy && atLeast(version, '0.48') && 'enabled',
+    'redirect-traffic-config': transparentProxy && cni && REDIRECT_CONFIG,
+    'connect-k8s-version': atLeast(version, '1.0') && `v${version}`,
+    'consul-k8s-version': atLeast(version, '1.3') && `v${version}`,
+  };
+  return Object.fromEntries(Object.entries(values).flatMap(([name, value]) => (value ? [[PREFIX + name, value]] : [])));
+}
+
+/** The JSON patch that injects a Pod. Throws where the real webhook refuses it. */
+export function injectionPatch(pod: V1Pod, chart: Settings, namespaceLabels: Record<string, string> = {}): object[] {
+  if (annotation(pod, 'connect-inject-status')) return [];
+  if (!parseBool(annotation(pod, 'connect-inject'), chart.injectByDefault)) return [];
+
+  const chosen = annotation(pod, 'transparent-proxy') ?? namespaceLabels[`${PREFIX}transparent-proxy`];
+  const settings = { ...chart, transparentProxy: parseBool(chosen, chart.transparentProxy) };
+  const services = connectServices(pod);
+  if (services.length > 1 && settings.transparentProxy) throw new Error('multi-port Pods cannot use transparent proxy');
+
+  const suffixes = services.length > 1 ? services.map((service) => `-${service}`) : [''];
+  const agentless = atLeast(settings.version, '1.0');
+  const sidecar = agentless ? 'consul-dataplane' : 'envoy-sidecar';
+  const labels = { [`${PREFIX}connect-inject-status`]: 'injected', [`${PREFIX}connect-inject-managed-by`]: MANAGER };
+  return Object.entries({
+    '/metadata/labels': { ...pod.metadata?.labels, ...labels },
+    '/metadata/annotations': { ...pod.metadata?.annotations, ...marks(pod, settings) },
+    '/spec/initContainers': [
+      ...(pod.spec?.initContainers ?? []),
+      ...(agentless ? [] : [{ name: 'copy-consul-bin', image: 'hashicorp/consul' }]),
+      ...suffixes.map((suffix) => initContainer(INIT_CONTAINER + suffix, settings)),
+    ],
+    '/spec/containers': [
+      ...(pod.spec?.containers ?? []),
+      ...suffixes.map((suffix) => ({ name: sidecar + suffix, image: sidecar })),
+    ],
+  }).map(([path, value]) => ({ op: 'add', path, value }));
+}

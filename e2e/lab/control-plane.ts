@@ -1,0 +1,167 @@
+import { generateKeyPairSync, randomUUID } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { auditPolicy } from './audit.ts';
+import { eventually } from './eventually.ts';
+import { KubeApi } from './kube-api.ts';
+import { type Child, type Processes, tool } from './processes.ts';
+
+// No node lifecycle controller: it would evict from Nodes that send no heartbeat.
+const CONTROLLERS = [
+  'cronjob',
+  'daemonset',
+  'deployment',
+  'endpoint',
+  'garbagecollector',
+  'job',
+  'namespace',
+  'podgc',
+  'replicaset',
+  'replicationcontroller',
+  'serviceaccount',
+  'statefulset',
+];
+
+function flags(values: Record<string, string | number | boolean>): string[] {
+  return Object.entries(values).map(([name, value]) => `--${name}=${value}`);
+}
+
+/** Real etcd, kube-apiserver and kube-controller-manager on one loopback address. */
+export class ControlPlane {
+  readonly address: string;
+  readonly url: string;
+  readonly auditLog: string;
+  /** An administrator's. */
+  readonly kubeconfig: string;
+  readonly #processes: Processes;
+  readonly #adminToken = randomUUID();
+  #api: KubeApi | undefined;
+  #apiServer: Child | undefined;
+
+  constructor(processes: Processes, address: string) {
+    this.#processes = processes;
+    this.address = address;
+    this.url = `https://${address}:6443`;
+    this.auditLog = this.#path('audit.log');
+    this.kubeconfig = this.writeKubeconfig('admin', this.#adminToken);
+  }
+
+  /** An administrator's client. */
+  get api(): KubeApi {
+    if (!this.#api) throw new Error('the control plane has not started');
+    return this.#api;
+  }
+
+  /** The API server signs its own certificate for `address`. `cert` ends with the CA that verifies it. */
+  servingCertificate(): { cert: string; key: string } {
+    const key = readFileSync(this.#path('certs/apiserver.key'), 'utf8');
+    return { cert: readFileSync(this.#path('certs/apiserver.crt'), 'utf8'), key };
+  }
+
+  writeKubeconfig(user: string, token: string, server = this.url): string {
+    return this.#write(`${user}.kubeconfig`, {
+      apiVersion: 'v1',
+      kind: 'Config',
+      clusters: [{ name: 'lab', cluster: { server, 'certificate-authority': this.#path('certs/apiserver.crt') } }],
+      users: [{ name: user, user: { token } }],
+      contexts: [{ name: 'lab', context: { cluster: 'lab', user } }],
+      'current-context': 'lab',
+    });
+  }
+
+  kubectl(args: string[], input?: string): Promise<string> {
+    return this.#processes.output('kubectl', tool('kubectl'), args, { env: { KUBECONFIG: this.kubeconfig }, input });
+  }
+
+  async start(): Promise<void> {
+    const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+    this.#write('token-signing.key', privateKey.export({ type: 'sec1', format: 'pem' }));
+    this.#write('tokens.csv', `${this.#adminToken},admin,admin,system:masters\n`);
+    this.#write('audit-policy.json', auditPolicy);
+    this.#startEtcd();
+    await this.startApiServer();
+    await this.#startControllers();
+  }
+
+  async killApiServer(): Promise<void> {
+    await this.#apiServer?.kill();
+  }
+
+  async startApiServer(): Promise<void> {
+    const apiServer = this.#start('kube-apiserver', {
+      'etcd-servers': `http://${this.address}:2379`,
+      'bind-address': this.address,
+      'advertise-address': this.address,
+      'cert-dir': this.#path('certs'),
+      'endpoint-reconciler-type': 'none',
+      'service-cluster-ip-range': '10.96.0.0/16',
+      'token-auth-file': this.#path('tokens.csv'),
+      'authorization-mode': 'RBAC',
+      'enable-admission-plugins': 'OwnerReferencesPermissionEnforcement',
+      'disable-admission-plugins': 'TaintNodesByCondition',
+      'service-account-issuer': this.url,
+      'service-account-key-file': this.#path('token-signing.key'),
+      'service-account-signing-key-file': this.#path('token-signing.key'),
+      'audit-policy-file': this.#path('audit-policy.json'),
+      'audit-log-path': this.auditLog,
+      // The lab's Nodes have no address of this type, so not even "kubectl logs" makes the server dial one.
+      'kubelet-preferred-address-types': 'ExternalDNS',
+      'enable-priority-and-fairness': false,
+      profiling: false,
+    });
+    this.#apiServer = apiServer;
+    await eventually(
+      'the API server',
+      async () => {
+        apiServer.assertRunning();
+        this.#api ??= new KubeApi(this.url, this.servingCertificate().cert, this.#adminToken);
+        return text(await this.#api.open('GET', '/readyz'));
+      },
+      { timeoutMs: 90_000 },
+    );
+  }
+
+  #startEtcd(): void {
+    const peerUrl = `http://${this.address}:2380`;
+    this.#start('etcd', {
+      'data-dir': this.#path('etcd'),
+      'listen-client-urls': `http://${this.address}:2379`,
+      'advertise-client-urls': `http://${this.address}:2379`,
+      'listen-peer-urls': peerUrl,
+      'initial-advertise-peer-urls': peerUrl,
+      'initial-cluster': `default=${peerUrl}`,
+      'unsafe-no-fsync': true,
+    });
+  }
+
+  async #startControllers(): Promise<void> {
+    const manager = this.#start('kube-controller-manager', {
+      kubeconfig: this.kubeconfig,
+      controllers: CONTROLLERS.join(','),
+      'leader-elect': false,
+      'secure-port': 0,
+      'kube-api-qps': 500,
+      'kube-api-burst': 1000,
+    });
+    await eventually('the controllers', () => {
+      manager.assertRunning();
+      return this.api.find('/api/v1/namespaces/default/serviceaccounts/default');
+    });
+  }
+
+  #start(name: string, values: Parameters<typeof flags>[0]): Child {
+    // Collecting garbage less often trades a little memory for the CPU that parallel labs compete for.
+    return this.#processes.start(name, tool(name), flags(values), { env: { GOGC: '300' } });
+  }
+
+  #path(name: string): string {
+    return join(this.#processes.folder, name);
+  }
+
+  #write(name: string, content: string | object): string {
+    const data = typeof content === 'string' ? content : JSON.stringify(content);
+    writeFileSync(this.#path(name), data, { mode: 0o600 });
+    return this.#path(name);
+  }
+}

@@ -1,0 +1,146 @@
+import { dirname } from 'node:path';
+import { type Addresses, claimAddresses } from './addresses.ts';
+import { connectInit } from './consul-k8s/connect-init.ts';
+import { ConsulK8s } from './consul-k8s/index.ts';
+import type { Settings } from './consul-k8s/injection.ts';
+import { Consul, type ConsulAgent } from './consul.ts';
+import { ControlPlane } from './control-plane.ts';
+import type { KubeApi } from './kube-api.ts';
+import { Kubelet } from './kubelet.ts';
+import { createNamespace, type Namespace } from './namespace.ts';
+import { grantAccess, installCrd } from './operator-access.ts';
+import { Operator, type OperatorOptions } from './operator.ts';
+import { Processes, tool } from './processes.ts';
+
+export { eventually } from './eventually.ts';
+export { objectPath } from './kube-api.ts';
+export type { Namespace } from './namespace.ts';
+export { commandsIn, type Finding, type Operator } from './operator.ts';
+export * from './workloads.ts';
+
+/** A lab always has a control plane. A scenario asks for the rest. */
+export interface LabOptions {
+  /** Starts a Consul server. */
+  consul?: boolean;
+  /** Plays the scheduler and the kubelet. */
+  kubelet?: boolean;
+  /** Plays consul-k8s, which implies the two above. */
+  consulK8s?: boolean | Partial<Settings>;
+  /** How many Nodes the kubelet has. Default: 2. */
+  nodes?: number;
+  /** Installs the MeshHealth CRD. Default: true. */
+  crd?: boolean;
+}
+
+function present<T>(part: T | undefined, option: keyof LabOptions): T {
+  if (part === undefined) throw new Error(`this lab was started without the "${option}" option`);
+  return part;
+}
+
+export class Lab {
+  readonly processes = new Processes();
+  readonly addresses: Addresses;
+  readonly controlPlane: ControlPlane;
+  /** Starts further agents. */
+  readonly consul: Consul;
+  #consulServer: ConsulAgent | undefined;
+  #kubelet: Kubelet | undefined;
+  #consulK8s: ConsulK8s | undefined;
+
+  constructor(addresses: Addresses) {
+    this.addresses = addresses;
+    this.controlPlane = new ControlPlane(this.processes, addresses.next());
+    this.consul = new Consul(this.processes, addresses);
+  }
+
+  get api(): KubeApi {
+    return this.controlPlane.api;
+  }
+
+  get consulServer(): ConsulAgent {
+    return present(this.#consulServer, 'consul');
+  }
+
+  get kubelet(): Kubelet {
+    return present(this.#kubelet, 'kubelet');
+  }
+
+  get consulK8s(): ConsulK8s {
+    return present(this.#consulK8s, 'consulK8s');
+  }
+
+  async start({
+    consulK8s = false,
+    consul = false,
+    kubelet = false,
+    nodes = 2,
+    crd = true,
+  }: LabOptions): Promise<void> {
+    [this.#consulServer] = await Promise.all([
+      consul || consulK8s ? this.consul.startServer() : undefined,
+      this.controlPlane.start(),
+    ]);
+    if (kubelet || consulK8s) {
+      this.#kubelet = new Kubelet(this.api);
+      for (let node = 1; node <= nodes; node++) await this.#kubelet.addNode(`node-${node}`);
+    }
+    if (consulK8s) {
+      this.kubelet.initCheck = connectInit(this.consulServer);
+      this.#consulK8s = new ConsulK8s(this.controlPlane, this.consulServer, consulK8s === true ? {} : consulK8s);
+      await this.#consulK8s.start();
+    }
+    if (crd) await installCrd(this.api);
+  }
+
+  namespace(name: string, labels?: Record<string, string>): Promise<Namespace> {
+    return createNamespace(this.api, name, labels);
+  }
+
+  /** Runs kubectl as an administrator. */
+  kubectl(...args: string[]): Promise<string> {
+    return this.controlPlane.kubectl(args);
+  }
+
+  /** Runs a command line as a person would paste it, with the lab's kubectl and consul aimed at the lab. */
+  shell(command: string): Promise<string> {
+    const env = {
+      PATH: `${dirname(tool('kubectl'))}:${process.env.PATH}`,
+      KUBECONFIG: this.controlPlane.kubeconfig,
+      // Never Consul's default address, where the developer's own agent may listen.
+      CONSUL_HTTP_ADDR: this.#consulServer?.url ?? `http://${this.controlPlane.address}:8500`,
+    };
+    return this.processes.output('shell', 'sh', ['-c', command], { env });
+  }
+
+  /** Starts the operator without waiting for it, for scenarios in which it must fail. */
+  async spawnOperator(options: OperatorOptions = {}): Promise<Operator> {
+    const { processes, controlPlane } = this;
+    const account = await grantAccess(controlPlane, options.name ?? 'cluster', options.denied);
+    const placement = { processes, controlPlane, account, address: this.addresses.next() };
+    return new Operator(placement, { consulAddress: this.#consulServer?.url, ...options });
+  }
+
+  async startOperator(options: OperatorOptions = {}): Promise<Operator> {
+    const operator = await this.spawnOperator(options);
+    await operator.ready();
+    return operator;
+  }
+
+  async stop(): Promise<void> {
+    this.#kubelet?.stop();
+    this.#consulK8s?.stop();
+    await this.processes.close();
+    this.addresses.release();
+  }
+}
+
+export async function startLab(options: LabOptions = {}): Promise<Lab> {
+  const lab = new Lab(await claimAddresses());
+  try {
+    await lab.start(options);
+    return lab;
+  } catch (error) {
+    await lab.stop();
+    throw error;
+  }
+}

@@ -1,0 +1,77 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { V1ClusterRoleBinding, V1PolicyRule } from '@kubernetes/client-node';
+import { parse } from 'yaml';
+import { OPERATOR_NAMESPACE } from './audit.ts';
+import type { ControlPlane } from './control-plane.ts';
+import { eventually } from './eventually.ts';
+import type { KubeApi } from './kube-api.ts';
+import { repositoryRoot } from './processes.ts';
+import { serviceAccount } from './workloads.ts';
+
+export const MESHHEALTHS = '/apis/meshhealth.dev/v1alpha1/meshhealths';
+
+const RBAC = 'rbac.authorization.k8s.io';
+
+const NEEDED = [
+  { group: '', resources: ['pods', 'services', 'nodes'], verbs: ['get', 'list', 'watch'] },
+  { group: '', resources: ['services'], verbs: ['create', 'patch', 'delete'] },
+  { group: '', resources: ['namespaces', 'replicationcontrollers'], verbs: ['get'] },
+  { group: '', resources: ['events'], verbs: ['create'] },
+  { group: 'apps', resources: ['deployments', 'replicasets', 'statefulsets', 'daemonsets'], verbs: ['get'] },
+  { group: 'batch', resources: ['jobs', 'cronjobs'], verbs: ['get'] },
+  { group: 'meshhealth.dev', resources: ['meshhealths'], verbs: ['get', 'list', 'watch', 'create'] },
+  { group: 'meshhealth.dev', resources: ['meshhealths/status'], verbs: ['update'] },
+];
+
+export interface Account {
+  user: string;
+  token: string;
+  kubeconfig: string;
+}
+
+function rulesWithout(denied: string[]): V1PolicyRule[] {
+  return NEEDED.flatMap(({ group, resources, verbs }) =>
+    resources.map((resource) => ({
+      apiGroups: [group],
+      resources: [resource],
+      verbs: verbs.filter((verb) => !denied.includes(`${verb} ${resource}`)),
+    })),
+  ).filter(({ verbs }) => verbs.length > 0);
+}
+
+export async function installCrd(api: KubeApi): Promise<void> {
+  await api.apply(parse(readFileSync(join(repositoryRoot, 'crds', 'meshhealths.yaml'), 'utf8')));
+  await eventually('the CRD to be served', () => api.list(MESHHEALTHS));
+}
+
+/** Makes or updates a ServiceAccount with just the operator's rights, less those `denied`, such as "list pods". */
+export async function grantAccess(
+  controlPlane: ControlPlane,
+  instance: string,
+  denied: string[] = [],
+): Promise<Account> {
+  const { api } = controlPlane;
+  const name = `meshhealth-${instance}`;
+  const user = `system:serviceaccount:${OPERATOR_NAMESPACE}:${name}`;
+  await api.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: OPERATOR_NAMESPACE } });
+  await api.apply(serviceAccount(OPERATOR_NAMESPACE, name));
+  await api.apply({ apiVersion: `${RBAC}/v1`, kind: 'ClusterRole', metadata: { name }, rules: rulesWithout(denied) });
+  await api.apply<V1ClusterRoleBinding>({
+    apiVersion: `${RBAC}/v1`,
+    kind: 'ClusterRoleBinding',
+    metadata: { name },
+    roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name },
+    subjects: [{ kind: 'ServiceAccount', namespace: OPERATOR_NAMESPACE, name }],
+  });
+  await eventually('the role to take effect', async () => {
+    const spec = { user, resourceAttributes: { verb: 'get', resource: 'namespaces' } };
+    const path = '/apis/authorization.k8s.io/v1/subjectaccessreviews';
+    return (await api.request<{ status: { allowed: boolean } }>('POST', path, { spec })).status.allowed;
+  });
+
+  const tokenPath = `/api/v1/namespaces/${OPERATOR_NAMESPACE}/serviceaccounts/${name}/token`;
+  const request = { spec: { expirationSeconds: 7 * 24 * 3600 } };
+  const { token } = (await api.request<{ status: { token: string } }>('POST', tokenPath, request)).status;
+  return { user, token, kubeconfig: controlPlane.writeKubeconfig(name, token) };
+}
