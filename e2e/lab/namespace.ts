@@ -1,7 +1,9 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { CoreV1Event, V1CronJob, V1Job, V1Pod, V1Service } from '@kubernetes/client-node';
 import { eventually } from './eventually.ts';
 import type { KubeApi, Stored } from './kube-api.ts';
 import type { Pod } from './kubelet.ts';
+import { pod } from './workloads.ts';
 
 /** Reads and waits within one namespace. A `selector` is a label selector, such as "app=web". */
 export class Namespace {
@@ -41,6 +43,12 @@ export class Namespace {
     await eventually(`Service ${this.name}/${name} to go`, async () => !(await this.serviceNames()).includes(name));
   }
 
+  async waitForSelector(service: string, selector: Record<string, string | undefined>): Promise<void> {
+    await eventually(`Service ${this.name}/${service} to select ${JSON.stringify(selector)}`, async () =>
+      isDeepStrictEqual((await this.#api.get<V1Service>(`${this.#path}/services/${service}`)).spec?.selector, selector),
+    );
+  }
+
   waitForEvent(reason: string, kind: string, name: string): Promise<CoreV1Event> {
     return eventually(`a ${reason} Event on ${kind} ${this.name}/${name}`, async () =>
       (await this.events()).find(
@@ -50,9 +58,9 @@ export class Namespace {
   }
 
   /** Waits until exactly `count` of the selected Pods are in the given state, and returns those. */
-  waitForPods(state: string, matches: (pod: Pod) => boolean, selector = '', count = 1): Promise<Pod[]> {
+  waitForPods(state: string, matches: (candidate: Pod) => boolean, selector = '', count = 1): Promise<Pod[]> {
     return eventually(`${count} Pods ${selector} in ${this.name} to be ${state}`, async () => {
-      const pods = (await this.pods(selector)).filter((pod) => !pod.metadata.deletionTimestamp && matches(pod));
+      const pods = (await this.pods(selector)).filter((each) => !each.metadata.deletionTimestamp && matches(each));
       return pods.length === count && pods;
     });
   }
@@ -64,6 +72,12 @@ export class Namespace {
   /** Waits for Pods that have an address but have not finished their init containers. */
   waitForStuck(selector = '', count = 1): Promise<Pod[]> {
     return this.waitForPods('in init', ({ status }) => status?.phase === 'Pending' && !!status.podIP, selector, count);
+  }
+
+  /** Waits for a new Pod's Service, which shows that the operator has been through all that came before it. */
+  async witness(name = 'witness'): Promise<void> {
+    await this.#api.create(pod(this.name, name));
+    await this.waitForService(name);
   }
 
   /** Starts a run now, owned by the CronJob as a scheduled one is. */

@@ -15,7 +15,7 @@ export interface PodOptions {
   /** Default: `app=<name>`. */
   labels?: Record<string, string>;
   /** consul-k8s annotations without their prefix. `connect-inject` defaults to "true". */
-  consul?: Record<string, string>;
+  consul?: Partial<Record<string, string>>;
   annotations?: Record<string, string>;
   spec?: Partial<V1PodSpec>;
   image?: string;
@@ -28,7 +28,7 @@ function head(apiVersion: string, kind: string, namespace: string, name: string)
 
 function template(name: string, options: PodOptions, restartPolicy = 'Always') {
   const { labels = { app: name }, image = 'example/app:1' } = options;
-  const consul = Object.entries({ 'connect-inject': 'true', ...options.consul });
+  const consul = Object.entries<string>({ 'connect-inject': 'true', ...options.consul });
   const annotations = Object.fromEntries(consul.map(([key, value]) => [`consul.hashicorp.com/${key}`, value]));
   return {
     metadata: { labels, annotations: { ...annotations, ...options.annotations } },

@@ -37,6 +37,12 @@ export class ConsulK8s {
     return entries(this.#consul, { 'k8s-namespace': namespace });
   }
 
+  /** The Consul service names under which a namespace's Pods are registered. */
+  async serviceNames(namespace: string): Promise<string[]> {
+    const services = (await this.entries(namespace)).filter(({ Kind }) => Kind !== 'connect-proxy');
+    return [...new Set(services.map(({ Service }) => Service))].toSorted();
+  }
+
   harm(namespace: string): Harm[] {
     return this.controller.harm.filter((harm) => harm.namespace === namespace);
   }
