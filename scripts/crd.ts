@@ -1,0 +1,62 @@
+import { stringify } from 'yaml';
+import * as z from 'zod';
+import { GROUP, KIND, PLURAL, specSchema, statusSchema, VERSION } from '../src/mesh/meshhealth.ts';
+
+function openApi(schema: z.ZodType): object {
+  return z.toJSONSchema(schema, {
+    target: 'openapi-3.0',
+    io: 'input',
+    override: ({ jsonSchema }) => {
+      // The API server checks the format itself, and every integer here is far below the bound.
+      if (jsonSchema.format === 'date-time') delete jsonSchema.pattern;
+      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
+    },
+  });
+}
+
+function column(name: string, type: string, jsonPath: string): object {
+  return { name, type, jsonPath };
+}
+
+const crd = {
+  apiVersion: 'apiextensions.k8s.io/v1',
+  kind: 'CustomResourceDefinition',
+  metadata: { name: `${PLURAL}.${GROUP}` },
+  spec: {
+    group: GROUP,
+    scope: 'Cluster',
+    names: { kind: KIND, plural: PLURAL, singular: KIND.toLowerCase(), shortNames: ['mh'] },
+    versions: [
+      {
+        name: VERSION,
+        served: true,
+        storage: true,
+        subresources: { status: {} },
+        additionalPrinterColumns: [
+          column('Ready', 'string', '.status.conditions[?(@.type=="Ready")].status'),
+          column('Healthy', 'string', '.status.conditions[?(@.type=="Healthy")].status'),
+          column('Errors', 'integer', '.status.counts.errors'),
+          column('Warnings', 'integer', '.status.counts.warnings'),
+          column('Mode', 'string', '.status.mode'),
+          column('Summary', 'string', '.status.summary'),
+          column('Heartbeat', 'date', '.status.heartbeat'),
+        ],
+        schema: {
+          openAPIV3Schema: {
+            type: 'object',
+            description: 'Where Kubernetes and Consul disagree, and what the operator has done about it.',
+            properties: { spec: { ...openApi(specSchema), default: {} }, status: openApi(statusSchema.partial()) },
+          },
+        },
+      },
+    ],
+  },
+};
+
+const HEADER = '# Generated from src/mesh/meshhealth.ts by `npm run generate`. Do not edit.\n';
+
+/** The generated files, by their path from the root of the repository. */
+export function generatedFiles(): Map<string, string> {
+  const text = HEADER + stringify(crd, { lineWidth: 0, aliasDuplicateObjects: false, version: '1.1' });
+  return new Map([['crds/meshhealths.yaml', text]]);
+}

@@ -1,0 +1,56 @@
+import ipaddr from 'ipaddr.js';
+
+/** One row of Consul's catalog. */
+export interface CatalogNode {
+  readonly name: string;
+  readonly id: string;
+  readonly address: string;
+  readonly datacenter: string;
+  readonly modifyIndex: number;
+  /** Registered by consul-k8s, catalog sync or a person, and not by an agent. */
+  readonly agentless: boolean;
+}
+
+export const MEMBER_STATUSES = ['none', 'alive', 'leaving', 'left', 'failed'] as const;
+
+/** One agent, as a server's gossip sees it. */
+export interface Member {
+  readonly name: string;
+  readonly id: string;
+  readonly address: string;
+  readonly datacenter: string;
+  readonly status: (typeof MEMBER_STATUSES)[number];
+  readonly server: boolean;
+}
+
+/** The member list of each server that answered. */
+export type Gossip = readonly (readonly Member[])[];
+
+/** One spelling per address: `::ffff:a.b.c.d` is `a.b.c.d`. A host name is left as it is. */
+export function canonicalAddress(address: string): string {
+  return ipaddr.isValid(address) ? ipaddr.process(address).toString() : address;
+}
+
+/** The one transaction that swaps a stale row for the live member's. If any guard fails, nothing changes. */
+export function swapOperations(node: CatalogNode, member: Member): object[] {
+  return [
+    // delete-cas ignores the ID, and old snapshots lose the index, so the read guards the ID.
+    { Node: { Verb: 'get', Node: { Node: node.name, ID: node.id } } },
+    { Node: { Verb: 'delete-cas', Node: { Node: node.name, ModifyIndex: node.modifyIndex } } },
+    { Node: { Verb: 'set', Node: { Node: member.name, ID: member.id, Address: member.address } } },
+    // Without serfHealth, creating a session fails until the leader's next pass.
+    {
+      Check: {
+        Verb: 'set',
+        Check: { Node: member.name, CheckID: 'serfHealth', Name: 'Serf Health Status', Status: 'passing' },
+      },
+    },
+  ];
+}
+
+/** A Kubernetes Node, after which consul-k8s names a virtual catalog node. */
+export interface KubeNode {
+  readonly name: string;
+  readonly uid: string;
+  readonly addresses: readonly string[];
+}

@@ -1,0 +1,49 @@
+import type { CatalogNode, Member } from './catalog.ts';
+import type { Diagnosis, Hold } from './finding.ts';
+import type { Reference } from './pod.ts';
+import type { Labels } from './selector.ts';
+import type { OwnService, ServicePlan } from './service.ts';
+
+export const REPAIRS = ['services', 'nodes', 'instances'] as const;
+export type Repair = (typeof REPAIRS)[number];
+
+export type ServiceAction =
+  | { readonly verb: 'create'; readonly plans: readonly ServicePlan[]; readonly owner: Reference }
+  | { readonly verb: 'select'; readonly service: OwnService; readonly selector: Labels; readonly pinnedBy?: string }
+  | { readonly verb: 'delete'; readonly service: OwnService };
+
+export interface NodeAction {
+  readonly verb: 'replace';
+  readonly node: CatalogNode;
+  readonly member: Member;
+}
+
+export type Action = ServiceAction | NodeAction;
+
+/** What a rule returns: a disagreement, and what could be done about it. Whether it is done is the gate's decision. */
+export interface Drift<A extends Action = Action> {
+  /** The same for as long as it is the same problem on the same object. */
+  readonly id: string;
+  /** The settle timer restarts when this changes. */
+  readonly evidence: string;
+  /** Absent for upkeep of our own Services, which is nobody's problem. */
+  readonly diagnosis?: Diagnosis;
+  /** The objects that get its Events, the workload first. None stands for the MeshHealth object. */
+  readonly objects: readonly Reference[];
+  /** Consul's leader mends this kind itself, given time. */
+  readonly leftToConsul?: boolean;
+  readonly remedy?: Remedy<A>;
+}
+
+export interface Remedy<A extends Action = Action> {
+  /** Absent when a hold leaves nothing that could be done. */
+  readonly action?: A;
+  readonly hold?: Hold;
+  /** Waiting would do harm, so there is no settle time. */
+  readonly urgent?: boolean;
+  /** How many things of this kind look broken at once, and out of how many. For the breaker. */
+  readonly spread?: { readonly affected: number; readonly of: number };
+}
+
+/** The reasons of the Events that are sent on acting. */
+export type ActionReason = 'ServiceCreated' | 'ServiceWithdrawn' | 'NodeReplaced';

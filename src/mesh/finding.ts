@@ -1,0 +1,78 @@
+/** The catalogue. The same word appears in the terminal, status, Events, metric labels and docs. */
+export const REASONS = ['ServiceMissing', 'HostNetworkInjected', 'InvalidAnnotation', 'StaleNode'] as const;
+export type Reason = (typeof REASONS)[number];
+
+/** The holds that a person can lift with an approval. */
+export const APPROVABLE_HOLDS = [
+  'ServiceWasDeleted',
+  'HasSessions',
+  'OwnerUnproven',
+  'TooWidespread',
+  'BudgetSpent',
+] as const;
+
+/** Why a repair has not happened. When several apply, the first is shown. */
+export const HOLDS = [
+  'Settling',
+  'ObserveOnly',
+  'Suspended',
+  'SourceUnknown',
+  'PermissionDenied',
+  'OptedOut',
+  'NameTaken',
+  'NameInvalid',
+  'NameInUse',
+  'NoSafeSelector',
+  'IsServer',
+  'Contested',
+  ...APPROVABLE_HOLDS,
+] as const;
+export type Hold = (typeof HOLDS)[number];
+
+export function isApprovable(hold: Hold | undefined): boolean {
+  return APPROVABLE_HOLDS.some((approvable) => approvable === hold);
+}
+
+export const SEVERITIES = ['error', 'warning'] as const;
+export type Severity = (typeof SEVERITIES)[number];
+
+export interface Subject {
+  readonly kind: string;
+  readonly namespace?: string;
+  readonly name: string;
+}
+
+/** What a rule has to say. Each line of advice is prose, and may end in a colon and a command. */
+export interface Diagnosis {
+  readonly reason: Reason;
+  readonly severity: Severity;
+  readonly subject: Subject;
+  readonly message: string;
+  readonly advice: string;
+}
+
+export interface Finding extends Diagnosis {
+  readonly since: string;
+  readonly held?: Hold;
+}
+
+export function qualifiedName({ namespace, name }: Subject): string {
+  return namespace === undefined ? name : `${namespace}/${name}`;
+}
+
+export function describeSubject(subject: Subject): string {
+  return `${subject.kind} ${qualifiedName(subject)}`;
+}
+
+export function worstFirst(a: Diagnosis, b: Diagnosis): number {
+  return (
+    SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity) ||
+    REASONS.indexOf(a.reason) - REASONS.indexOf(b.reason) ||
+    compareText(describeSubject(a.subject), describeSubject(b.subject))
+  );
+}
+
+/** The same order in every locale. */
+export function compareText(a: string, b: string): number {
+  return a < b ? -1 : Number(a > b);
+}

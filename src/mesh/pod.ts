@@ -1,0 +1,72 @@
+import { consulKey, type Version } from './annotations.ts';
+import type { Labels } from './selector.ts';
+
+/** Names one object in the namespace at hand. */
+export interface Reference {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly name: string;
+  readonly uid: string;
+}
+
+/**
+ * Who installs the transparent proxy's iptables rules: Consul's init container, the CNI plugin, or provably nobody.
+ * `assumed` is a Pod that does not show it, where consul-k8s's default, on, has to be taken.
+ */
+export type Redirection = 'init' | 'cni' | 'off' | 'assumed';
+
+/** What the Pods of one template have in common. */
+export interface PodSettings {
+  readonly labels: Labels;
+  /** Only the annotations that a rule reads. */
+  readonly annotations: Labels;
+  readonly serviceAccount: string;
+  readonly hostNetwork: boolean;
+  readonly injected: boolean;
+  /** Gateways and the telemetry collector: in the mesh, but on consul-k8s's own terms. */
+  readonly infrastructure: boolean;
+  readonly redirection: Redirection;
+  readonly acls: boolean;
+  /** Of the consul-k8s that injected it. */
+  readonly version: Version | undefined;
+}
+
+/** A Pod that is in the mesh or asks to be. No other Pod is kept. */
+export interface Pod extends PodSettings {
+  readonly namespace: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly controller: Reference | undefined;
+  /** `started` is past Consul's init container, which proves that the Pod once had a Service. */
+  readonly state: 'waiting' | 'started' | 'terminating' | 'finished';
+  readonly address: string | undefined;
+}
+
+/** Only live Pods appear in Endpoints, so only they can be registered, or harmed, through a Service. */
+export function isLive(pod: Pod): boolean {
+  return pod.state === 'waiting' || pod.state === 'started';
+}
+
+/** The entries of connect-service. Like consul-k8s, this trims no spaces. */
+export function declaredNames(pod: PodSettings): string[] {
+  const names = pod.annotations[consulKey.service];
+  return names ? names.split(',') : [];
+}
+
+export function isMultiPort(pod: PodSettings): boolean {
+  return pod.annotations[consulKey.service]?.includes(',') ?? false;
+}
+
+/** The name under which a Service of the given name registers this Pod. */
+export function consulName(pod: PodSettings, serviceName: string): string {
+  return (!isMultiPort(pod) && pod.annotations[consulKey.service]) || serviceName;
+}
+
+/** Whether consul-k8s lets a Service of the given name register this Pod. */
+export function acceptsName(pod: PodSettings, serviceName: string): boolean {
+  return (pod.annotations[consulKey.kubernetesService] ?? serviceName) === serviceName;
+}
+
+export function podReference({ name, uid }: Pod): Reference {
+  return { apiVersion: 'v1', kind: 'Pod', name, uid };
+}

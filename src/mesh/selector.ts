@@ -1,0 +1,56 @@
+export type Labels = Readonly<Record<string, string>>;
+
+/** Labels that a controller stamps on one revision or one run of a workload. */
+export const REVISION_LABELS: readonly string[] = [
+  'pod-template-hash',
+  'controller-revision-hash',
+  'rollouts-pod-template-hash',
+  'batch.kubernetes.io/controller-uid',
+  'controller-uid',
+];
+
+const VOLATILE_LABELS: ReadonlySet<string> = new Set([
+  ...REVISION_LABELS,
+  'batch.kubernetes.io/job-name',
+  'job-name',
+  'batch.kubernetes.io/job-completion-index',
+  'pod-template-generation',
+  'statefulset.kubernetes.io/pod-name',
+  'apps.kubernetes.io/pod-index',
+  'app.kubernetes.io/version',
+  'version',
+  'helm.sh/chart',
+  'chart',
+]);
+
+/** As for a Service: an empty selector selects nothing. */
+export function selects(selector: Labels, labels: Labels): boolean {
+  let matched = false;
+  for (const key in selector) {
+    if (labels[key] !== selector[key]) return false;
+    matched = true;
+  }
+  return matched;
+}
+
+export function isEmpty(labels: Labels): boolean {
+  return Object.keys(labels).length === 0;
+}
+
+export function filterLabels(labels: Labels, keep: (key: string, value: string) => boolean): Labels {
+  return Object.fromEntries(Object.entries(labels).filter(([key, value]) => keep(key, value)));
+}
+
+/** The labels that can be expected to outlive a rollout, without those that others add to many workloads' Pods. */
+export function stableLabels(labels: Labels): Labels {
+  const isAdded = (key: string): boolean => /^(consul\.hashicorp\.com|topology\.kubernetes\.io)\//.test(key);
+  return filterLabels(labels, (key) => !VOLATILE_LABELS.has(key) && !isAdded(key));
+}
+
+/** Sorted, so equal selectors give equal text. */
+export function formatLabels(labels: Labels): string {
+  return Object.entries(labels)
+    .map(([key, value]) => `${key}=${value}`)
+    .toSorted()
+    .join(',');
+}

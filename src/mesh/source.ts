@@ -1,0 +1,22 @@
+/** What we know of one input. There is no third form in which a failed read could pass for an empty list. */
+export type Source<T> = Known<T> | Unknown;
+
+export interface Known<T> {
+  readonly known: true;
+  readonly value: T;
+}
+
+export interface Unknown {
+  readonly known: false;
+  readonly why: string;
+  /** Retrying will not help until someone grants a permission. */
+  readonly denied?: boolean;
+}
+
+export function known<T>(value: T): Known<T> {
+  return { known: true, value };
+}
+
+export function unknown(why: string, denied = false): Unknown {
+  return { known: false, why, denied };
+}
