@@ -1,0 +1,106 @@
+import * as z from 'zod';
+import { describeError, hasStatus, StatusError } from '../io/errors.ts';
+import { path } from '../io/http.ts';
+import type { CatalogNode } from '../mesh/catalog.ts';
+import { requireRead } from './acl.ts';
+import type { ConsulCall, ConsulClient, ConsulReply } from './client.ts';
+
+const meta = z.record(z.string(), z.string()).nullish();
+
+const catalogNode = z
+  .object({
+    Node: z.string(),
+    ID: z.string(),
+    Address: z.string(),
+    Datacenter: z.string(),
+    ModifyIndex: z.number(),
+    Meta: meta,
+  })
+  .transform((row): CatalogNode => ({
+    name: row.Node,
+    id: row.ID,
+    address: row.Address,
+    datacenter: row.Datacenter,
+    modifyIndex: row.ModifyIndex,
+    agentless:
+      row.Meta?.['synthetic-node'] === 'true' ||
+      row.Meta?.['external-node'] === 'true' ||
+      row.Meta?.['external-source'] !== undefined,
+  }));
+
+/** Asks the leader to confirm that it still leads. Every read that a write depends on does. */
+export const CONSISTENT = { consistent: '' } as const;
+
+export async function readNodes(
+  client: ConsulClient,
+  options: ConsulCall = { query: CONSISTENT },
+): Promise<ConsulReply<CatalogNode[]>> {
+  const reply = await client.call('/v1/catalog/nodes', z.array(catalogNode), options);
+  await requireRead(client, 'node');
+  if (reply.value.length === 0) throw new Error("the catalog lists no nodes, not even Consul's own servers");
+  return reply;
+}
+
+export async function countSessions(client: ConsulClient, node: string): Promise<number> {
+  await requireRead(client, 'session', node);
+  const { value } = await client.call(path`/v1/session/node/${node}`, z.array(z.unknown()).nullable(), {
+    query: CONSISTENT,
+  });
+  return value?.length ?? 0;
+}
+
+// Loose, because a removal is logged whole, with fields that we know nothing of.
+const rawService = z.looseObject({ ID: z.string(), Service: z.string(), ModifyIndex: z.number(), Meta: meta });
+const rawCheck = z.looseObject({ CheckID: z.string(), ServiceID: z.string(), Status: z.string() });
+const rawNode = z.looseObject({
+  Node: z.string(),
+  ID: z.string(),
+  Address: z.string(),
+  Meta: meta,
+  TaggedAddresses: meta,
+});
+const nodeServices = z.object({ Node: rawNode.nullable(), Services: z.array(rawService).nullable() }).nullable();
+
+export type RawService = z.infer<typeof rawService>;
+
+/** Everything that the catalog holds for one node. */
+export interface NodeContents {
+  readonly node: z.infer<typeof rawNode>;
+  readonly services: readonly RawService[];
+  readonly checks: readonly z.infer<typeof rawCheck>[];
+}
+
+/** Undefined when the node is absent. */
+export async function readContents(client: ConsulClient, name: string): Promise<NodeContents | undefined> {
+  const { value } = await client.call(path`/v1/catalog/node-services/${name}`, nodeServices, { query: CONSISTENT });
+  if (!value?.Node) return undefined;
+  const checks = await client.call(path`/v1/health/node/${name}`, z.array(rawCheck), { query: CONSISTENT });
+  return { node: value.Node, services: value.Services ?? [], checks: checks.value };
+}
+
+/** The bodies that put these contents back through /v1/catalog/register: the node's, then one per service. */
+export function registrations({ node, services, checks }: NodeContents): object[] {
+  const { ID, Node, Address, TaggedAddresses, Meta: NodeMeta } = node;
+  const withChecksOf = (serviceId: string): object => ({
+    ID,
+    Node,
+    Address,
+    TaggedAddresses,
+    NodeMeta,
+    Checks: checks.filter(({ ServiceID }) => ServiceID === serviceId),
+  });
+  return [withChecksOf(''), ...services.map((Service) => ({ ...withChecksOf(Service.ID), Service }))];
+}
+
+/** Rejects with status 409 only when a guard failed, and so nothing changed. */
+export async function transact(client: ConsulClient, operations: readonly object[]): Promise<void> {
+  try {
+    await client.call('/v1/txn', z.unknown(), { method: 'PUT', body: operations });
+  } catch (error) {
+    // Consul reports a missing permission as a conflict too.
+    if (hasStatus(error, 409) && /permission denied/i.test(describeError(error))) {
+      throw new StatusError(403, 'the Consul token may not make this change: it needs write on the node or service');
+    }
+    throw error;
+  }
+}

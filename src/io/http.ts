@@ -1,0 +1,100 @@
+// On node:http because fetch takes no CA or client certificate without another package, and loads a second HTTP stack.
+import http from 'node:http';
+import https from 'node:https';
+import type * as z from 'zod';
+import { describeError } from './errors.ts';
+
+export interface Request {
+  readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  readonly url: URL;
+  readonly headers?: http.OutgoingHttpHeaders;
+  readonly body?: unknown;
+  /** Covers connecting, the reply and its whole body. */
+  readonly deadlineMs: number;
+  readonly signal?: AbortSignal;
+  readonly transport: https.RequestOptions;
+}
+
+export type Query = Readonly<Record<string, string | number | undefined>>;
+
+/** A path in which every substituted value is one segment, whatever it holds. */
+export function path(parts: TemplateStringsArray, ...values: readonly string[]): string {
+  const segments = values.map((value) => {
+    // These would address the collection, or its parent, instead of one object in it.
+    if (/^\.{0,2}$/.test(value)) throw new Error(`"${value}" cannot be the name of an object`);
+    return encodeURIComponent(value);
+  });
+  return String.raw(parts, ...segments);
+}
+
+/** Keeps a path prefix that the base may have. */
+export function urlOf(base: string, requestPath: string, query: Query = {}): URL {
+  const url = new URL(base.replace(/\/+$/, '') + requestPath);
+  for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, String(value));
+  return url;
+}
+
+/** Resolves when the headers arrive. The deadline goes on to cover the body. */
+export function send(request: Request): Promise<http.IncomingMessage> {
+  const { method, url, transport, signal, deadlineMs } = request;
+  const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
+  const headers = {
+    'user-agent': 'meshhealth',
+    accept: 'application/json',
+    ...(body && { 'content-type': 'application/json', 'content-length': body.length }),
+    ...request.headers,
+  };
+  return new Promise((resolve, reject) => {
+    let reply: http.IncomingMessage | undefined;
+    const call = (url.protocol === 'https:' ? https : http).request(url, { ...transport, method, headers, signal });
+    const deadline = setTimeout(() => {
+      (reply ?? call).destroy(new Error(`no complete answer from ${url.host} in ${deadlineMs / 1000} s`));
+    }, deadlineMs);
+    call.on('close', () => clearTimeout(deadline));
+    call.on('response', (response) => resolve((reply = response)));
+    call.on('error', (error: NodeJS.ErrnoException) => {
+      // The server may close an idle connection just as we reuse it. Only a read is safe to send twice.
+      if (!reply && call.reusedSocket && error.code === 'ECONNRESET' && method === 'GET') resolve(send(request));
+      else reject(error);
+    });
+    call.end(body);
+  });
+}
+
+const MAX_BODY_BYTES = 256 * 1024 * 1024;
+
+/** Rejects if the body is cut short. */
+export async function readText(reply: http.IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of reply as AsyncIterable<Buffer>) {
+      size += chunk.length;
+      if (size > MAX_BODY_BYTES) throw new Error('it is larger than 256 MiB');
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    throw new Error(`the reply broke off: ${describeError(error)}`, { cause: error });
+  }
+  return Buffer.concat(chunks).toString();
+}
+
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    // The parser's own message quotes the text, which may hold a secret.
+    throw new Error('the reply is not JSON');
+  }
+}
+
+export function validate<T>(schema: z.ZodType<T>, value: unknown): T {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const [issue] = result.error.issues;
+  throw new Error(`${issue?.path.join('.') || 'the top level'} is malformed: ${issue?.message}`);
+}
+
+export function retryAfterMs(reply: http.IncomingMessage): number {
+  return Math.min(Number(reply.headers['retry-after']) || 0, 60) * 1000;
+}

@@ -1,0 +1,40 @@
+import { setTimeout } from 'node:timers/promises';
+import { StatusError } from './errors.ts';
+
+/** Low enough that a retry still comes well inside the 120 s for which Consul's init container waits. */
+const MAX_BACKOFF_MS = 30_000;
+
+/** Doubles with each failure, jittered so that replicas and watches do not retry in step. */
+export function backoffMs(failures: number, error?: unknown): number {
+  const ceiling = Math.min(250 * 2 ** failures, MAX_BACKOFF_MS);
+  return Math.max(ceiling * (0.5 + Math.random() / 2), error instanceof StatusError ? error.retryAfterMs : 0);
+}
+
+/** Ends early, and quietly, on abort. */
+export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  await setTimeout(ms, undefined, { signal }).catch(() => {});
+}
+
+export interface Loop {
+  readonly signal: AbortSignal;
+  /** The least time from one start to the next, so that a server that answers at once causes no busy loop. */
+  readonly everyMs: number;
+  readonly onError: (error: unknown) => void;
+}
+
+/** Runs `step` again and again until the signal aborts. No error ends it. */
+export async function forever(step: () => Promise<void>, { signal, everyMs, onError }: Loop): Promise<void> {
+  let failures = 0;
+  while (!signal.aborted) {
+    const started = performance.now();
+    try {
+      await step();
+      failures = 0;
+      await pause(Math.max(started + everyMs - performance.now(), 0), signal);
+    } catch (error) {
+      if (signal.aborted) return;
+      onError(error);
+      await pause(backoffMs(++failures, error), signal);
+    }
+  }
+}

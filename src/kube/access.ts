@@ -1,0 +1,37 @@
+import * as z from 'zod';
+import { validate } from '../io/http.ts';
+import { groupBy, unique } from '../mesh/collections.ts';
+import { listOf } from '../mesh/text.ts';
+import type { KubeClient } from './client.ts';
+
+export interface Permission {
+  readonly verb: string;
+  readonly group: string;
+  readonly resource: string;
+  readonly subresource?: string;
+  readonly namespace?: string;
+  readonly name?: string;
+}
+
+const REVIEWS = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
+const review = z.object({ status: z.object({ allowed: z.boolean() }) });
+
+/** Asks the API server, which stores nothing for it. Undefined when all are granted. */
+export async function missingPermissions(
+  client: KubeClient,
+  wanted: readonly Permission[],
+): Promise<string | undefined> {
+  const missing: Permission[] = [];
+  for (const resourceAttributes of wanted) {
+    const reply = await client.call('POST', REVIEWS, { body: { spec: { resourceAttributes } } });
+    if (!validate(review, reply).status.allowed) missing.push(resourceAttributes);
+  }
+  const phrases = [...groupBy(missing, describeResource)].map(
+    ([resource, permissions]) => `${unique(permissions.map(({ verb }) => verb)).join(', ')} ${resource}`,
+  );
+  return phrases.length > 0 ? listOf(phrases) : undefined;
+}
+
+function describeResource({ resource, subresource, namespace }: Permission): string {
+  return `${resource}${subresource ? `/${subresource}` : ''}${namespace ? ` in namespace ${namespace}` : ''}`;
+}

@@ -1,0 +1,126 @@
+// The library's informer stops for good after a restart, a 401 or a 429, does not page, and keeps whole objects.
+import type { IncomingMessage } from 'node:http';
+import * as z from 'zod';
+import { describeError, hasStatus, StatusError } from '../io/errors.ts';
+import { Freshness } from '../io/freshness.ts';
+import { parseJson, validate, type Query } from '../io/http.ts';
+import type { Logger } from '../io/log.ts';
+import { forever } from '../io/retry.ts';
+import type { KubeClient } from './client.ts';
+import { list } from './list.ts';
+import { collectionPath, type Named, type Resource } from './resource.ts';
+import type { Store } from './store.ts';
+
+/** A quiet watch looks just like a frozen one, so each is short, and one that overstays is taken for dead. */
+const WATCH_SECONDS = 20;
+const WATCH_DEADLINE_MS = 25_000;
+
+const identity = z.object({
+  metadata: z.object({
+    resourceVersion: z.string().min(1),
+    name: z.string().default(''),
+    namespace: z.string().default(''),
+  }),
+});
+const watchEvent = z.object({
+  type: z.enum(['ADDED', 'MODIFIED', 'DELETED', 'BOOKMARK', 'ERROR']),
+  object: z.unknown(),
+});
+const watchError = z.object({ code: z.number(), message: z.string().default('') });
+
+export interface InformerOptions<T extends Named> {
+  readonly client: KubeClient;
+  readonly resource: Resource<T>;
+  readonly store: Store<T>;
+  readonly log: Logger;
+  readonly namespace?: string;
+  readonly query?: Query;
+}
+
+/** Keeps a store in step with the API server: list, then watch, for ever. */
+export class Informer<T extends Named> {
+  readonly freshness: Freshness;
+  /** How far the store has got. Undefined while a list is needed. */
+  resourceVersion: string | undefined;
+  readonly #options: InformerOptions<T>;
+
+  constructor(options: InformerOptions<T>) {
+    this.#options = options;
+    this.freshness = new Freshness(options.resource.plural);
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    const step = async (): Promise<void> => {
+      this.resourceVersion ??= await this.#list(signal);
+      await this.#watch(signal);
+    };
+    return forever(step, { signal, everyMs: 1000, onError: (error) => this.freshness.fail(error) });
+  }
+
+  async #list(signal: AbortSignal): Promise<string> {
+    const { client, resource, store, namespace, query } = this.#options;
+    const onMalformed = (error: unknown, raw: unknown): void => this.#skip(error, raw);
+    const { items, resourceVersion } = await list(client, resource, { namespace, query, signal, onMalformed });
+    store.replace(items, namespace);
+    return resourceVersion;
+  }
+
+  async #watch(signal: AbortSignal): Promise<void> {
+    const { client, resource, namespace, query } = this.#options;
+    const watch = { watch: 'true', allowWatchBookmarks: 'true', timeoutSeconds: WATCH_SECONDS };
+    try {
+      const reply = await client.open('GET', collectionPath(resource, namespace), {
+        query: { ...query, ...watch, resourceVersion: this.resourceVersion },
+        deadlineMs: WATCH_DEADLINE_MS,
+        signal,
+      });
+      this.freshness.succeed();
+      await readLines(reply, (line) => this.#apply(validate(watchEvent, parseJson(line))));
+    } catch (error) {
+      // 410: the server has forgotten our position. 504: it has not reached it, as after a restore of etcd.
+      if (hasStatus(error, 410, 504)) this.resourceVersion = undefined;
+      throw error;
+    }
+  }
+
+  #apply({ type, object }: z.infer<typeof watchEvent>): void {
+    if (type === 'ERROR') {
+      const { code, message } = validate(watchError, object);
+      throw new StatusError(code, `Kubernetes ended the watch with ${code}: ${message}`);
+    }
+    const { resourceVersion, namespace, name } = validate(identity, object).metadata;
+    this.resourceVersion = resourceVersion;
+    if (type === 'BOOKMARK') return;
+    const kept = type === 'DELETED' ? undefined : this.#project(object, namespace, name);
+    if (kept) this.#options.store.put(kept);
+    else this.#options.store.remove(namespace, name);
+  }
+
+  /** An object that has become unreadable has not gone, so its last readable form stays. */
+  #project(raw: unknown, namespace: string, name: string): T | undefined {
+    try {
+      return this.#options.resource.project(raw);
+    } catch (error) {
+      this.#skip(error, raw);
+      return this.#options.store.get(namespace, name);
+    }
+  }
+
+  #skip(error: unknown, raw: unknown): void {
+    const { log, resource } = this.#options;
+    log.warn(
+      { object: identity.safeParse(raw).data?.metadata },
+      `skipped one of the ${resource.plural}: ${describeError(error)}`,
+    );
+  }
+}
+
+async function readLines(reply: IncomingMessage, onLine: (line: string) => void): Promise<void> {
+  let rest = '';
+  for await (const chunk of reply.setEncoding('utf8') as AsyncIterable<string>) {
+    const lines = (rest + chunk).split('\n');
+    rest = lines.pop() ?? '';
+    for (const line of lines) if (line) onLine(line);
+  }
+  if (rest.trim()) throw new Error('the watch broke off in the middle of an event');
+}

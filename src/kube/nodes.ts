@@ -1,0 +1,18 @@
+import * as z from 'zod';
+import { validate } from '../io/http.ts';
+import { canonicalAddress, type KubeNode } from '../mesh/catalog.ts';
+import { optional, type Resource } from './resource.ts';
+
+const node = z.object({
+  metadata: z.object({ name: z.string(), uid: z.string() }),
+  status: z.object({ addresses: optional(z.array(z.object({ address: z.string() })), []) }).nullish(),
+});
+
+export const NODES: Resource<KubeNode> = {
+  apiVersion: 'v1',
+  plural: 'nodes',
+  project: (raw) => {
+    const { metadata, status } = validate(node, raw);
+    return { ...metadata, addresses: status?.addresses.map(({ address }) => canonicalAddress(address)) ?? [] };
+  },
+};

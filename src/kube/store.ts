@@ -1,0 +1,54 @@
+import { EventEmitter } from 'node:events';
+import { isDeepStrictEqual } from 'node:util';
+import { getOrCreate } from '../mesh/collections.ts';
+import type { Named } from './resource.ts';
+
+/** Objects by namespace and name. Cluster-scoped ones are in the namespace ''. */
+export class Store<T extends Named> extends EventEmitter<{ change: [namespace: string]; delete: [object: T] }> {
+  readonly #namespaces = new Map<string, Map<string, T>>();
+
+  namespaces(): string[] {
+    return [...this.#namespaces.keys()];
+  }
+
+  has(namespace: string): boolean {
+    return this.#namespaces.has(namespace);
+  }
+
+  in(namespace: string): T[] {
+    return [...(this.#namespaces.get(namespace)?.values() ?? [])];
+  }
+
+  get(namespace: string, name: string): T | undefined {
+    return this.#namespaces.get(namespace)?.get(name);
+  }
+
+  /** Silent when nothing that we keep has changed. */
+  put(object: T): void {
+    const namespace = object.namespace ?? '';
+    const old = this.get(namespace, object.name);
+    if (isDeepStrictEqual(old, object)) return;
+    if (old && old.uid !== object.uid) this.remove(namespace, old.name);
+    getOrCreate(this.#namespaces, namespace, () => new Map<string, T>()).set(object.name, object);
+    this.emit('change', namespace);
+  }
+
+  remove(namespace: string, name: string): void {
+    const objects = this.#namespaces.get(namespace);
+    const old = objects?.get(name);
+    if (!objects || !old) return;
+    objects.delete(name);
+    if (objects.size === 0) this.#namespaces.delete(namespace);
+    this.emit('delete', old);
+    this.emit('change', namespace);
+  }
+
+  /** Swaps in a complete list of one namespace, or of all, in one step. */
+  replace(objects: readonly T[], only: string | undefined): void {
+    const listed = new Set(objects.map(({ uid }) => uid));
+    for (const namespace of only === undefined ? this.namespaces() : [only]) {
+      for (const old of this.in(namespace)) if (!listed.has(old.uid)) this.remove(namespace, old.name);
+    }
+    for (const object of objects) this.put(object);
+  }
+}
