@@ -1,0 +1,39 @@
+import type { Labels } from '../mesh/selector.ts';
+import { serviceManifest, type ServicePlan } from '../mesh/service.ts';
+import { printable, shellWord } from '../mesh/text.ts';
+import { isBuiltIn, WORKLOAD_KINDS, type Workload } from '../mesh/workload.ts';
+
+export function kubectl(namespace: string, ...words: readonly string[]): string {
+  return ['kubectl', '-n', namespace, ...words].map(shellWord).join(' ');
+}
+
+/** A line of advice that changes a workload's Pod template: a patch where one would work, else the change to make. */
+export function changeTemplate(workload: Workload, purpose: string, change: object): string {
+  const { kind, name, namespace, generatedBy } = workload;
+  // A Job's template and a Pod's injection are fixed at creation, and other controllers keep templates anywhere.
+  if (!isBuiltIn(workload) || kind === 'Job') {
+    return `${purpose}, by creating ${kind} ${name} again with ${printable(JSON.stringify(change))} in its Pod definition.`;
+  }
+  const patch = (WORKLOAD_KINDS.get(kind)?.templatePath ?? []).reduceRight((inner, key) => ({ [key]: inner }), change);
+  const source = generatedBy
+    ? ` (and make the same change in ${generatedBy.kind} ${generatedBy.name}, its source)`
+    : '';
+  const command = kubectl(namespace, 'patch', kind.toLowerCase(), name, '--type', 'merge', '-p', JSON.stringify(patch));
+  return `${purpose}${source}: ${command}`;
+}
+
+/** Null removes an annotation. */
+export function annotate(workload: Workload, purpose: string, annotations: Record<string, string | null>): string {
+  return changeTemplate(workload, purpose, { metadata: { annotations } });
+}
+
+export function addLabels(workload: Workload, purpose: string, labels: Labels): string {
+  if (workload.kind !== 'Pod') return changeTemplate(workload, purpose, { metadata: { labels } });
+  const pairs = Object.entries(labels).map((pair) => pair.join('='));
+  return `${purpose}: ${kubectl(workload.namespace, 'label', 'pod', workload.name, ...pairs)}`;
+}
+
+export function createServices(purpose: string, plans: readonly ServicePlan[]): string {
+  const manifests = plans.map((plan) => shellWord(JSON.stringify(serviceManifest(plan))));
+  return `${purpose}: echo ${manifests.join(' ')} | kubectl create -f -`;
+}

@@ -1,0 +1,95 @@
+import { append, getOrCreate } from '../mesh/collections.ts';
+import { compareText } from '../mesh/finding.ts';
+import { acceptsName, consulName, isLive, type Pod } from '../mesh/pod.ts';
+import { selects, type Labels } from '../mesh/selector.ts';
+import { isOurs, unpinnedSelector, type OwnService, type Service } from '../mesh/service.ts';
+
+/** Whether consul-k8s registers a Pod through a Service that selects it. */
+export function honours(service: Service, pod: Pod): boolean {
+  return !service.ignored && acceptsName(pod, service.name);
+}
+
+export function byName(a: { name: string }, b: { name: string }): number {
+  return compareText(a.name, b.name);
+}
+
+/** The mesh Pods and the Services of one namespace at one moment, indexed so that a pass takes linear time. */
+export class Namespace {
+  readonly name: string;
+  /** The live Pods that need a Service. */
+  readonly applications: readonly Pod[];
+  readonly ownServices: readonly OwnService[];
+  readonly #podsByLabel = new Map<string, Map<string, [Pod, ...Pod[]]>>();
+  readonly #services: ReadonlyMap<string, Service>;
+  readonly #selecting = new Map<Pod, [Service, ...Service[]]>();
+  readonly #reaching = new Map<Pod, [OwnService, ...OwnService[]]>();
+  #userNames: Map<string, [Pod, ...Pod[]]> | undefined;
+
+  constructor(name: string, pods: readonly Pod[], services: readonly Service[]) {
+    const sorted = services.toSorted(byName);
+    this.name = name;
+    this.applications = pods.filter((pod) => isLive(pod) && !pod.infrastructure);
+    this.ownServices = sorted.filter(isOurs);
+    this.#services = new Map(sorted.map((service) => [service.name, service]));
+    for (const pod of pods) {
+      for (const [key, value] of Object.entries(pod.labels)) {
+        append(
+          getOrCreate(this.#podsByLabel, key, () => new Map<string, [Pod, ...Pod[]]>()),
+          value,
+          pod,
+        );
+      }
+    }
+    for (const service of sorted) {
+      for (const pod of this.livePods(service.selector)) append(this.#selecting, pod, service);
+    }
+    for (const service of this.ownServices) {
+      for (const pod of this.livePods(unpinnedSelector(service))) append(this.#reaching, pod, service);
+    }
+  }
+
+  service(name: string): Service | undefined {
+    return this.#services.get(name);
+  }
+
+  /** The Pods that a selector matches, in any state. */
+  pods(selector: Labels): Pod[] {
+    let rarest: readonly Pod[] | undefined;
+    for (const [key, value] of Object.entries(selector)) {
+      const candidates = this.#podsByLabel.get(key)?.get(value) ?? [];
+      if (!rarest || candidates.length < rarest.length) rarest = candidates;
+    }
+    return rarest?.filter((pod) => selects(selector, pod.labels)) ?? [];
+  }
+
+  livePods(selector: Labels): Pod[] {
+    return this.pods(selector).filter(isLive);
+  }
+
+  selecting(pod: Pod): readonly Service[] {
+    return this.#selecting.get(pod) ?? [];
+  }
+
+  /** The Services through which consul-k8s registers this Pod. */
+  serving(pod: Pod): Service[] {
+    return this.selecting(pod).filter((service) => honours(service, pod));
+  }
+
+  /** Our Services that select this Pod, or would if they were not pinned. */
+  reaching(pod: Pod): readonly OwnService[] {
+    return this.#reaching.get(pod) ?? [];
+  }
+
+  /** The Pods that users' Services register under a Consul name. */
+  registeredAs(name: string): readonly Pod[] {
+    if (!this.#userNames) {
+      this.#userNames = new Map();
+      for (const pod of this.applications) {
+        for (const service of this.serving(pod)) {
+          if (!isOurs(service)) append(this.#userNames, consulName(pod, service.name), pod);
+        }
+      }
+    }
+    return this.#userNames.get(name) ?? [];
+  }
+}

@@ -1,0 +1,77 @@
+import { groupBy } from '../mesh/collections.ts';
+import type { ServiceAction } from '../mesh/drift.ts';
+import { declaredNames, isMultiPort, type Pod } from '../mesh/pod.ts';
+import { formatLabels, isEmpty } from '../mesh/selector.ts';
+import { isOurs, type ServicePlan } from '../mesh/service.ts';
+import { lines, listOf, quoted } from '../mesh/text.ts';
+import { referenceTo, type Workload } from '../mesh/workload.ts';
+import { createServices } from './advice.ts';
+import type { Namespace } from './namespace.ts';
+import { namingOf, type Naming } from './naming.ts';
+import type { Case, Explanation, PodRule, View } from './rule.ts';
+import { obstacleTo, type Proposal } from './service-holds.ts';
+
+export const serviceMissing: PodRule = {
+  reason: 'ServiceMissing',
+  applies: (pod, namespace) =>
+    isMultiPort(pod) ? unserved(declaredNames(pod), pod, namespace).length > 0 : namespace.serving(pod).length === 0,
+  explain: (subject, view) => {
+    // Mid-rollout, Pods may want different names. One that is held must not keep the others waiting.
+    const groups = groupBy(subject.pods, (pod) => propose({ ...subject, pods: [pod] }, view).naming.names.join());
+    return [...groups.values()]
+      .map((pods) => explainProposal(propose({ ...subject, pods }, view), view))
+      .reduce((best, next) => (best.remedy?.hold && !next.remedy?.hold ? next : best));
+  },
+};
+
+/** A CronJob with no label that all its runs share can only have a Service per run. */
+export function serviceOwner(workload: Workload, pod: Pod): Workload {
+  const perRun = isEmpty(workload.selector) && namingOf(pod, workload.name).from === 'suffix';
+  return (perRun && workload.run) || workload;
+}
+
+function unserved(names: readonly string[], pod: Pod, namespace: Namespace): string[] {
+  const serving = namespace.serving(pod);
+  return names.filter((name) => !serving.some((service) => service.name === name));
+}
+
+function propose({ workload, pods }: Case, view: View): Proposal {
+  const [pod] = pods;
+  const owner = serviceOwner(view.workloads.get(pod) ?? workload, pod);
+  const { names, from } = namingOf(pod, owner.name);
+  return { workload, owner, pods, naming: { names: unserved(names, pod, view.namespace), from } };
+}
+
+function explainProposal(proposal: Proposal, view: View): Explanation {
+  const { owner, pods, naming } = proposal;
+  const { names } = naming;
+  const plans = names.map((name) => ({ namespace: owner.namespace, name, selector: owner.selector }));
+  const obstacle = obstacleTo(proposal, view);
+  const actionable = !obstacle || obstacle.hold === 'ServiceWasDeleted';
+  return {
+    severity: 'error',
+    message: [symptom(pods, naming), obstacle?.why].filter(Boolean).join(' '),
+    advice: lines(
+      obstacle?.advice,
+      (actionable || obstacle.hold === 'OptedOut') &&
+        !isEmpty(owner.selector) &&
+        createServices(`To create ${listOf(names)} yourself`, plans),
+    ),
+    evidence: `${owner.uid} ${names.join()} ${formatLabels(owner.selector)}`,
+    remedy: { hold: obstacle?.hold, action: actionable ? actionFor(plans, owner, view.namespace) : undefined },
+  };
+}
+
+function symptom(pods: readonly Pod[], { names, from }: Naming): string {
+  const dictated = from === 'kubernetes-service' || from === 'service-list';
+  const lack = `No Service ${dictated ? `named ${listOf(names.map(quoted))} ` : ''}that consul-k8s honours selects its Pods`;
+  if (pods.some((pod) => pod.state === 'started')) return `${lack}, so they have lost their registration in Consul.`;
+  return `${lack}, so they cannot register in Consul or get past its init container.`;
+}
+
+/** A name that exists and passed the holds is this owner's own Service, which has only to select the Pods again. */
+function actionFor(plans: readonly ServicePlan[], owner: Workload, namespace: Namespace): ServiceAction {
+  const service = plans.map(({ name }) => namespace.service(name)).find((existing) => existing !== undefined);
+  if (service && isOurs(service)) return { verb: 'select', service, selector: owner.selector };
+  return { verb: 'create', plans, owner: referenceTo(owner) };
+}

@@ -1,0 +1,116 @@
+import { isDeepStrictEqual } from 'node:util';
+import { canonicalAddress, swapOperations, type CatalogNode, type Gossip, type Member } from '../mesh/catalog.ts';
+import { groupBy } from '../mesh/collections.ts';
+import type { Drift, NodeAction } from '../mesh/drift.ts';
+import type { Hold } from '../mesh/finding.ts';
+import type { Source } from '../mesh/source.ts';
+import { count, lines, printable, quoted, shellWord } from '../mesh/text.ts';
+import { byName } from './namespace.ts';
+
+export interface Mismatch {
+  readonly node: CatalogNode;
+  readonly member: Member;
+}
+
+export interface NodesView {
+  readonly nodes: readonly CatalogNode[];
+  readonly gossip: Gossip;
+  /** How many sessions each mismatched node has. */
+  readonly sessions: ReadonlyMap<string, Source<number>>;
+}
+
+/** The rows that disagree with a live member on which every server agrees. A row with no member is never one. */
+export function mismatches(nodes: readonly CatalogNode[], gossip: Gossip): Mismatch[] {
+  // The catalog ignores letter case and gossip does not, so two members can share one row.
+  const views = gossip.map((members) => groupBy(members, ({ name }) => name.toLowerCase()));
+  const found = nodes.flatMap((node) => {
+    const [namesakes, ...others] = views.map((view) => view.get(node.name.toLowerCase()));
+    if (node.agentless || namesakes?.length !== 1) return [];
+    const [member] = namesakes;
+    if (member.status !== 'alive' || member.datacenter !== node.datacenter) return [];
+    if (!idDiffers(node, member) && !addressDiffers(node, member)) return [];
+    return others.every((other) => isDeepStrictEqual(other, namesakes)) ? [{ node, member }] : [];
+  });
+  return found.toSorted((a, b) => byName(a.node, b.node));
+}
+
+export function staleNodes(view: NodesView): Drift<NodeAction>[] {
+  const stale = mismatches(view.nodes, view.gossip);
+  const clients = view.gossip[0]?.filter(({ server, status }) => !server && status === 'alive') ?? [];
+  const spread = { affected: stale.length, of: clients.length };
+  return stale.map(({ node, member }) => {
+    const obstacle = obstacleTo({ node, member }, view);
+    const actionable = !obstacle || obstacle.hold === 'HasSessions';
+    return {
+      id: `StaleNode/${node.name}/${node.id}`,
+      evidence: [node.id, node.address, member.id, member.address].join(' '),
+      // Only another ID on the row stops Consul's leader from correcting it.
+      leftToConsul: node.id === '' || !idDiffers(node, member),
+      diagnosis: {
+        reason: 'StaleNode',
+        severity: 'error',
+        subject: { kind: 'ConsulNode', name: node.name },
+        message: [describe(node, member), obstacle?.why].filter(Boolean).join(' '),
+        advice: lines(obstacle?.advice, actionable && `To replace the node yourself: ${swapCommand(node, member)}`),
+      },
+      objects: [],
+      remedy: { action: actionable ? { verb: 'replace', node, member } : undefined, hold: obstacle?.hold, spread },
+    };
+  });
+}
+
+function idDiffers(node: CatalogNode, member: Member): boolean {
+  return member.id !== '' && node.id.toLowerCase() !== member.id.toLowerCase();
+}
+
+function addressDiffers(node: CatalogNode, member: Member): boolean {
+  return node.address !== member.address && canonicalAddress(node.address) !== canonicalAddress(member.address);
+}
+
+function describe(node: CatalogNode, member: Member): string {
+  const show = ({ id, address }: CatalogNode | Member): string => printable(`${address} with ID ${id || '(none)'}`);
+  const effect = idDiffers(node, member)
+    ? "The agent's writes are refused, so discovery hands out the old entry and its old health."
+    : 'Discovery may hand out the wrong address.';
+  return `The catalog has it at ${show(node)}, but the live member is at ${show(member)}. ${effect}`;
+}
+
+function obstacleTo(
+  { node, member }: Mismatch,
+  view: NodesView,
+): { hold: Hold; why: string; advice: string } | undefined {
+  if (member.server) {
+    return {
+      hold: 'IsServer',
+      why: 'It is a server, and removing its row would hide the consul service.',
+      advice:
+        'Check that Raft has the live ID and address before you replace the server: consul operator raft list-peers',
+    };
+  }
+  // Setting an ID that another row holds would rename that row.
+  const holder = view.nodes.find((other) => other !== node && member.id !== '' && !idDiffers(other, member));
+  if (holder) {
+    return {
+      hold: 'Contested',
+      why: `Node ${quoted(holder.name)} holds the member's ID.`,
+      advice: 'Give each agent a node ID of its own. To see them: consul catalog nodes -detailed',
+    };
+  }
+  const sessions = view.sessions.get(node.name);
+  if (sessions?.known && sessions.value === 0) return undefined;
+  return {
+    hold: 'HasSessions',
+    why: sessions?.known
+      ? `Replacing it would end ${count(sessions.value, 'session')} and release the locks held there.`
+      : `Replacing it would end any session it has, and they cannot be seen: ${sessions?.why ?? 'not read'}.`,
+    advice: `See the sessions: ${curl(`/v1/session/node/${encodeURIComponent(node.name)}`)}`,
+  };
+}
+
+function swapCommand(node: CatalogNode, member: Member): string {
+  return `${curl('/v1/txn')} -X PUT -d ${shellWord(JSON.stringify(swapOperations(node, member)))}`;
+}
+
+function curl(path: string): string {
+  return `curl -sS -H "X-Consul-Token: $CONSUL_HTTP_TOKEN" "$CONSUL_HTTP_ADDR"${shellWord(path)}`;
+}

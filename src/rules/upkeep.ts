@@ -1,0 +1,48 @@
+// The changes to our own Services that no finding calls for.
+import type { Drift, ServiceAction } from '../mesh/drift.ts';
+import { unpinnedSelector, type OwnService } from '../mesh/service.ts';
+import { isBuiltIn } from '../mesh/workload.ts';
+import { asAdmitted, hazardOf } from './hazards.ts';
+import type { Namespace } from './namespace.ts';
+import type { View } from './rule.ts';
+import { endangered } from './withdrawal.ts';
+
+/** Our Services whose next step depends on their owner, which is not watched. */
+export function awaitingUpkeep(namespace: Namespace): OwnService[] {
+  return namespace.ownServices.filter(
+    (service) => service.marks.pinnedBy !== undefined || (isOfJob(service) && isIdle(service, namespace)),
+  );
+}
+
+export function upkeep(view: View): Drift<ServiceAction>[] {
+  return awaitingUpkeep(view.namespace).flatMap((service) => {
+    const action = nextStep(service, view);
+    if (!action) return [];
+    return [{ id: `upkeep/${service.uid}`, evidence: action.verb, objects: [service.marks.owner], remedy: { action } }];
+  });
+}
+
+function nextStep(service: OwnService, { namespace, owners }: View): ServiceAction | undefined {
+  const owner = owners.get(service.marks.owner.uid);
+  if (owner?.unread || owner?.leaving) return undefined;
+  const idle = isIdle(service, namespace);
+  if (owner?.finished && idle) return { verb: 'delete', service };
+  if (service.marks.pinnedBy === undefined) return undefined;
+
+  const selector = unpinnedSelector(service);
+  const pods = namespace.livePods(selector);
+  // Between two bad Pods there is a moment with none, so the template has to be sound too.
+  const causeRemains =
+    endangered(service, namespace).length > 0 || (owner?.template && hazardOf(asAdmitted(owner.template, pods[0])));
+  if (causeRemains || pods.length === 0) return idle ? { verb: 'delete', service } : undefined;
+  return { verb: 'select', service, selector };
+}
+
+function isOfJob({ marks: { owner } }: OwnService): boolean {
+  return owner.kind === 'Job' && isBuiltIn(owner);
+}
+
+/** A terminating Pod still counts: a StatefulSet makes its replacement only once it has gone. */
+function isIdle(service: OwnService, namespace: Namespace): boolean {
+  return namespace.pods(service.selector).every((pod) => pod.state === 'finished');
+}
