@@ -1,0 +1,31 @@
+// The options that more than one command takes.
+import { Option, type Command } from 'commander';
+import { parseName } from './values.ts';
+
+export interface ConnectionOptions {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly name: string;
+}
+
+export function addConnectionOptions(command: Command): Command {
+  return command
+    .option('--kubeconfig <file>', 'the kubeconfig (default: in-cluster, then as kubectl)')
+    .option('--context <name>', "the kubeconfig's context")
+    .option(
+      '--name <name>',
+      "the MeshHealth object, and the instance label of this install's Services",
+      parseName,
+      'cluster',
+    );
+}
+
+/** An option whose default is written as a user would write it, and parsed the same way. */
+export function parsedOption<T>(
+  flags: string,
+  description: string,
+  parse: (text: string) => T,
+  fallback: string,
+): Option {
+  return new Option(flags, description).argParser((text) => parse(text)).default(parse(fallback), fallback);
+}

@@ -1,0 +1,120 @@
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { consulSettings } from '../consul/settings.ts';
+import { UserError } from '../io/errors.ts';
+import { createLogger, LOG_FORMATS, LOG_LEVELS } from '../io/log.ts';
+import type { Repair } from '../mesh/drift.ts';
+import { LIMITS } from '../mesh/meshhealth.ts';
+import { requestNamespaces } from '../mesh/scope.ts';
+import type { Config } from '../operator/config.ts';
+import { runOperator } from '../operator/operator.ts';
+import type { BindAddress } from '../operator/servers.ts';
+import { addConnectionOptions, parsedOption, type ConnectionOptions } from './options.ts';
+import { parseBindAddress, parseDuration, parseNames, wholeNumber } from './values.ts';
+
+/** Inside Kubernetes' default grace period of 30 s. */
+const STOP_DEADLINE_MS = 25_000;
+const AVAILABLE_REPAIRS: readonly Repair[] = ['services', 'nodes'];
+
+interface RunOptions extends ConnectionOptions {
+  readonly consulAddress?: string;
+  readonly namespaces?: string[];
+  readonly excludeNamespaces?: string[];
+  readonly repair?: Repair[];
+  readonly serviceSettle: number;
+  readonly nodeSettle: number;
+  readonly endSessions?: boolean;
+  readonly nodeBudget: number;
+  readonly budgetWindow: number;
+  readonly nodeBreaker: number;
+  readonly breakerPercent: number;
+  readonly metricsBindAddress: BindAddress | false;
+  readonly healthProbeBindAddress: BindAddress | false;
+  readonly logLevel: (typeof LOG_LEVELS)[number];
+  readonly logFormat?: (typeof LOG_FORMATS)[number];
+}
+
+export function addRunCommand(program: Command): void {
+  // The ledger has to be able to hold a whole budget.
+  const budget = wholeNumber(0, LIMITS.removals / 2);
+  const command = addConnectionOptions(program.command('run').description('run the operator'))
+    .option('--consul-address <list>', "Consul's servers (default: CONSUL_HTTP_ADDR; unset: Kubernetes rules only)")
+    .option('--namespaces <list>', 'watch only these namespaces (default: all)', parseNames)
+    .option('--exclude-namespaces <list>', 'leave these namespaces alone', parseNames)
+    .option(
+      '--repair <list>',
+      'any of services, nodes; or none (default: services,nodes; with --namespaces, services)',
+      parseRepairs,
+    )
+    .addOption(
+      parsedOption('--service-settle <duration>', 'how long a finding on Pods must stand first', parseDuration, '5s'),
+    )
+    .addOption(parsedOption('--node-settle <duration>', "how long a node's ID must differ first", parseDuration, '20s'))
+    .option('--end-sessions', 'replace a stale node even if it has Consul sessions')
+    .addOption(parsedOption('--node-budget <count>', 'nodes replaced per window without an approval', budget, '5'))
+    .addOption(parsedOption('--budget-window <duration>', 'the window of the budget', parseDuration, '10m'))
+    .addOption(
+      parsedOption('--node-breaker <count>', 'stale nodes that never trip the breaker', wholeNumber(0, 1e6), '3'),
+    )
+    .addOption(
+      parsedOption('--breaker-percent <percent>', 'the share that never trips the breaker', wholeNumber(0, 100), '20'),
+    )
+    .addOption(
+      parsedOption('--metrics-bind-address <address>', 'serves /metrics; 0 for none', parseBindAddress, ':8080'),
+    )
+    .addOption(
+      parsedOption(
+        '--health-probe-bind-address <address>',
+        'serves /healthz and /readyz; 0 for none',
+        parseBindAddress,
+        ':8081',
+      ),
+    )
+    .addOption(new Option('--log-level <level>', 'the least level logged').choices(LOG_LEVELS).default('info'))
+    .addOption(new Option('--log-format <format>', '(default: json; pretty on a terminal)').choices(LOG_FORMATS));
+  command.action(() => run(command.opts<RunOptions>()));
+}
+
+async function run(options: RunOptions): Promise<void> {
+  const config = toConfig(options);
+  const log = createLogger(options.logLevel, options.logFormat ?? (process.stdout.isTTY ? 'pretty' : 'json'));
+  const stopping = new AbortController();
+  for (const signal of ['SIGTERM', 'SIGINT']) {
+    process.once(signal, () => {
+      stopping.abort();
+      setTimeout(() => process.exit(1), STOP_DEADLINE_MS).unref();
+    });
+  }
+  await runOperator(config, log, stopping.signal);
+}
+
+function toConfig(options: RunOptions): Config {
+  const consul = consulSettings(options.consulAddress, process.env);
+  const scope = { namespaces: options.namespaces, excluded: options.excludeNamespaces ?? [] };
+  if (requestNamespaces(scope).length === 0) {
+    throw new UserError('every namespace in --namespaces is excluded, or skipped by consul-k8s. List one that is not.');
+  }
+  // Installs that split a cluster by namespace would otherwise each have a budget for the same nodes.
+  const repairs = options.repair ?? (options.namespaces ? ['services'] : ['services', 'nodes']);
+  return {
+    name: options.name,
+    kube: { kubeconfig: options.kubeconfig, context: options.context },
+    consul,
+    scope,
+    policy: {
+      repairs: repairs.filter((repair) => repair === 'services' || consul),
+      settleMs: { services: options.serviceSettle, nodes: options.nodeSettle, instances: 0 },
+      endSessions: options.endSessions ?? false,
+      budget: { nodes: options.nodeBudget, instances: 0, windowMs: options.budgetWindow },
+      breaker: { nodes: options.nodeBreaker, instances: 0, percent: options.breakerPercent },
+    },
+    metricsAddress: options.metricsBindAddress || undefined,
+    probeAddress: options.healthProbeBindAddress || undefined,
+  };
+}
+
+function parseRepairs(text: string): Repair[] {
+  const words = text.split(',').map((word) => word.trim());
+  const repairs = AVAILABLE_REPAIRS.filter((repair) => words.includes(repair));
+  if (text === 'none' || repairs.length === new Set(words).size) return repairs;
+  throw new InvalidArgumentError(`Give any of ${AVAILABLE_REPAIRS.join(', ')}, separated by commas; or none.`);
+}

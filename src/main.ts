@@ -1,0 +1,26 @@
+import { Command, CommanderError } from 'commander';
+import manifest from '../package.json' with { type: 'json' };
+import { addRunCommand } from './cli/run.ts';
+import { describeError, UserError } from './io/errors.ts';
+
+/** "Could not tell": a mistake in the options or the set-up, or a fault of ours. */
+const EXIT_TROUBLE = 2;
+
+const program = new Command('meshhealth')
+  .description(manifest.description)
+  .version(manifest.version)
+  .exitOverride()
+  .configureOutput({
+    outputError: (text, write) => write(`meshhealth: ${describeError(text.replace(/^error: /, ''))} (see --help)\n`),
+  });
+addRunCommand(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof UserError) console.error(`meshhealth: ${error.message}`);
+  else if (!(error instanceof CommanderError)) console.error('meshhealth: this is a bug, please report it:', error);
+  process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : EXIT_TROUBLE;
+}
+// Open sockets and listeners would keep the process alive, but output still on its way to a pipe must get there.
+process.stdout.write('', () => process.exit());

@@ -1,0 +1,82 @@
+import { EventEmitter } from 'node:events';
+import type { Freshness } from '../io/freshness.ts';
+import type { Logger } from '../io/log.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { Informer } from '../kube/informer.ts';
+import { NODES } from '../kube/nodes.ts';
+import { PODS } from '../kube/pods.ts';
+import { withinScope, type Named, type Resource } from '../kube/resource.ts';
+import { servicesOf } from '../kube/services.ts';
+import { Store } from '../kube/store.ts';
+import type { KubeNode } from '../mesh/catalog.ts';
+import { getOrCreate, unique } from '../mesh/collections.ts';
+import type { Pod } from '../mesh/pod.ts';
+import { requestNamespaces, type Scope } from '../mesh/scope.ts';
+import type { Service } from '../mesh/service.ts';
+import { Namespace } from '../rules/namespace.ts';
+
+const DEPARTED_KEPT = 2000;
+
+/** The watched Pods, Services and Nodes. Emits `change` with the namespace whose Pods or Services changed. */
+export class Cluster extends EventEmitter<{ change: [namespace: string] }> {
+  readonly pods = new Store<Pod>();
+  readonly services = new Store<Service>();
+  readonly nodes = new Store<KubeNode>();
+  readonly #podInformers: ReadonlyMap<string | undefined, Informer<Pod>>;
+  readonly #informers: readonly { freshness: Freshness; run(signal: AbortSignal): Promise<void> }[];
+  readonly #indexed = new Map<string, Namespace>();
+  #departed: readonly Service[] = [];
+
+  constructor(client: KubeClient, scope: Scope, instance: string, log: Logger) {
+    super();
+    const watch = <T extends Named>(resource: Resource<T>, store: Store<T>): Map<string | undefined, Informer<T>> =>
+      new Map(
+        requestNamespaces(scope).map((namespace) => [
+          namespace,
+          new Informer({ client, resource: withinScope(resource, scope), store, namespace, log }),
+        ]),
+      );
+    this.#podInformers = watch(PODS, this.pods);
+    this.#informers = [
+      ...this.#podInformers.values(),
+      ...watch(servicesOf(instance), this.services).values(),
+      new Informer({ client, resource: NODES, store: this.nodes, log }),
+    ];
+    this.services.on('delete', (service) => (this.#departed = [...this.#departed.slice(1 - DEPARTED_KEPT), service]));
+    this.pods.on('change', (namespace) => this.#changed(namespace));
+    this.services.on('change', (namespace) => this.#changed(namespace));
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all(this.#informers.map((informer) => informer.run(signal)));
+  }
+
+  /** The freshness of the named sources, or of all. */
+  inputs(...sources: readonly string[]): Freshness[] {
+    const all = this.#informers.map(({ freshness }) => freshness);
+    return all.filter(({ source }) => sources.length === 0 || sources.includes(source));
+  }
+
+  namespaceNames(): string[] {
+    return unique([...this.pods.namespaces(), ...this.services.namespaces()]);
+  }
+
+  /** Indexed on demand, and kept until something in it changes. */
+  namespace(name: string): Namespace {
+    const index = (): Namespace => new Namespace(name, this.pods.in(name), this.services.in(name));
+    return this.pods.has(name) || this.services.has(name) ? getOrCreate(this.#indexed, name, index) : index();
+  }
+
+  departed(namespace: string): Service[] {
+    return this.#departed.filter((service) => service.namespace === namespace);
+  }
+
+  podsVersion(namespace: string): string | undefined {
+    return (this.#podInformers.get(namespace) ?? this.#podInformers.get(undefined))?.resourceVersion;
+  }
+
+  #changed(namespace: string): void {
+    this.#indexed.delete(namespace);
+    this.emit('change', namespace);
+  }
+}

@@ -1,0 +1,16 @@
+import type { ConsulSettings } from '../consul/settings.ts';
+import type { KubeTarget } from '../kube/kubeconfig.ts';
+import type { Scope } from '../mesh/scope.ts';
+import type { Policy } from '../repair/gate.ts';
+import type { BindAddress } from './servers.ts';
+
+/** The options of `run`, parsed and checked once. */
+export interface Config {
+  readonly name: string;
+  readonly kube: KubeTarget;
+  readonly consul: ConsulSettings | undefined;
+  readonly scope: Scope;
+  readonly policy: Policy;
+  readonly metricsAddress: BindAddress | undefined;
+  readonly probeAddress: BindAddress | undefined;
+}

@@ -1,0 +1,178 @@
+import { describeError } from '../io/errors.ts';
+import type { Logger } from '../io/log.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { getOrCreate } from '../mesh/collections.ts';
+import type { Spec } from '../mesh/meshhealth.ts';
+import { known, unknown, type Source } from '../mesh/source.ts';
+import { Ledger } from '../repair/ledger.ts';
+import { Board } from '../report/board.ts';
+import { EventSender } from '../report/events.ts';
+import type { Metrics, Readings } from '../report/metrics.ts';
+import { Reporter } from '../report/reporter.ts';
+import { sourceStates, type Snapshot } from '../report/status.ts';
+import { StatusWriter } from '../report/status-writer.ts';
+import type { Config } from './config.ts';
+import { WorkQueue } from './queue.ts';
+import { Reconciler, type Context } from './reconciler.ts';
+import type { Sources } from './sources.ts';
+import { namespaceTrack, nodesTrack } from './tracks.ts';
+
+/** Any other key is a namespace, whose name cannot hold a slash. */
+const NODES_KEY = 'catalog/nodes';
+
+export interface ControllerParts {
+  readonly config: Config;
+  readonly client: KubeClient;
+  readonly sources: Sources;
+  readonly metrics: Metrics;
+  readonly log: Logger;
+}
+
+/** Turns changes in the sources into passes. It writes nothing until it is started. */
+export class Controller {
+  readonly #parts: ControllerParts;
+  readonly #board = new Board();
+  readonly #ledger: Ledger;
+  readonly #status: StatusWriter;
+  readonly #events: EventSender;
+  readonly #queue: WorkQueue;
+  readonly #context: Context;
+  readonly #reconcilers = new Map<string, Pick<Reconciler<never>, 'pass'>>();
+  /** Keys that have had no pass since their inputs became known. */
+  readonly #unsurveyed = new Set<string>();
+  /** The UIDs of Services that we are deleting ourselves. */
+  readonly #withdrawn = new Set<string>();
+
+  constructor(parts: ControllerParts) {
+    const { config, client, sources, metrics, log } = parts;
+    this.#parts = parts;
+    this.#ledger = new Ledger(config.policy.budget.windowMs);
+    this.#events = new EventSender(client, log);
+    this.#status = new StatusWriter({
+      client,
+      name: config.name,
+      log,
+      snapshot: () => this.#snapshot(),
+      onLoad: ({ ledger, recentRepairs }) => {
+        this.#ledger.absorb(ledger);
+        if (this.#board.recentRepairs.length === 0) this.#board.recentRepairs = recentRepairs;
+      },
+    });
+    const onError = (key: string, error: unknown): void =>
+      log.warn({ key }, `the pass failed: ${describeError(error)}`);
+    this.#queue = new WorkQueue((key) => this.#pass(key), onError, metrics);
+    this.#context = {
+      instance: config.name,
+      situation: () => ({
+        now: Date.now(),
+        policy: config.policy,
+        spec: this.#spec(),
+        removals: this.#ledger.removals,
+      }),
+      // A finding that is absent from a key's first pass was resolved meanwhile, and is new if it returns.
+      earlierSight: (key, id) => (this.#unsurveyed.has(key) ? this.#ledger.claimFirstSeen(id) : undefined),
+      ledger: this.#ledger,
+      persist: () => this.#status.flush(),
+      reporter: new Reporter({ board: this.#board, events: this.#events, status: this.#status, metrics, log }),
+      metrics,
+    };
+    if (sources.consul) {
+      const track = nodesTrack(sources.consul.client, sources.consul.nodes, this.#context, log);
+      this.#reconcilers.set(NODES_KEY, new Reconciler(NODES_KEY, track, this.#context));
+    }
+    this.#listen();
+  }
+
+  get readings(): Pick<Readings, 'findings' | 'queue'> {
+    return { findings: this.#board.openFindings(), queue: this.#queue.reading };
+  }
+
+  async start(): Promise<void> {
+    // The ledger comes first, so that no pass runs on a fresh budget.
+    await this.#status.start();
+    this.#surveyAll();
+    this.#queue.start();
+  }
+
+  async stop(): Promise<void> {
+    await this.#queue.stop();
+    await Promise.all([this.#status.stop(), this.#events.stop()]);
+  }
+
+  #listen(): void {
+    const { sources, metrics } = this.#parts;
+    const { cluster, consul, meshHealths } = sources;
+    cluster.on('change', (namespace) => this.#queue.add(namespace));
+    consul?.nodes.on('change', () => this.#queue.add(NODES_KEY));
+    for (const input of sources.all) input.on('change', () => this.#surveyAll());
+    meshHealths.on('change', () => {
+      this.#status.reload();
+      for (const key of this.#reconcilers.keys()) this.#queue.add(key);
+    });
+    // increase() misses the first step of a counter that appears already above zero.
+    cluster.services.on('change', (namespace) => metrics.servicesDeleted.inc({ namespace }, 0));
+    cluster.services.on('delete', ({ uid, namespace }) => {
+      if (!this.#withdrawn.delete(uid)) metrics.servicesDeleted.inc({ namespace });
+    });
+  }
+
+  #surveyAll(): void {
+    for (const key of [...this.#reconcilers.keys(), ...this.#parts.sources.cluster.namespaceNames()]) {
+      if (!this.#reconcilers.has(key) || key === NODES_KEY) this.#unsurveyed.add(key);
+      this.#queue.add(key);
+    }
+    this.#status.touch();
+  }
+
+  async #pass(key: string): Promise<number> {
+    const { config, client, sources } = this.#parts;
+    const reconciler = getOrCreate(this.#reconcilers, key, () => {
+      const onDeleting = ({ uid }: { uid: string }): void => void this.#withdrawn.add(uid);
+      const track = namespaceTrack({
+        namespace: key,
+        client,
+        cluster: sources.cluster,
+        instance: config.name,
+        onDeleting,
+      });
+      return new Reconciler(key, track, this.#context);
+    });
+    const { delay, surveyed } = await reconciler.pass();
+    if (surveyed) this.#unsurveyed.delete(key);
+    // Nothing is in drift there, so there is nothing to remember.
+    if (surveyed && delay === Infinity && key !== NODES_KEY) this.#reconcilers.delete(key);
+    return delay;
+  }
+
+  /** The newest spec that we have seen, whether through the watch or in the reply to a status write. */
+  #spec(): Source<Spec> {
+    const { sources, config } = this.#parts;
+    const { problem } = sources.meshHealthInformer.freshness;
+    const watched = sources.meshHealths.get('', config.name);
+    if (problem || !watched) return unknown(`meshhealths: ${problem?.why ?? `${config.name} does not exist yet`}`);
+    const read = this.#status.object;
+    const { spec } = read?.uid === watched.uid && read.generation > watched.generation ? read : watched;
+    return known({ ...spec, approvals: this.#ledger.cap(spec.approvals, Date.now()) });
+  }
+
+  #snapshot(): Snapshot {
+    const { sources, config } = this.#parts;
+    const surveyed = this.#unsurveyed.size === 0 && sources.all.every(({ problem }) => !problem);
+    // Each approval claims its own first sight before the rest is dropped.
+    if (this.#spec().known && surveyed) this.#ledger.dropUnclaimed();
+    const entries = this.#board.entries();
+    const heldFirst = entries
+      .filter(({ open }) => open)
+      .toSorted((a, b) => Number(!a.finding.held) - Number(!b.finding.held));
+    return {
+      now: Date.now(),
+      entries,
+      sources: sourceStates(sources.all),
+      surveyed,
+      hasConsul: sources.consul !== undefined,
+      repairs: config.policy.repairs,
+      recentRepairs: this.#board.recentRepairs,
+      ledger: this.#ledger.toStored(heldFirst.map(({ id, finding }) => [id, Date.parse(finding.since)])),
+    };
+  }
+}

@@ -1,0 +1,99 @@
+import { createHash } from 'node:crypto';
+import { getOrCreate } from '../mesh/collections.ts';
+import type { Action } from '../mesh/drift.ts';
+import { LIMITS, type Approval, type Removal, type StoredLedger } from '../mesh/meshhealth.ts';
+import { truncate } from '../mesh/text.ts';
+
+/** For this long after a removal, the return of the same thing is `Contested`. */
+export const COOLDOWN_MS = 30 * 60_000;
+
+export interface Removing {
+  readonly repair: 'nodes' | 'instances';
+  readonly name: string;
+  readonly fingerprint: string;
+}
+
+/** What an action takes out of the catalog, if anything. */
+export function removalOf(action: Action): Removing | undefined {
+  if (action.verb !== 'replace') return undefined;
+  const { name, id, modifyIndex } = action.node;
+  return { repair: 'nodes', name: truncate(name, LIMITS.name), fingerprint: digest(`${id}/${modifyIndex}`) };
+}
+
+/** The operator's memory. It is kept in the MeshHealth status, so that a restart or a failover forgets nothing. */
+export class Ledger {
+  removals: readonly Removal[] = [];
+  readonly #keepMs: number;
+  readonly #restored = new Map<string, number>();
+  #approvalsSeen = new Map<string, number>();
+  #loaded = false;
+
+  constructor(budgetWindowMs: number) {
+    this.#keepMs = Math.max(budgetWindowMs, COOLDOWN_MS);
+  }
+
+  /** Merges in what another process, or an earlier one, stored. */
+  absorb(stored: StoredLedger): void {
+    const theirs = stored.removals.filter((removal) => !this.removals.some((ours) => isSame(ours, removal)));
+    this.removals = [...theirs, ...this.removals];
+    // Later loads mostly return our own list, which may name findings that have closed since.
+    if (!this.#loaded) for (const { id, time } of stored.firstSeen) this.#restored.set(id, Date.parse(time));
+    this.#loaded = true;
+  }
+
+  record(removal: Removal): void {
+    const kept = this.removals.filter(
+      (old) => !isSame(old, removal) && Date.now() - Date.parse(old.time) < this.#keepMs,
+    );
+    this.removals = [...kept, removal];
+  }
+
+  /** When an earlier process first saw this finding. It answers once: should the finding return, it is a new one. */
+  claimFirstSeen(id: string): number | undefined {
+    const time = this.#restored.get(digest(id));
+    this.#restored.delete(digest(id));
+    return time;
+  }
+
+  /** Once everything has been surveyed, what is still unclaimed has been resolved meanwhile. */
+  dropUnclaimed(): void {
+    this.#restored.clear();
+  }
+
+  /** Caps each approval at the moment we first saw it, so that a date in the future cannot cover later findings. */
+  cap(approvals: readonly Approval[], now: number): Approval[] {
+    const seen = new Map<string, number>();
+    const capped = approvals.map((approval) => {
+      const id = JSON.stringify([approval.reason, approval.name, approval.before]);
+      const first = getOrCreate(seen, id, () => this.#approvalsSeen.get(id) ?? this.claimFirstSeen(id) ?? now);
+      return { ...approval, before: new Date(Math.min(Date.parse(approval.before), first)).toISOString() };
+    });
+    this.#approvalsSeen = seen;
+    return capped;
+  }
+
+  /** `open` is each open finding's id and first sight, the most important first. */
+  toStored(open: readonly (readonly [id: string, time: number])[]): StoredLedger {
+    const current = [...this.#approvalsSeen, ...open].slice(0, LIMITS.firstSeen);
+    const times = new Map([...current.map(([id, time]) => [digest(id), time] as const), ...this.#restored]);
+    // A flood of one repair must not push out the other's records, which would refill its budget.
+    const latest = (repair: string): Removal[] =>
+      this.removals.filter((removal) => removal.repair === repair).slice(-LIMITS.removals / 2);
+    return {
+      removals: [...latest('nodes'), ...latest('instances')],
+      firstSeen: [...times]
+        .slice(0, LIMITS.firstSeen)
+        .map(([id, time]) => ({ id, time: new Date(time).toISOString() })),
+    };
+  }
+}
+
+/** One attempt and its retries. A removal that is done stays on record when the very same thing is removed again. */
+function isSame(a: Removal, b: Removal): boolean {
+  const sameTarget = a.repair === b.repair && a.name === b.name && a.fingerprint === b.fingerprint;
+  return sameTarget && (a.state !== 'done' || a.time === b.time);
+}
+
+function digest(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 16);
+}

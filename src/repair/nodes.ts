@@ -1,0 +1,75 @@
+import { readContents, readNodes, registrations, transact } from '../consul/catalog.ts';
+import type { ConsulClient } from '../consul/client.ts';
+import { readGossip } from '../consul/members.ts';
+import { StatusError } from '../io/errors.ts';
+import type { Logger } from '../io/log.ts';
+import { swapOperations } from '../mesh/catalog.ts';
+import { unique } from '../mesh/collections.ts';
+import type { Drift, NodeAction } from '../mesh/drift.ts';
+import { LIMITS, type Removal } from '../mesh/meshhealth.ts';
+import { listOf, printable, quoted } from '../mesh/text.ts';
+import { surveyNodes } from '../survey/nodes.ts';
+import type { Repairer, Written } from './execute.ts';
+
+/** A refused agent retries every 15 to 30 s, and less often in a large cluster. */
+const RETURN_DEADLINE_MS = 180_000;
+
+export class NodeRepair implements Repairer<NodeAction> {
+  readonly #client: ConsulClient;
+  readonly #log: Logger;
+
+  constructor(client: ConsulClient, log: Logger) {
+    this.#client = client;
+    this.#log = log;
+  }
+
+  async recheck(): Promise<Drift<NodeAction>[]> {
+    const [nodes, gossip] = await Promise.all([readNodes(this.#client), readGossip(this.#client)]);
+    return surveyNodes(this.#client, nodes.value, gossip);
+  }
+
+  /** The services are left to the agent: it knows their addresses and health, and we would be guessing. */
+  async write({ node, member }: NodeAction): Promise<Written> {
+    const contents = await readContents(this.#client, node.name);
+    if (!contents) throw new StatusError(404, 'the node has gone');
+    logRemoval(this.#log, node.name, registrations(contents));
+    await transact(this.#client, swapOperations(node, member));
+    const names = unique(contents.services.map(({ Service }) => Service));
+    return {
+      event: 'NodeReplaced',
+      message: printable(
+        `Replaced node ${node.name}, ${node.address} (${node.id}), with the live member ${member.address} (${member.id}).`,
+      ),
+      verified: false,
+      awaiting: names.filter((name) => name.length <= LIMITS.name).slice(0, LIMITS.awaiting),
+    };
+  }
+
+  /** Whether a replaced node's services came back. Undefined while it is too early to say. */
+  async verify(
+    { name, time, awaiting = [] }: Removal,
+    now: number,
+  ): Promise<Pick<Written, 'verified' | 'message'> | undefined> {
+    const contents = await readContents(this.#client, name);
+    const missing = awaiting.filter((service) => !contents?.services.some(({ Service }) => Service === service));
+    if (contents && missing.length === 0) {
+      return {
+        verified: true,
+        message: `Node ${printable(name)} was replaced, and its agent has restored its services.`,
+      };
+    }
+    if (now - Date.parse(time) < RETURN_DEADLINE_MS) return undefined;
+    const lost = contents ? listOf(missing.map(quoted)) : 'the node itself';
+    return {
+      verified: false,
+      message: `Node ${printable(name)} was replaced, but ${lost} did not come back. Read its agent's log.`,
+    };
+  }
+}
+
+/** Written at every log level: it is the only way to undo a removal. */
+export function logRemoval(log: Logger, node: string, restore: readonly object[]): void {
+  log
+    .child({}, { level: 'info' })
+    .info({ node, restore }, 'removing from the catalog; PUT each body in "restore" to /v1/catalog/register to undo');
+}

@@ -1,0 +1,148 @@
+import type { Query } from '../io/http.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { list } from '../kube/list.ts';
+import { Owners } from '../kube/owners.ts';
+import { PODS } from '../kube/pods.ts';
+import { collectionPath, objectPath, type Resource } from '../kube/resource.ts';
+import { servicesOf } from '../kube/services.ts';
+import { MANAGER, ownKey } from '../mesh/annotations.ts';
+import type { Drift, ServiceAction } from '../mesh/drift.ts';
+import type { Pod, Reference } from '../mesh/pod.ts';
+import { formatLabels, isEmpty, type Labels } from '../mesh/selector.ts';
+import {
+  isOurs,
+  serviceManifest,
+  unpinnedSelector,
+  type OwnService,
+  type Service,
+  type ServicePlan,
+} from '../mesh/service.ts';
+import { listOf } from '../mesh/text.ts';
+import { Namespace } from '../rules/namespace.ts';
+import type { Surroundings } from '../rules/rule.ts';
+import { surveyNamespace } from '../survey/namespace.ts';
+import type { Repairer, Written } from './execute.ts';
+
+export interface ServiceRepairOptions {
+  readonly client: KubeClient;
+  readonly instance: string;
+  readonly namespace: string;
+  readonly surroundings: () => Surroundings;
+  /** How far our own view of the Pods has got. */
+  readonly podsVersion: () => string | undefined;
+  /** Told before the request is sent, since the watch may report the deletion before the reply does. */
+  readonly onDeleting: (service: OwnService) => void;
+}
+
+const AS_MANAGER = { fieldManager: MANAGER };
+
+/** The only code that writes Services. It names each one; nothing here can address more than one. */
+export class ServiceRepair implements Repairer<ServiceAction> {
+  readonly #options: ServiceRepairOptions;
+  readonly #services: Resource<Service>;
+
+  constructor(options: ServiceRepairOptions) {
+    this.#options = options;
+    this.#services = servicesOf(options.instance);
+  }
+
+  async recheck(actions: readonly ServiceAction[]): Promise<Drift<ServiceAction>[]> {
+    const { client, namespace, surroundings } = this.#options;
+    const [services, ...matches] = await Promise.all([
+      list(client, this.#services, { namespace }),
+      ...actions.flatMap((action) => selectorsOf(action).map((selector) => this.#pods(selector, action.verb))),
+    ]);
+    const pods = new Map(matches.flat().map((pod) => [pod.uid, pod]));
+    return surveyNamespace(
+      new Namespace(namespace, [...pods.values()], services.items),
+      new Owners(client),
+      surroundings(),
+    );
+  }
+
+  write(action: ServiceAction): Promise<Written> {
+    if (action.verb === 'create') return this.#create(action.plans, action.owner);
+    return action.verb === 'select'
+      ? this.#select(action.service, action.selector, action.pinnedBy)
+      : this.#delete(action.service);
+  }
+
+  async #pods(selector: Labels, verb: ServiceAction['verb']): Promise<Pod[]> {
+    const { client, namespace, podsVersion } = this.#options;
+    if (isEmpty(selector)) throw new Error('refusing to act on an empty selector');
+    // A quorum read makes an older API server decode every Pod of the namespace. A create, which takes nothing away,
+    // reads the server's cache instead, at a version no older than our own.
+    const resourceVersion = verb === 'create' ? podsVersion() : undefined;
+    const cached: Query = resourceVersion
+      ? { resourceVersion, resourceVersionMatch: 'NotOlderThan', limit: undefined }
+      : {};
+    return (await list(client, PODS, { namespace, query: { labelSelector: formatLabels(selector), ...cached } })).items;
+  }
+
+  /** A POST, never an apply: if the name is taken it fails, and adopts nothing. */
+  async #create(plans: readonly ServicePlan[], owner: Reference): Promise<Written> {
+    const { client, instance } = this.#options;
+    let verified = true;
+    for (const plan of plans) {
+      const body = serviceManifest(plan, { instance, owner });
+      const stored = await client.call('POST', collectionPath(this.#services, plan.namespace), {
+        body,
+        query: AS_MANAGER,
+      });
+      verified &&= this.#isAsSent(stored, plan.selector);
+    }
+    const message = `Created the headless Service ${listOf(plans.map(({ name }) => name))}, so that its Pods can register in Consul.`;
+    return { event: 'ServiceCreated', message, verified };
+  }
+
+  async #select(service: OwnService, selector: Labels, pinnedBy: string | undefined): Promise<Written> {
+    const cleared = Object.fromEntries(Object.keys(service.selector).map((key) => [key, null]));
+    const stored = await this.#options.client.call('PATCH', objectPath(this.#services, service), {
+      query: AS_MANAGER,
+      headers: { 'content-type': 'application/merge-patch+json' },
+      body: {
+        metadata: { ...preconditions(service), annotations: { [ownKey.pinnedBy]: pinnedBy ?? null } },
+        spec: { selector: { ...cleared, ...selector } },
+      },
+    });
+    const verified = this.#isAsSent(stored, selector);
+    const selection = formatLabels(selector);
+    return pinnedBy === undefined
+      ? {
+          event: 'ServiceCreated',
+          message: `Service ${service.name} selects all of its Pods again (${selection}).`,
+          verified,
+        }
+      : {
+          event: 'ServiceWithdrawn',
+          message: `Pinned Service ${service.name} to the running Pods (${selection}).`,
+          verified,
+        };
+  }
+
+  async #delete(service: OwnService): Promise<Written> {
+    const body = { preconditions: preconditions(service) };
+    this.#options.onDeleting(service);
+    await this.#options.client.call('DELETE', objectPath(this.#services, service), { body });
+    return { event: 'ServiceWithdrawn', message: `Deleted the generated Service ${service.name}.`, verified: true };
+  }
+
+  /** An admission webhook may have rewritten it. */
+  #isAsSent(stored: unknown, selector: Labels): boolean {
+    const service = this.#services.project(stored);
+    return service !== undefined && isOurs(service) && formatLabels(service.selector) === formatLabels(selector);
+  }
+}
+
+/** Between them these match every Pod that the action could add or drop. */
+function selectorsOf(action: ServiceAction): Labels[] {
+  if (action.verb === 'create') return action.plans.slice(0, 1).map(({ selector }) => selector);
+  const reach = unpinnedSelector(action.service);
+  return action.verb === 'select' && action.pinnedBy === undefined ? [reach, action.selector] : [reach];
+}
+
+/** The server takes an empty precondition for none. */
+function preconditions({ name, uid, resourceVersion }: OwnService): { uid: string; resourceVersion: string } {
+  if (!uid || !resourceVersion) throw new Error(`refusing to change Service ${name} without preconditions`);
+  return { uid, resourceVersion };
+}

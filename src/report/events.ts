@@ -1,0 +1,72 @@
+import { createHash } from 'node:crypto';
+import PQueue from 'p-queue';
+import { describeError, hasStatus } from '../io/errors.ts';
+import type { Logger } from '../io/log.ts';
+import { pause } from '../io/retry.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { collectionPath } from '../kube/resource.ts';
+import { MANAGER } from '../mesh/annotations.ts';
+import type { Reference } from '../mesh/pod.ts';
+import { truncate } from '../mesh/text.ts';
+
+const EVENTS = { apiVersion: 'v1', plural: 'events' };
+const PER_SECOND = 25;
+const MAX_WAITING = 1000;
+const MAX_MESSAGE = 4096;
+const DRAIN_MS = 1000;
+
+export interface Notice {
+  readonly object: Reference & { readonly namespace?: string };
+  readonly type: 'Normal' | 'Warning';
+  readonly reason: string;
+  readonly message: string;
+  /** Notices of one occasion make one Event per object, even across a restart. */
+  readonly occasion: string;
+}
+
+/** Sends Events at a bounded rate, away from the repairs. One that fails, or finds the queue full, is dropped. */
+export class EventSender {
+  readonly #client: KubeClient;
+  readonly #log: Logger;
+  readonly #queue = new PQueue({ concurrency: 2, intervalCap: PER_SECOND, interval: 1000 });
+
+  constructor(client: KubeClient, log: Logger) {
+    this.#client = client;
+    this.#log = log;
+  }
+
+  send(notice: Notice): void {
+    if (this.#queue.size >= MAX_WAITING) return;
+    const time = new Date().toISOString();
+    this.#queue
+      .add(() => this.#post(notice, time))
+      .catch((error: unknown) => {
+        if (!hasStatus(error, 409)) this.#log.warn(`dropped a ${notice.reason} Event: ${describeError(error)}`);
+      });
+  }
+
+  async stop(): Promise<void> {
+    await Promise.race([this.#queue.onIdle(), pause(DRAIN_MS)]);
+    this.#queue.clear();
+  }
+
+  async #post({ object, type, reason, message, occasion }: Notice, time: string): Promise<void> {
+    const hash = createHash('sha256').update(`${object.uid} ${reason} ${occasion}`).digest('hex').slice(0, 16);
+    const name = `${object.name.slice(0, 200).replace(/[^a-z0-9]+$/, '')}.${hash}`;
+    // Kubernetes keeps the Events of cluster-scoped objects in the default namespace.
+    await this.#client.call('POST', collectionPath(EVENTS, object.namespace ?? 'default'), {
+      body: {
+        metadata: { name },
+        involvedObject: object,
+        type,
+        reason,
+        message: truncate(message, MAX_MESSAGE),
+        source: { component: MANAGER },
+        reportingComponent: MANAGER,
+        firstTimestamp: time,
+        lastTimestamp: time,
+        count: 1,
+      },
+    });
+  }
+}

@@ -1,0 +1,107 @@
+import type { Logger } from '../io/log.ts';
+import type { ActionReason, Repair } from '../mesh/drift.ts';
+import { describeSubject, type Subject } from '../mesh/finding.ts';
+import { API_VERSION, KIND, type Outcome } from '../mesh/meshhealth.ts';
+import type { Reference } from '../mesh/pod.ts';
+import { lines } from '../mesh/text.ts';
+import type { Board, Entry } from './board.ts';
+import type { EventSender, Notice } from './events.ts';
+import type { Metrics } from './metrics.ts';
+import type { StatusWriter } from './status-writer.ts';
+
+export interface Outlets {
+  readonly board: Board;
+  readonly events: EventSender;
+  readonly metrics: Metrics;
+  readonly status: Pick<StatusWriter, 'touch' | 'object'>;
+  readonly log: Logger;
+}
+
+export interface RepairReport {
+  readonly repair: Repair;
+  readonly subject: Subject;
+  /** Gets the Event. Undefined stands for the MeshHealth object. */
+  readonly object?: Reference;
+  readonly message: string;
+  /** Set when there is something to tell in an Event. */
+  readonly event?: ActionReason;
+  /** Undefined while the result is still to be verified. */
+  readonly outcome?: Outcome;
+}
+
+interface Told {
+  readonly occasion: string;
+  readonly objects: ReadonlySet<string | undefined>;
+}
+
+/** Tells people: through the status, Events, metrics and the log. */
+export class Reporter {
+  readonly #outlets: Outlets;
+  /** By queue key, then by finding. */
+  readonly #told = new Map<string, Map<string, Told>>();
+
+  constructor(outlets: Outlets) {
+    this.#outlets = outlets;
+  }
+
+  findings(key: string, entries: readonly Entry[]): void {
+    const { board, status } = this.#outlets;
+    board.post(key, entries);
+    status.touch();
+    const before = this.#told.get(key);
+    const told = entries
+      .filter(({ open }) => open)
+      .map((entry) => [entry.id, this.#tell(entry, before?.get(entry.id))] as const);
+    if (told.length > 0) this.#told.set(key, new Map(told));
+    else this.#told.delete(key);
+  }
+
+  repair({ repair, subject, object, message, event, outcome }: RepairReport): void {
+    const { board, metrics, status, log } = this.#outlets;
+    const troubled = outcome === 'failed' || outcome === 'unverified';
+    const time = new Date().toISOString();
+    log[troubled ? 'warn' : 'info']({ repair, subject, outcome }, `${describeSubject(subject)}: ${message}`);
+    if (event)
+      this.#event(subject, object, {
+        type: troubled ? 'Warning' : 'Normal',
+        reason: event,
+        message,
+        occasion: `${message} ${time}`,
+      });
+    if (outcome) metrics.repairs.inc({ repair, outcome });
+    if (outcome && outcome !== 'abandoned') board.recordRepair({ repair, subject, outcome, message, time });
+    status.touch();
+  }
+
+  /** Speaks when a finding opens, when its hold changes, and to each Pod that joins it. */
+  #tell({ id, finding, objects }: Entry, before: Told | undefined): Told {
+    const { reason, subject, message, advice, since, held } = finding;
+    // A source that comes and goes is news for the Ready condition, and not for every finding. Nor is a hold's end.
+    const passing = held === undefined || held === 'Settling' || held === 'SourceUnknown';
+    const occasion = passing && before ? before.occasion : `${id} ${since} ${passing ? '' : held}`;
+    const alreadyTold = occasion === before?.occasion ? before.objects : undefined;
+    const headline = `${describeSubject(subject)}: ${message}`;
+    if (!alreadyTold) this.#outlets.log.warn({ reason, subject, held, advice }, headline);
+    const notice = {
+      type: 'Warning',
+      reason,
+      message: lines(headline + (held ? ` Held: ${held}.` : ''), advice),
+      occasion,
+    } as const;
+    const targets = objects.length > 0 ? objects : [undefined];
+    for (const object of targets) if (!alreadyTold?.has(object?.uid)) this.#event(subject, object, notice);
+    return { occasion, objects: new Set(targets.map((object) => object?.uid)) };
+  }
+
+  #event({ namespace }: Subject, object: Reference | undefined, notice: Omit<Notice, 'object'>): void {
+    const { events, status } = this.#outlets;
+    const own = status.object && {
+      apiVersion: API_VERSION,
+      kind: KIND,
+      name: status.object.name,
+      uid: status.object.uid,
+    };
+    const target = object ? { ...object, namespace } : own;
+    if (target) events.send({ ...notice, object: target });
+  }
+}
