@@ -1,0 +1,113 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { catalogMatches, catalogNode, nodeId } from './lab/catalog.ts';
+import type { ConsulAgent } from './lab/consul.ts';
+import { approve, ONE_REPAIR, startDatacenter } from './lab/datacenter.ts';
+import { eventually, type Lab, startLab } from './lab/index.ts';
+import { freezeNode } from './lab/rollback.ts';
+
+let lab: Lab;
+
+beforeAll(async () => {
+  lab = await startLab();
+});
+afterAll(() => lab?.stop());
+
+/** Takes a lock as an application on that agent would, and returns its session. */
+async function takeLock(client: ConsulAgent) {
+  const { ID } = await client.put<{ ID: string }>('/v1/session/create', { Name: 'leader-election' });
+  expect(await client.put(`/v1/kv/locks/${client.name}?acquire=${ID}`)).toBe(true);
+  return ID;
+}
+
+async function lockHolder(client: ConsulAgent) {
+  const [entry] = await client.get<{ Session?: string }[]>(`/v1/kv/locks/${client.name}`);
+  return entry?.Session;
+}
+
+describe.concurrent('a stale node with a session', () => {
+  test('is held until the patch in its advice approves it, and the approval covers nothing later', async () => {
+    const dc = await startDatacenter(lab, 'approved-session');
+    const client = await dc.startFrozenClient('db-0');
+    const session = await takeLock(client);
+    const operator = await dc.startOperator();
+
+    const finding = await operator.waitForFinding({ reason: 'StaleNode', name: 'db-0', held: 'HasSessions' });
+    expect(await operator.condition('Healthy')).toBe('False');
+    await dc.repairCanary();
+    expect(dc.server.writes()).toEqual([ONE_REPAIR]);
+    expect(await lockHolder(client)).toBe(session);
+
+    await approve(lab, finding);
+    await dc.waitForRepair(client);
+    expect(await lockHolder(client)).toBeUndefined();
+
+    // Freezing ends a node's sessions, so the lock comes second; the pause keeps a repair from landing in between.
+    operator.process.signal('SIGSTOP');
+    const later = await dc.startFrozenClient('db-1');
+    const laterSession = await takeLock(later);
+    operator.process.signal('SIGCONT');
+    await operator.waitForFinding({ reason: 'StaleNode', name: 'db-1', held: 'HasSessions' });
+    expect(await lockHolder(later)).toBe(laterSession);
+  });
+
+  test('is repaired unasked with --end-sessions', async () => {
+    const dc = await startDatacenter(lab, 'end-sessions');
+    const client = await dc.startFrozenClient('db-0');
+    await takeLock(client);
+    await dc.startOperator(['--end-sessions']);
+
+    await dc.waitForRepair(client);
+    expect(await lockHolder(client)).toBeUndefined();
+  });
+});
+
+describe.concurrent('a node is Contested', () => {
+  test('when another node holds its member ID, which a repair would rename away', async () => {
+    const dc = await startDatacenter(lab, 'id-in-use');
+    const client = await dc.startFrozenClient('web-0');
+    const ID = await nodeId(client);
+    await client.put('/v1/catalog/register', { Node: 'old-name', ID, Address: lab.addresses.next() });
+    const operator = await dc.startOperator();
+
+    await operator.waitForFinding({ reason: 'StaleNode', name: 'web-0', held: 'Contested' });
+    await dc.repairCanary();
+    expect(dc.server.writes()).toEqual([ONE_REPAIR]);
+    expect(await catalogNode(dc.server, 'old-name')).toMatchObject({ ID });
+  });
+
+  test('when it goes stale again after a repair, and a restart does not forget that', async () => {
+    const dc = await startDatacenter(lab, 'stale-again');
+    const client = await dc.startFrozenClient('web-0');
+    const operator = await dc.startOperator();
+    await dc.waitForRepair(client);
+    await operator.waitForNoFinding({ reason: 'StaleNode' });
+
+    await freezeNode(client);
+    await operator.waitForFinding({ reason: 'StaleNode', name: 'web-0', held: 'Contested' });
+    await operator.kill();
+    const successor = await dc.startOperator();
+    await eventually('the same hold', () =>
+      successor.metric('meshhealth_findings_held', { held: 'Contested' }).then(Boolean),
+    );
+    expect(dc.server.writes()).toEqual([ONE_REPAIR]);
+    expect(await catalogMatches(dc.server, client)).toBe(false);
+  });
+});
+
+describe.concurrent('a stale node is reported but left', () => {
+  test('with --repair none, and while suspended', async () => {
+    const dc = await startDatacenter(lab, 'switched-off');
+    const client = await dc.startFrozenClient('web-0');
+    const observer = await dc.startOperator(['--repair', 'none']);
+    await observer.waitForFinding({ reason: 'StaleNode', name: 'web-0', held: 'ObserveOnly' });
+    await observer.patchSpec({ suspend: true });
+    await observer.stop();
+
+    const operator = await dc.startOperator();
+    await operator.waitForFinding({ reason: 'StaleNode', name: 'web-0', held: 'Suspended' });
+    expect(dc.server.writes()).toEqual([]);
+
+    await operator.patchSpec({ suspend: false });
+    await dc.waitForRepair(client);
+  });
+});

@@ -1,0 +1,67 @@
+import type { CoreV1Event } from '@kubernetes/client-node';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { catalogMatches, catalogNode, discover, nodeId, offerService, startClient } from './lab/catalog.ts';
+import { ONE_REPAIR, recentRepairs } from './lab/datacenter.ts';
+import { eventually, type Lab, startLab } from './lab/index.ts';
+import { rollBack } from './lab/rollback.ts';
+
+let lab: Lab;
+
+beforeAll(async () => {
+  lab = await startLab();
+});
+afterAll(() => lab?.stop());
+
+/** Every body for /v1/catalog/register, wherever it is in a log entry. */
+function registrationsIn(value: unknown): object[] {
+  if (typeof value !== 'object' || value === null) return [];
+  return 'Node' in value && 'Address' in value ? [value] : Object.values(value).flatMap(registrationsIn);
+}
+
+test.concurrent.for(['new address', 'same address'] as const)(
+  'a client that returns from a rollback at the %s heals with default settings',
+  async (returnsAt) => {
+    const name = returnsAt.replace(' ', '-');
+    const before = await lab.consul.startServer().then(async (server) => ({
+      server,
+      client: await startClient(lab.consul, server, 'payments-0'),
+    }));
+    const oldId = await nodeId(before.client);
+    const oldInstance = await offerService(before.client, 'payments', 8080, `::ffff:${before.client.address}`);
+    await eventually('the service to be found', async () => (await discover(before.server, 'payments')).length > 0);
+    const operator = await lab.startOperator({ name, consulAddress: before.server.url });
+    await eventually('a healthy mesh', async () => (await operator.condition('Healthy')) === 'True');
+
+    const killedAt = performance.now();
+    const { server, client } = await rollBack(before, returnsAt);
+    // Another port, so that the freeze shows at an unchanged address too.
+    const newInstance = await offerService(client, 'payments', 9090, `::ffff:${client.address}`);
+    expect(client.address === before.client.address).toBe(returnsAt === 'same address');
+    expect(await discover(server, 'payments')).toEqual([oldInstance]);
+
+    await operator.waitForFinding({ reason: 'StaleNode', name: client.name, held: 'Settling' });
+    expect(server.writes()).toEqual([]);
+    const discoveryIsRight = async () => (await discover(server, 'payments')).join() === newInstance;
+    await eventually('discovery to be right', discoveryIsRight, { timeoutMs: 120_000 });
+    console.log(`${returnsAt}: discovery right ${((performance.now() - killedAt) / 1000).toFixed(0)} s after the kill`);
+    expect(await catalogMatches(server, client)).toBe(true);
+
+    const verified = await eventually('the repair to be verified', async () =>
+      (await recentRepairs(operator)).find(({ outcome }) => outcome === 'succeeded'),
+    );
+    expect(verified).toMatchObject({ repair: 'nodes', subject: { name: client.name } });
+    expect(await operator.metric('meshhealth_repairs_total', { repair: 'nodes', outcome: 'succeeded' })).toBe(1);
+    await eventually('a healthy mesh again', async () => (await operator.condition('Healthy')) === 'True');
+    await eventually('a NodeReplaced Event', async () => {
+      const events = await lab.api.list<CoreV1Event>('/api/v1/namespaces/default/events');
+      return events.some((event) => event.reason === 'NodeReplaced' && event.involvedObject.name === name);
+    });
+    expect(server.writes()).toEqual([ONE_REPAIR]);
+
+    // The log alone is enough to put back what was removed.
+    const elsewhere = await lab.consul.startServer();
+    for (const body of registrationsIn(operator.logs())) await elsewhere.put('/v1/catalog/register', body);
+    expect(await catalogNode(elsewhere, client.name)).toMatchObject({ ID: oldId, Address: before.client.address });
+    expect(await discover(elsewhere, 'payments')).toEqual([oldInstance]);
+  },
+);
