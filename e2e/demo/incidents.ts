@@ -1,0 +1,48 @@
+import { discover, offerService, startClient } from '../lab/catalog.ts';
+import { daemonSet, deployment, eventually, type Lab, type Namespace } from '../lab/index.ts';
+import { rollBack } from '../lab/rollback.ts';
+import { heading, say, show } from './terminal.ts';
+
+/** Returns the "address:port" that discovery should hand out. */
+export async function stageRollback(lab: Lab): Promise<string> {
+  heading('Problem 1: after a rollback, Consul hands out a dead address');
+  say(
+    'The "payments" service runs beside the Consul agent payments-0. Killing that agent and the server, then ' +
+      'bringing the agent back at a new address with an empty disk, as a rollback does...',
+  );
+  const before = { server: lab.consulServer, client: await startClient(lab.consul, lab.consulServer, 'payments-0') };
+  await offerService(before.client, 'payments');
+  await eventually('payments to be found', async () => (await discover(before.server, 'payments')).length > 0);
+  const { client } = await rollBack(before, 'new address');
+  const instance = await offerService(client, 'payments');
+
+  await show(lab, 'consul members');
+  await show(lab, 'consul catalog nodes -service=payments');
+  say(
+    `payments-0 is alive at ${client.address}, but the catalog sends callers to ${before.client.address} and ` +
+      'calls that healthy. The name is reserved for the old node ID, so Consul will never correct it.',
+  );
+  return instance;
+}
+
+export async function stageMissingService(lab: Lab, shop: Namespace): Promise<void> {
+  heading('Problem 2: a Pod with no Service never starts');
+  say('The Deployment "mailer" joins the mesh only to call payments, so nobody gave it a Service.');
+  const consul = { 'connect-service-upstreams': 'payments:8080' };
+  await lab.api.create(deployment(shop.name, 'mailer', { consul }));
+  await shop.waitForStuck('app=mailer');
+
+  await show(lab, 'kubectl get pods -n shop');
+  say("Consul registers a Pod only through a Service, so this one never gets past Consul's init container.");
+}
+
+export async function stageHostNetwork(lab: Lab, logging: Namespace): Promise<void> {
+  heading('Problem 3: the same symptom, but here the cure is an outage');
+  say('The DaemonSet "log-shipper" has no Service either. It runs on the host\'s network.');
+  const consul = { 'connect-service': 'log-shipper', 'kubernetes-service': 'log-shipper' };
+  await lab.api.create(daemonSet(logging.name, 'log-shipper', { consul, spec: { hostNetwork: true } }));
+  await logging.waitForStuck('app=log-shipper', 2);
+
+  await show(lab, 'kubectl get pods -n logging');
+  say("A Service would let its init container finish, which would then redirect the whole Node's traffic.");
+}

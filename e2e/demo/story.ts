@@ -1,0 +1,99 @@
+import assert from 'node:assert/strict';
+import { discover } from '../lab/catalog.ts';
+import { recentRepairs } from '../lab/datacenter.ts';
+import { eventually, type Lab, type Namespace, type Operator } from '../lab/index.ts';
+import { stageHostNetwork, stageMissingService, stageRollback } from './incidents.ts';
+import { done, heading, say, show } from './terminal.ts';
+
+interface Stage {
+  shop: Namespace;
+  logging: Namespace;
+  paymentsInstance: string;
+}
+
+const SHOW_FINDINGS =
+  'kubectl get meshhealth cluster -o jsonpath=\'{range .status.findings[*]}{.reason}: {.message}{"\\n\\n"}{end}\'';
+
+const showEvents = (namespace: string, about: string) =>
+  `kubectl events -n ${namespace} --for ${about} -o jsonpath='{range .items[*]}{.reason}: {.message}{"\\n"}{end}'`;
+
+/** Throws if a repair does not happen, or if the refused one does. Returns the operator, still running. */
+export async function tellStory(lab: Lab): Promise<Operator> {
+  const [shop, logging] = await Promise.all([lab.namespace('shop'), lab.namespace('logging')]);
+  const paymentsInstance = await stageRollback(lab);
+  await stageMissingService(lab, shop);
+  await stageHostNetwork(lab, logging);
+  const stage = { shop, logging, paymentsInstance };
+
+  await observe(lab);
+  heading('Repairing');
+  say('Starting `meshhealth run` with its default settings. It checks the evidence afresh, so allow about a minute...');
+  const operator = await lab.startOperator();
+  try {
+    await awaitRepairs(lab, stage, operator);
+    await showOutcome(lab, stage, operator);
+  } catch (error) {
+    // The lab's files are about to be removed.
+    console.error(`\nThe operator's log:\n${operator.process.stdout()}${operator.process.stderr()}`);
+    throw error;
+  }
+  return operator;
+}
+
+async function observe(lab: Lab): Promise<void> {
+  heading('Before: what meshhealth sees');
+  say(
+    'Starting `meshhealth run --repair none`, which only observes. It reports a problem once it has lasted (20 s for a node)...',
+  );
+  const observer = await lab.startOperator({ args: ['--repair', 'none'] });
+  for (const reason of ['ServiceMissing', 'HostNetworkInjected', 'StaleNode'])
+    await observer.waitForFinding({ reason });
+
+  await show(lab, 'kubectl get meshhealth');
+  await show(lab, SHOW_FINDINGS, 'prose');
+  await observer.stop();
+}
+
+async function awaitRepairs(lab: Lab, { shop, paymentsInstance }: Stage, operator: Operator): Promise<void> {
+  console.log();
+  const startedAt = performance.now();
+  const reached = (what: string) => done(`${what} (${((performance.now() - startedAt) / 1000).toFixed(0)} s)`);
+
+  await shop.waitForRunning('app=mailer');
+  reached('mailer has a Service, and its Pod is running');
+
+  const patience = { timeoutMs: 120_000 };
+  const instances = async () => (await discover(lab.consulServer, 'payments')).join();
+  const stale = await instances();
+  await eventually('the stale node to be replaced', async () => (await instances()) !== stale, patience);
+  reached('the stale node is replaced; its agent can now register its services again');
+  await eventually('payments to return', async () => (await instances()) === paymentsInstance, patience);
+  reached(`discovery hands out ${paymentsInstance} for payments`);
+
+  await eventually('the node repair to be verified', async () =>
+    (await recentRepairs(operator)).some(({ repair, outcome }) => repair === 'nodes' && outcome === 'succeeded'),
+  );
+  for (const reason of ['ServiceMissing', 'StaleNode']) await operator.waitForNoFinding({ reason });
+}
+
+async function showOutcome(lab: Lab, { shop, logging }: Stage, operator: Operator): Promise<void> {
+  heading('After, problem 1: repaired');
+  await show(lab, 'consul catalog nodes -service=payments');
+  await show(lab, showEvents('default', 'meshhealth/cluster'), 'prose');
+
+  heading('After, problem 2: repaired');
+  await shop.waitForEvent('ServiceCreated', 'Deployment', 'mailer');
+  await show(lab, 'kubectl get pods,services -n shop');
+  await show(lab, showEvents('shop', 'deployment/mailer'), 'prose');
+
+  heading('After, problem 3: refused, with the reason');
+  await logging.waitForEvent('HostNetworkInjected', 'DaemonSet', 'log-shipper');
+  assert.deepEqual(operator.serviceWrites(logging.name), [], 'log-shipper must not be given a Service');
+  await show(lab, 'kubectl get services -n logging');
+  await show(lab, showEvents('logging', 'daemonset/log-shipper'), 'prose');
+
+  heading('Result');
+  await operator.waitForFinding({ reason: 'HostNetworkInjected' });
+  await show(lab, 'kubectl get meshhealth');
+  say('Two problems are repaired. HEALTHY stays False until a person changes log-shipper as its Event advises.');
+}

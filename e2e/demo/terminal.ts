@@ -1,0 +1,38 @@
+import { styleText } from 'node:util';
+import type { Lab } from '../lab/index.ts';
+
+const WIDTH = 110;
+const coloured = process.stdout.isTTY && !process.env.NO_COLOR;
+
+function paint(style: Parameters<typeof styleText>[0], text: string): string {
+  return coloured ? styleText(style, text) : text;
+}
+
+/** Breaks lines at spaces. A longer word, such as a JSON patch, stays whole. */
+function wrap(text: string, indent = ''): string {
+  const line = new RegExp(`\\S.{0,${WIDTH - indent.length - 1}}(?=\\s|$)|\\S+`, 'g');
+  return (text.match(line) ?? []).map((each) => indent + each).join('\n');
+}
+
+export function heading(title: string): void {
+  console.log(`\n${paint('bold', `== ${title} `.padEnd(WIDTH, '='))}`);
+}
+
+export function say(text: string): void {
+  console.log(`\n${wrap(text)}`);
+}
+
+export function done(text: string): void {
+  console.log(paint('green', wrap(`ok: ${text}`, '  ')));
+}
+
+export function listCommands(commands: string[]): void {
+  console.log(`\n${commands.map((command) => paint('cyan', `  ${command}`)).join('\n')}`);
+}
+
+/** Runs a command in the lab, and shows it with its real output. Tables keep their lines; prose is wrapped. */
+export async function show(lab: Lab, command: string, layout: 'table' | 'prose' = 'table'): Promise<void> {
+  console.log(`\n  ${paint('cyan', `$ ${command}`)}`);
+  const lines = (await lab.shell(`${command} 2>&1`)).trimEnd().split('\n');
+  for (const line of lines) console.log(layout === 'prose' ? wrap(line, '  ') : `  ${line}`);
+}
