@@ -41,7 +41,7 @@ export interface InformerOptions<T extends Named> {
 export class Informer<T extends Named> {
   readonly freshness: Freshness;
   /** How far the store has got. Undefined while a list is needed. */
-  resourceVersion: string | undefined;
+  #resourceVersion: string | undefined;
   readonly #options: InformerOptions<T>;
 
   constructor(options: InformerOptions<T>) {
@@ -51,7 +51,7 @@ export class Informer<T extends Named> {
 
   run(signal: AbortSignal): Promise<void> {
     const step = async (): Promise<void> => {
-      this.resourceVersion ??= await this.#list(signal);
+      this.#resourceVersion ??= await this.#list(signal);
       await this.#watch(signal);
     };
     return forever(step, { signal, everyMs: 1000, onError: (error) => this.freshness.fail(error) });
@@ -70,7 +70,7 @@ export class Informer<T extends Named> {
     const watch = { watch: 'true', allowWatchBookmarks: 'true', timeoutSeconds: WATCH_SECONDS };
     try {
       const reply = await client.open('GET', collectionPath(resource, namespace), {
-        query: { ...query, ...watch, resourceVersion: this.resourceVersion },
+        query: { ...query, ...watch, resourceVersion: this.#resourceVersion },
         deadlineMs: WATCH_DEADLINE_MS,
         signal,
       });
@@ -78,7 +78,7 @@ export class Informer<T extends Named> {
       await readLines(reply, (line) => this.#apply(validate(watchEvent, parseJson(line))));
     } catch (error) {
       // 410: the server has forgotten our position. 504: it has not reached it, as after a restore of etcd.
-      if (hasStatus(error, 410, 504)) this.resourceVersion = undefined;
+      if (hasStatus(error, 410, 504)) this.#resourceVersion = undefined;
       throw error;
     }
   }
@@ -89,7 +89,7 @@ export class Informer<T extends Named> {
       throw new StatusError(code, `Kubernetes ended the watch with ${code}: ${message}`);
     }
     const { resourceVersion, namespace, name } = validate(identity, object).metadata;
-    this.resourceVersion = resourceVersion;
+    this.#resourceVersion = resourceVersion;
     if (type === 'BOOKMARK') return;
     const kept = type === 'DELETED' ? undefined : this.#project(object, namespace, name);
     if (kept) this.#options.store.put(kept);

@@ -28,8 +28,8 @@ export async function list<T extends Named>(
 ): Promise<{ items: T[]; resourceVersion: string }> {
   const items: T[] = [];
   // The server rejects a resourceVersion beside a continue token.
-  const { resourceVersion, resourceVersionMatch, ...filters } = query ?? {};
-  let position: Query = { resourceVersion, resourceVersionMatch };
+  const { resourceVersion, ...filters } = query ?? {};
+  let position: Query = { resourceVersion };
   for (;;) {
     const options = { query: { limit: PAGE_SIZE, ...filters, ...position }, signal };
     const { metadata, items: rawItems } = validate(

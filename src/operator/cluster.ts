@@ -22,24 +22,20 @@ export class Cluster extends EventEmitter<{ change: [namespace: string] }> {
   readonly pods = new Store<Pod>();
   readonly services = new Store<Service>();
   readonly nodes = new Store<KubeNode>();
-  readonly #podInformers: ReadonlyMap<string | undefined, Informer<Pod>>;
+
   readonly #informers: readonly { freshness: Freshness; run(signal: AbortSignal): Promise<void> }[];
   readonly #indexed = new Map<string, Namespace>();
   #departed: readonly Service[] = [];
 
   constructor(client: KubeClient, scope: Scope, instance: string, log: Logger) {
     super();
-    const watch = <T extends Named>(resource: Resource<T>, store: Store<T>): Map<string | undefined, Informer<T>> =>
-      new Map(
-        requestNamespaces(scope).map((namespace) => [
-          namespace,
-          new Informer({ client, resource: withinScope(resource, scope), store, namespace, log }),
-        ]),
+    const watch = <T extends Named>(resource: Resource<T>, store: Store<T>): Informer<T>[] =>
+      requestNamespaces(scope).map(
+        (namespace) => new Informer({ client, resource: withinScope(resource, scope), store, namespace, log }),
       );
-    this.#podInformers = watch(PODS, this.pods);
     this.#informers = [
-      ...this.#podInformers.values(),
-      ...watch(servicesOf(instance), this.services).values(),
+      ...watch(PODS, this.pods),
+      ...watch(servicesOf(instance), this.services),
       new Informer({ client, resource: NODES, store: this.nodes, log }),
     ];
     this.services.on('delete', (service) => (this.#departed = [...this.#departed.slice(1 - DEPARTED_KEPT), service]));
@@ -69,10 +65,6 @@ export class Cluster extends EventEmitter<{ change: [namespace: string] }> {
 
   departed(namespace: string): Service[] {
     return this.#departed.filter((service) => service.namespace === namespace);
-  }
-
-  podsVersion(namespace: string): string | undefined {
-    return (this.#podInformers.get(namespace) ?? this.#podInformers.get(undefined))?.resourceVersion;
   }
 
   #changed(namespace: string): void {

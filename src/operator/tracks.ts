@@ -45,7 +45,7 @@ export function namespaceTrack(options: NamespaceTrackOptions): Track<ServiceAct
     namespace,
     inputs: cluster.inputs('pods', 'services'),
     pace: { batch: 25, intervalMs: 0 },
-    repairer: new ServiceRepair({ ...options, surroundings, podsVersion: () => cluster.podsVersion(namespace) }),
+    repairer: new ServiceRepair({ ...options, surroundings }),
     async survey() {
       const started = Date.now();
       const reused = lookUps && started < lookUps.expires ? lookUps : undefined;

@@ -1,4 +1,3 @@
-import type { Query } from '../io/http.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { list } from '../kube/list.ts';
 import { Owners } from '../kube/owners.ts';
@@ -28,8 +27,7 @@ export interface ServiceRepairOptions {
   readonly instance: string;
   readonly namespace: string;
   readonly surroundings: () => Surroundings;
-  /** How far our own view of the Pods has got. */
-  readonly podsVersion: () => string | undefined;
+
   /** Told before the request is sent, since the watch may report the deletion before the reply does. */
   readonly onDeleting: (service: OwnService) => void;
 }
@@ -68,14 +66,11 @@ export class ServiceRepair implements Repairer<ServiceAction> {
   }
 
   async #pods(selector: Labels, verb: ServiceAction['verb']): Promise<Pod[]> {
-    const { client, namespace, podsVersion } = this.#options;
+    const { client, namespace } = this.#options;
     if (isEmpty(selector)) throw new Error('refusing to act on an empty selector');
-    // A quorum read makes an older API server decode every Pod of the namespace. A create, which takes nothing away,
-    // reads the server's cache instead, at a version no older than our own.
-    const resourceVersion = verb === 'create' ? podsVersion() : undefined;
-    const cached: Query = resourceVersion
-      ? { resourceVersion, resourceVersionMatch: 'NotOlderThan', limit: undefined }
-      : {};
+    // A quorum read makes an older API server decode every Pod of the namespace, so a create, which takes nothing
+    // away, reads the server's cache. Asking for our own version would time out on a quiet cluster.
+    const cached = verb === 'create' ? { resourceVersion: '0' } : {};
     return (await list(client, PODS, { namespace, query: { labelSelector: formatLabels(selector), ...cached } })).items;
   }
 
