@@ -1,0 +1,65 @@
+import { expect, test } from 'vitest';
+import { StatusError } from '../src/io/errors.ts';
+import { execute } from '../src/repair/execute.ts';
+import { Ledger } from '../src/repair/ledger.ts';
+
+const drift = (changes, memberId = 'new') => ({
+  id: 'x',
+  evidence: 'same',
+  remedy: { action: { verb: 'replace', node: { name: 'a', id: 'old', modifyIndex: 7 }, member: { id: memberId } } },
+  ...changes,
+});
+
+/** Runs one repair, and returns the order of its steps with the ledger's state at each. */
+async function run({ recheck = async () => [drift()], permits = () => true, persist, write } = {}) {
+  const ledger = new Ledger(600_000);
+  const steps = [];
+  const step = (name, then) => async () => {
+    steps.push(`${name} ${ledger.removals[0]?.state}`);
+    await then?.();
+    return {};
+  };
+  const results = await execute(
+    [drift()],
+    { recheck, write: step('write', write) },
+    { permits, ledger, persist: step('store', persist) },
+  );
+  return [...steps, `${Object.keys(results.get('x'))[0]} ${ledger.removals[0]?.state}`];
+}
+
+const fail = (status) => () => Promise.reject(status ? new StatusError(status, 'no') : new Error('timed out'));
+
+test('the budget is stored before the write', async () => {
+  expect(await run()).toEqual(['store attempted', 'write attempted', 'written done']);
+});
+
+test.for([
+  ['finds nothing', { recheck: async () => [] }],
+  ['finds other evidence', { recheck: async () => [drift({ evidence: 'other' })] }],
+  ['calls for another action', { recheck: async () => [drift({}, 'newer')] }],
+  ['is held by the gate', { permits: () => false }],
+])('nothing is charged or written when the live read %s', async ([, parts]) => {
+  expect(await run(parts)).toEqual(['abandoned undefined']);
+});
+
+test('nothing is written when the live read fails, or the budget cannot be stored', async () => {
+  expect(await run({ recheck: fail(500) })).toEqual(['error undefined']);
+  expect(await run({ persist: fail(409) })).toEqual(['store attempted', 'error attempted']);
+});
+
+test('nothing is written when a suspension arrives while the budget is stored', async () => {
+  let suspended = false;
+  expect(await run({ permits: () => !suspended, persist: () => (suspended = true) })).toEqual([
+    'store attempted',
+    'abandoned refused',
+  ]);
+});
+
+test.for([
+  [409, 'abandoned refused'],
+  [403, 'error refused'],
+  [500, 'error attempted'],
+  [undefined, 'error attempted'],
+])('only a clear refusal refunds the budget: %s', async ([status, end]) => {
+  expect((await run({ write: fail(status) })).at(-1)).toBe(end);
+});

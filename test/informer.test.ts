@@ -1,0 +1,123 @@
+import { writeFileSync } from 'node:fs';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { path } from '../src/io/http.ts';
+import { KubeClient } from '../src/kube/client.ts';
+import { Informer } from '../src/kube/informer.ts';
+import { loadKubeconfig } from '../src/kube/kubeconfig.ts';
+import { PODS } from '../src/kube/pods.ts';
+import { Store } from '../src/kube/store.ts';
+import { pod } from './support/objects.ts';
+import { fakeServer, kubeconfigText, scratchFile } from './support/server.ts';
+
+const versioned = (raw, resourceVersion = '2') => ({ ...raw, metadata: { ...raw.metadata, resourceVersion } });
+const page =
+  (items, next) =>
+  ({ json }) =>
+    json({ metadata: { resourceVersion: '1', continue: next }, items });
+const events =
+  (...lines) =>
+  ({ response }) =>
+    response.end(lines.map(([type, object]) => `${JSON.stringify({ type, object })}\n`).join(''));
+
+/** Plays the replies in order, then holds the next request open. */
+async function inform(...replies) {
+  const store = new Store();
+  const requests = [];
+  const changes = [];
+  const warn = vi.fn();
+  const server = await fakeServer((exchange) => {
+    const names = store.in('shop').map(({ name }) => name);
+    requests.push({ query: Object.fromEntries(exchange.url.searchParams), names, up: !informer.freshness.problem });
+    replies[requests.length - 1]?.(exchange);
+  });
+  const client = new KubeClient({ kubeconfig: scratchFile('config', kubeconfigText(server)) });
+  const informer = new Informer({ client, resource: PODS, store, log: { warn } });
+  store.on('change', () => changes.push('change')).on('delete', ({ name }) => changes.push(`delete ${name}`));
+  const stop = new AbortController();
+  onTestFinished(() => stop.abort());
+  void informer.run(stop.signal);
+  await vi.waitUntil(() => requests.length > replies.length, { timeout: 15_000 });
+  return { requests, changes, warn };
+}
+
+test('a relist is swapped in only when complete, and the source is unknown until then', async () => {
+  const { requests, changes } = await inform(
+    page([pod('a')], 'next'),
+    page([pod('b')]),
+    events(['ERROR', { code: 410, message: 'too old' }]),
+    page([pod('b')], 'expired'),
+    ({ json }) => json({ message: 'the continue token has expired' }, 410),
+    page([pod('b'), pod('c')]),
+  );
+  expect(requests.map(({ names }) => names.join(''))).toEqual(['', '', 'ab', 'ab', 'ab', 'ab', 'bc']);
+  expect(requests.slice(3).map(({ up }) => up)).toEqual([false, false, false, false]);
+  expect(requests[1].query.continue).toBe('next');
+  expect(changes).toContain('delete a');
+});
+
+test('a watch resumes from its bookmark, and is silent about changes that we do not keep', async () => {
+  const noisy = pod('a', { annotations: { unrelated: 'x' } });
+  const { requests, changes } = await inform(
+    page([pod('a')]),
+    events(['MODIFIED', versioned(noisy)], ['BOOKMARK', { metadata: { resourceVersion: '9' } }]),
+  );
+  expect(requests.at(-1).query).toMatchObject({ watch: 'true', allowWatchBookmarks: 'true', resourceVersion: '9' });
+  expect(changes).toEqual(['change']);
+});
+
+test('a malformed object stops nothing, and is not taken for a deleted one', async () => {
+  const { requests, warn } = await inform(
+    page([{ ...pod('bad'), spec: 7 }, pod('a')]),
+    events(['MODIFIED', versioned({ ...pod('a'), spec: 7 })], ['ADDED', versioned(pod('b'))]),
+  );
+  expect(requests.at(-1).names).toEqual(['a', 'b']);
+  expect(warn).toHaveBeenCalledTimes(2);
+});
+
+test.for([
+  ['has no items', ({ json }) => json({ metadata: { resourceVersion: '1' } })],
+  ['is not JSON', ({ response }) => response.end('<html>')],
+  [
+    'is cut short',
+    ({ response }) => response.writeHead(200, { 'content-length': 99 }).write('{', () => response.destroy()),
+  ],
+])('a list that %s is not an empty list', async ([, reply]) => {
+  const { requests } = await inform(page([pod('a')]), events(['ERROR', { code: 410 }]), reply);
+  expect(requests.at(-1)).toMatchObject({ names: ['a'], up: false });
+  expect(requests.at(-1).query.watch).toBeUndefined();
+});
+
+test('a call has a deadline, reuses its connection, and rereads a token file after a 401', async () => {
+  const ports = new Set();
+  const tokenFile = scratchFile('token', 'first\n');
+  let accepted = 'first';
+  const server = await fakeServer(({ url, request, json }) => {
+    if (url.pathname === '/frozen') return;
+    ports.add(request.socket.remotePort);
+    json({}, request.headers.authorization === `Bearer ${accepted}` ? 200 : 401);
+  });
+  const client = new KubeClient({ kubeconfig: scratchFile('config', kubeconfigText(server, { tokenFile })) });
+  for (let call = 0; call < 3; call++) await client.get('/');
+  expect(ports.size).toBe(1);
+  writeFileSync(tokenFile, (accepted = 'second'));
+  await expect(client.get('/')).resolves.toEqual({});
+  await expect(client.get('/frozen', { deadlineMs: 50 })).rejects.toThrow('no complete answer');
+});
+
+test.for([
+  ['a byte order mark', (text) => `\ufeff${text}`],
+  ['UTF-16', (text) => Buffer.from(`\ufeff${text}`, 'utf16le')],
+])('a kubeconfig may be saved with %s', ([, save]) => {
+  const kubeconfig = scratchFile('config', save(kubeconfigText('https://127.0.0.1:1')));
+  expect(loadKubeconfig({ kubeconfig }).getCurrentCluster().server).toBe('https://127.0.0.1:1');
+});
+
+test('a broken kubeconfig is not quoted in the error', () => {
+  const kubeconfig = scratchFile('config', 'users:\n- token: hunter2\n   x: [');
+  expect(() => loadKubeconfig({ kubeconfig })).toThrow(/^(?!.*hunter2).*invalid YAML at line 2/s);
+});
+
+test('a name is one path segment, and never the collection', () => {
+  expect(path`/services/${'a/b?c'}`).toBe('/services/a%2Fb%3Fc');
+  for (const name of ['', '.', '..']) expect(() => path`/services/${name}`).toThrow('cannot be the name');
+});

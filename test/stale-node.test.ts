@@ -1,0 +1,79 @@
+import { execFileSync } from 'node:child_process';
+import { expect, test } from 'vitest';
+import { known, unknown } from '../src/mesh/source.ts';
+import { staleNodes } from '../src/rules/stale-node.ts';
+
+const row = (changes) => ({
+  name: 'a',
+  id: 'old',
+  address: '192.0.2.1',
+  datacenter: 'dc1',
+  modifyIndex: 7,
+  agentless: false,
+  ...changes,
+});
+const live = (changes) => ({
+  name: 'a',
+  id: 'new',
+  address: '192.0.2.2',
+  datacenter: 'dc1',
+  status: 'alive',
+  server: false,
+  ...changes,
+});
+
+function judge(nodes, gossip, sessions = known(0)) {
+  return staleNodes({ nodes, gossip, sessions: new Map(nodes.map(({ name }) => [name, sessions])) });
+}
+
+function brief({ remedy, leftToConsul }) {
+  return [remedy.hold, remedy.action?.verb, leftToConsul && 'after the leader'].filter(Boolean).join(' ');
+}
+
+test.for([
+  ['another ID and address', [row()], [[live()]], 'replace'],
+  [
+    'another ID at the same address',
+    [row()],
+    [[live({ address: '192.0.2.1' })], [live({ address: '192.0.2.1' })]],
+    'replace',
+  ],
+  ['another address alone', [row({ id: 'new' })], [[live()]], 'replace after the leader'],
+  ['no ID', [row({ id: '' })], [[live()]], 'replace after the leader'],
+  ["a server's name", [row()], [[live({ server: true })]], 'IsServer'],
+  ["its member's ID on another row", [row(), row({ name: 'b', id: 'new' })], [[live()]], 'Contested'],
+])('a row with %s is stale', ([, nodes, gossip, expected]) => {
+  expect(judge(nodes, gossip).map(brief)).toEqual([expected]);
+});
+
+test.for([
+  ['agrees', [row({ id: 'NEW', address: '::ffff:192.0.2.2' })], [[live()]]],
+  ['has no member', [row()], [[live({ name: 'ab' })]]],
+  ['has a failed member', [row()], [[live({ status: 'failed' })]]],
+  ['has a member that left', [row()], [[live({ status: 'left' })]]],
+  ['has a member in another datacenter', [row()], [[live({ datacenter: 'dc2' })]]],
+  ['has two members that differ in case', [row()], [[live(), live({ name: 'A', id: 'x' })]]],
+  ['the servers disagree on', [row()], [[live()], [live({ id: 'old' })]]],
+  ['one server has no member for', [row()], [[live()], []]],
+  ['is virtual or external', [row({ agentless: true })], [[live()]]],
+  ['no server answered for', [row()], []],
+])('a row that %s is not', ([, nodes, gossip]) => {
+  expect(judge(nodes, gossip)).toEqual([]);
+});
+
+test.for([known(2), unknown('the token may not see them')])('sessions hold the repair: %j', (sessions) => {
+  expect(judge([row()], [[live()]], sessions).map(brief)).toEqual(['HasSessions replace']);
+});
+
+test("a node's name stays text in the suggested commands", () => {
+  const name = `a'; echo $(id) "\n\u001b[2J/../x`;
+  const [{ diagnosis }] = judge([row({ name })], [[live({ name })]], known(1));
+  const [sessions, swap] = diagnosis.advice.split('\n').map((line) => {
+    const command = line.slice(line.indexOf(': curl ') + 7);
+    return execFileSync('sh', ['-c', `set -- ${command}; for last; do :; done; printf %s "$last"`], {
+      env: {},
+    }).toString();
+  });
+  expect(sessions).toBe(`/v1/session/node/${encodeURIComponent(name)}`);
+  expect(JSON.parse(swap)[1].Node.Node.Node).toBe(name);
+});

@@ -1,0 +1,58 @@
+import { StatusError } from '../../src/io/errors.ts';
+import { Owners } from '../../src/kube/owners.ts';
+import { PODS } from '../../src/kube/pods.ts';
+import { servicesOf } from '../../src/kube/services.ts';
+import { formatLabels } from '../../src/mesh/selector.ts';
+import { Namespace } from '../../src/rules/namespace.ts';
+import { nameHolderAmong, surveyNamespace } from '../../src/survey/namespace.ts';
+import { NAMESPACE } from './objects.ts';
+
+const SERVICES = servicesOf('cluster');
+
+export function index(objects, name = NAMESPACE) {
+  const kept = (kind, resource) =>
+    objects
+      .filter((raw) => raw.kind === kind && raw.metadata.namespace === name)
+      .flatMap((raw) => resource.project(raw) ?? []);
+  return new Namespace(name, kept('Pod', PODS), kept('Service', SERVICES));
+}
+
+/** Runs the rules on one namespace of these objects. `failing` is a status with which look-ups of workloads fail. */
+export function survey(nested, { departed = [], failing, namespace = {} } = {}) {
+  const objects = nested.flat();
+  const get = async (path) => {
+    if (path === `/api/v1/namespaces/${NAMESPACE}`) return { metadata: namespace };
+    if (failing) throw new StatusError(failing, 'refused');
+    const found = objects.find(({ kind, metadata }) =>
+      path.endsWith(`/${metadata.namespace}/${kind.toLowerCase()}s/${metadata.name}`),
+    );
+    if (!found) throw new StatusError(404, 'not found');
+    return found;
+  };
+  const all = [...new Set(objects.map(({ metadata }) => metadata.namespace))].map((name) => index(objects, name));
+  return surveyNamespace(index(objects), new Owners({ get }), {
+    departed: departed.map(SERVICES.project),
+    nameHolder: nameHolderAmong(() => all),
+  });
+}
+
+/** One drift in a line: its reason and subject, then its hold and its action. */
+export function brief({ diagnosis, remedy }) {
+  const { action, hold, urgent } = remedy ?? {};
+  const steps = {
+    create: () =>
+      action.plans.map(({ name, selector }) => `create ${name} ${formatLabels(selector)}`).join(' + ') +
+      ` for ${action.owner.kind}`,
+    select: () => `${action.pinnedBy ? 'pin' : 'select'} ${action.service.name} ${formatLabels(action.selector)}`,
+    delete: () => `delete ${action.service.name}`,
+  };
+  const head = diagnosis ? `${diagnosis.reason} ${diagnosis.subject.name}` : 'upkeep';
+  const warning = diagnosis?.severity === 'warning' && 'warning';
+  return [head, warning, hold && `held ${hold}`, action && steps[action.verb](), action && urgent && 'at once']
+    .filter(Boolean)
+    .join(', ');
+}
+
+export async function briefs(objects, options) {
+  return (await survey(objects, options)).map(brief);
+}

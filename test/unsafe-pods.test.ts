@@ -1,0 +1,170 @@
+import { describe, expect, test } from 'vitest';
+import { servicesOf } from '../src/kube/services.ts';
+import { isOurs } from '../src/mesh/service.ts';
+import { deployment, generated, pod, reference, service, workload } from './support/objects.ts';
+import { briefs, survey } from './support/survey.ts';
+
+const web = (...revisions) => deployment('web', ...revisions);
+const WEB = reference('Deployment', 'web');
+const host = { spec: { hostNetwork: true } };
+const optIn = { annotations: { 'meshhealth.dev/generate-service': 'true' } };
+const running = { state: 'running' };
+const typo = { consul: { 'connect-service-upstreams': 'db' } };
+const ours = generated('web', { app: 'web' }, WEB);
+const pinned = generated('web', { app: 'web', 'pod-template-hash': 'r0' }, WEB, { pinnedBy: 'pod-template-hash' });
+
+describe('a hostNetwork Pod gets no Service, even if it opts in', () => {
+  test.for([
+    ['with the redirection variable', {}],
+    ['with the 0.x script', { redirect: false, init: { command: ['sh', '-c', 'consul connect redirect-traffic'] } }],
+    ['with NET_ADMIN', { redirect: false, init: { securityContext: { capabilities: { add: ['NET_ADMIN'] } } } }],
+    ['with a privileged init container', { redirect: false, init: { securityContext: { privileged: true } } }],
+    ['under the CNI plugin', { init: { env: [] } }],
+    ['when the annotation says off and the Pod says on', { consul: { 'transparent-proxy': 'false' } }],
+    ['when it was not injected, and does not say', { injected: false }],
+  ])('%s', async ([, options]) => {
+    expect(await briefs([web({ ...host, ...optIn, ...options })])).toEqual(['HostNetworkInjected web']);
+  });
+});
+
+test('with redirection provably off, it is a warning, and a Service needs the opt-in', async () => {
+  expect(await briefs([web({ ...host, redirect: false })])).toEqual(['HostNetworkInjected web, warning']);
+  expect(await briefs([web({ ...host, ...optIn, redirect: false })])).toEqual([
+    'HostNetworkInjected web, warning',
+    'ServiceMissing web, create web app=web for Deployment',
+  ]);
+});
+
+test('the message says how far the harm has got, and the advice names the resource behind a workload', async () => {
+  const shipper = (options) =>
+    workload('DaemonSet', 'logs', { ...host, owner: reference('Rollout', 'source'), ...options });
+  const said = async (...objects) => (await survey(objects))[0].diagnosis;
+  expect((await said(shipper())).message).toContain('Do not give them a Service');
+  expect((await said(shipper(), service('s', { app: 'logs' }))).message).toContain('Service s selects them');
+  expect((await said(shipper(running), service('s', { app: 'logs' }))).message).toContain('has already redirected');
+  expect((await said(shipper())).advice).toContain('Rollout source');
+});
+
+describe('annotations', () => {
+  test.for([
+    { 'connect-inject': 'yes' },
+    { 'transparent-proxy': ' true' },
+    { 'enable-metrics': '' },
+    { 'connect-service-upstreams': 'db' },
+    { 'connect-service-upstreams': 'db:1,' },
+    { 'connect-service-upstreams': 'prepared_query:q' },
+    { 'connect-service-upstreams': 'db.svc.x:1' },
+    { 'connect-service-upstreams': 'db.svc.x.region:1' },
+    { 'connect-service-port': '1,2' },
+    { 'connect-service-port': '1,2', 'connect-service': 'a,b,c' },
+    { 'connect-service': 'a,b', 'kubernetes-service': 'a' },
+  ])('%j is invalid, and gets no Service', async (consul) => {
+    expect(await briefs([web({ consul })])).toEqual(['InvalidAnnotation web']);
+  });
+
+  test.for([
+    [{ 'connect-service-upstreams': '' }],
+    [{ 'connect-service-upstreams': 'db:1, cache:2:dc2,prepared_query:q:3,db.ns.part:http' }],
+    [{ 'connect-service-upstreams': 'a.svc:1,a.svc.p.peer:2,a.svc.n.ns.d.dc:3' }],
+    [{ 'connect-service-port': '1,2', 'connect-service': 'a' }],
+    [{ 'connect-service-port': '1,2' }, 'v2.0.3'],
+  ])('%j is sound', async ([consul, version]) => {
+    expect(await briefs([web({ consul, version }), service('web', { app: 'web' })])).toEqual([]);
+  });
+});
+
+describe('our Service withdraws', () => {
+  const twin = (options) => pod('twin', { labels: { app: 'web', 'pod-template-hash': 'r0' }, ...options });
+  test.for([
+    [
+      'by a pin, from a hostNetwork rollout',
+      [web(running, host), ours],
+      'HostNetworkInjected web, pin web app=web,pod-template-hash=r0, at once',
+    ],
+    [
+      'by a pin, from a mistyped upstream',
+      [web(running, typo), ours],
+      'InvalidAnnotation web, pin web app=web,pod-template-hash=r0, at once',
+    ],
+    [
+      'by a pin to the revision with most Pods',
+      [web(running, { ...running, replicas: 2 }, host), ours],
+      'HostNetworkInjected web, pin web app=web,pod-template-hash=r1, at once',
+    ],
+    [
+      'by a pin, for a Pod that has an address but still waits',
+      [web({ state: 'addressed' }, host), ours],
+      'HostNetworkInjected web, pin web app=web,pod-template-hash=r0, at once',
+    ],
+    [
+      'by a pin, from a stranger',
+      [web(running), pod('x', { labels: { app: 'web' }, ...host }), ours],
+      'HostNetworkInjected x, pin web app=web,pod-template-hash=r0, at once',
+    ],
+    ['by deletion, when no Pod has an address', [web({}, host), ours], 'HostNetworkInjected web, delete web, at once'],
+    [
+      'by deletion, when only that saves the node',
+      [web(running), twin(host), ours],
+      'HostNetworkInjected twin, delete web, at once',
+    ],
+    [
+      'not at all, when it would hurt and no node is at risk',
+      [web(running), twin(typo), ours],
+      'InvalidAnnotation twin, held NoSafeSelector',
+    ],
+    ['no further, once pinned', [web(running, host), pinned], 'HostNetworkInjected web'],
+    ['not for a Pod that is terminating', [web(running, { ...host, state: 'terminating' }, running), ours], undefined],
+    ["never when it is the user's", [web(running, host), service('web', { app: 'web' })], 'HostNetworkInjected web'],
+  ])('%s', async ([, objects, expected]) => {
+    expect(await briefs(objects)).toEqual(expected ? [expected] : []);
+  });
+});
+
+describe('upkeep', () => {
+  const done = { state: 'finished', status: { conditions: [{ type: 'Complete', status: 'True' }] } };
+  const jobs = generated('web', { 'controller-uid': 'r0' }, reference('Job', 'web'));
+  test.for([
+    ['unpins when the cause has gone', [web(running), pinned], ['upkeep, select web app=web']],
+    ['keeps the pin while the template is bad', [web(running, { ...host, replicas: 0 }), pinned], []],
+    [
+      'deletes a pinned Service that selects nothing',
+      [web({ replicas: 0 }, host), pinned],
+      ['HostNetworkInjected web', 'upkeep, delete web'],
+    ],
+    ['waits for a terminating Pod', [web({ state: 'terminating' }, host), pinned], ['HostNetworkInjected web']],
+    ["deletes a finished Job's Service", [workload('Job', 'web', done), jobs], ['upkeep, delete web']],
+    ['keeps that of a Job between two tries', [workload('Job', 'web', { state: 'finished' }), jobs], []],
+    ['keeps that of a Deployment scaled to zero', [web({ replicas: 0 }), ours], []],
+  ])('%s', async ([, objects, expected]) => {
+    expect(await briefs(objects)).toEqual(expected);
+  });
+
+  test('does nothing while the owner cannot be read', async () => {
+    expect(await briefs([web(running), pinned], { failing: 500 })).toEqual([]);
+  });
+});
+
+describe('a Service is not ours', () => {
+  const owned = (raw) => isOurs(servicesOf('cluster').project(raw));
+  test.for([
+    ['without the managed-by label', ({ metadata }) => delete metadata.labels['app.kubernetes.io/managed-by']],
+    ["with another install's name", ({ metadata }) => (metadata.labels['meshhealth.dev/instance'] = 'cluster-2')],
+    ['without the annotation', ({ metadata }) => delete metadata.annotations['meshhealth.dev/owner-uid']],
+    ['without an owner', ({ metadata }) => delete metadata.ownerReferences],
+    ['with another owner', ({ metadata }) => (metadata.ownerReferences = [reference('Deployment', 'copy')])],
+    ['with a port', ({ spec }) => (spec.ports = [{ port: 80 }])],
+    [
+      'when someone else manages its spec',
+      ({ metadata }) => metadata.managedFields.push({ manager: 'helm', fieldsV1: { 'f:spec': {} } }),
+    ],
+    [
+      'when it was applied with kubectl',
+      ({ metadata }) => (metadata.annotations['kubectl.kubernetes.io/last-applied-configuration'] = '{}'),
+    ],
+  ])('%s', ([, change]) => {
+    const raw = structuredClone(ours);
+    expect(owned(raw)).toBe(true);
+    change(raw);
+    expect(owned(raw)).toBe(false);
+  });
+});
