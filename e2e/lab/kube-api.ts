@@ -77,7 +77,12 @@ export class KubeApi {
   }
 
   async list<T extends KubernetesObject>(path: string): Promise<Stored<T>[]> {
-    return (await this.request<{ items: Stored<T>[] }>('GET', path)).items;
+    const { apiVersion, kind, items } = await this.request<{ apiVersion: string; kind: string; items: Stored<T>[] }>(
+      'GET',
+      path,
+    );
+    // Items of built-in kinds come without their type, which `objectPath` needs.
+    return items.map((item) => ({ apiVersion, kind: kind.replace(/List$/, ''), ...item }));
   }
 
   create<T extends KubernetesObject>(object: T): Promise<Stored<T>> {

@@ -34,8 +34,8 @@ export class Namespace {
   }
 
   waitForService(name: string): Promise<Stored<V1Service>> {
-    return eventually(`Service ${this.name}/${name}`, () =>
-      this.#api.find<V1Service>(`${this.#path}/services/${name}`),
+    return eventually(`Service ${this.name}/${name}`, async () =>
+      (await this.services()).find(({ metadata }) => metadata.name === name),
     );
   }
 

@@ -1,0 +1,148 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { eventually, pod, startLab, type Lab } from './lab/index.ts';
+import { installCrd } from './lab/operator-access.ts';
+import type { OperatorOptions } from './lab/operator.ts';
+
+let lab: Lab;
+
+beforeAll(async () => {
+  lab = await startLab({ crd: false });
+});
+afterAll(() => lab?.stop());
+
+/** Starts an operator that must exit 2, and returns the one line that it printed. */
+async function refusal(options: OperatorOptions) {
+  const { process: child } = await lab.spawnOperator(options);
+  await eventually('the operator to give up', () => !child.running());
+  expect(child.stderr()).toMatch(/^[^\n]+\n$/);
+  expect(await child.exited).toEqual({ code: 2, signal: null });
+  return child.stderr();
+}
+
+test('without the CRD, the operator says how to install it', async () => {
+  const line = await refusal({});
+  expect(line).toContain('meshhealths');
+  expect(line).toContain('kubectl apply');
+});
+
+describe('with the CRD', () => {
+  beforeAll(() => installCrd(lab.api));
+
+  describe.concurrent('one line names', () => {
+    test.for([
+      ['--repiar', 'none'],
+      ['--repair', 'everything'],
+      ['--service-settle', 'soon'],
+      ['--log-level', 'loud'],
+      ['--name', 'n'.repeat(64)],
+      ['--namespaces', ''],
+    ])('the bad flag in: %s %s', async (args) => {
+      expect(await refusal({ args })).toContain(args[0]);
+    });
+
+    test.for([
+      ['--consul-address', 'ftp://HOST:8500'],
+      ['--consul-address', 'HOST:99999'],
+      ['--metrics-bind-address', 'HOST:metrics'],
+    ] as const)('the bad address in: %s %s', async ([flag, pattern]) => {
+      const address = pattern.replace('HOST', lab.addresses.next());
+      expect(await refusal({ args: [flag, address] })).toContain(address);
+    });
+
+    test('an address that is in use', async () => {
+      const taken = new URL(lab.controlPlane.url).host;
+      const line = await refusal({ args: ['--health-probe-bind-address', taken] });
+      expect(line).toContain(taken);
+      expect(line).toContain('--health-probe-bind-address');
+    });
+
+    test('a kubeconfig that is missing', async () => {
+      const path = join(lab.processes.folder, 'absent.kubeconfig');
+      expect(await refusal({ args: ['--kubeconfig', path] })).toContain(path);
+    });
+
+    test('a kubeconfig that is not YAML', async () => {
+      const path = join(lab.processes.folder, 'broken.kubeconfig');
+      writeFileSync(path, 'clusters: [\n  name: }\n');
+      expect(await refusal({ args: ['--kubeconfig', path] })).toContain(path);
+    });
+
+    test('a context that the kubeconfig lacks', async () => {
+      expect(await refusal({ args: ['--context', 'atlantis'] })).toContain('atlantis');
+    });
+
+    test('an API server that is not there', async () => {
+      const address = lab.addresses.next();
+      const path = lab.controlPlane.writeKubeconfig('nowhere', 'unused', `https://${address}:6443`);
+      expect(await refusal({ args: ['--kubeconfig', path] })).toContain(address);
+    });
+
+    test('credentials that the API server rejects, without printing them', async () => {
+      const path = lab.controlPlane.writeKubeconfig('stranger', 'an-expired-token');
+      const line = await refusal({ args: ['--kubeconfig', path] });
+      expect(line).toMatch(/credentials|token/);
+      expect(line).not.toContain('an-expired-token');
+    });
+
+    test.for([
+      ['list', 'pods'],
+      ['watch', 'services'],
+      ['list', 'nodes'],
+    ])('the missing right to %s %s', async ([verb, resource]) => {
+      const line = await refusal({ name: `no-${resource}`, denied: [`${verb} ${resource}`] });
+      expect(line).toMatch(new RegExp(`${verb}.*${resource}`));
+    });
+  });
+
+  // Alone, because any change to a Pod or Service would hide a read that waits for the API server's cache to move.
+  test('a Pod that was already waiting gets its Service on a quiet cluster', async () => {
+    const ns = await lab.namespace('quiet');
+    await lab.api.create(pod(ns.name, 'early'));
+    const operator = await lab.startOperator({
+      name: 'late',
+      args: ['--service-settle', '1s', '--namespaces', ns.name],
+    });
+    await ns.waitForService('early');
+    expect(await operator.metric('rest_client_requests_total', { code: '504' })).toBe(0);
+  });
+
+  describe.concurrent('a running operator', () => {
+    test('answers probes, reports in status and metrics, and exits 0 on SIGTERM', async () => {
+      const ns = await lab.namespace('running');
+      const operator = await lab.startOperator({ args: ['--service-settle', '1s', '--namespaces', ns.name] });
+      expect(await operator.probe('/healthz')).toBe(200);
+      expect(await operator.probe('/elsewhere')).toBe(404);
+
+      await lab.api.create(pod(ns.name, 'client'));
+      await ns.waitForEvent('ServiceCreated', 'Pod', 'client');
+      await operator.waitForNoFinding({});
+      await eventually('a healthy status', async () => (await operator.condition('Healthy')) === 'True');
+      expect(await lab.kubectl('get', 'mh', 'cluster')).toMatch(/^NAME +READY +HEALTHY .*\ncluster +True +True /);
+
+      expect(await operator.metric('meshhealth_repairs_total', { repair: 'services' })).toBe(1);
+      expect(await operator.metric('meshhealth_repair_latency_seconds_count', { repair: 'services' })).toBe(1);
+      for (const name of ['meshhealth_source_up', 'workqueue_adds_total', 'rest_client_requests_total']) {
+        expect(await operator.metric(name), name).toBeGreaterThan(0);
+      }
+
+      expect(await operator.stop()).toEqual({ code: 0, signal: null });
+      expect(operator.logs().length).toBeGreaterThan(0);
+      expect(await ns.serviceNames()).toEqual(['client']);
+    });
+
+    test('still makes Services while Consul is unreachable, but does not call the mesh healthy', async () => {
+      const ns = await lab.namespace('no-consul');
+      const args = ['--service-settle', '1s', '--namespaces', ns.name];
+      const operator = await lab.startOperator({ name: 'blind', args, consulAddress: `${lab.addresses.next()}:8500` });
+
+      await lab.api.create(pod(ns.name, 'client'));
+      await ns.waitForService('client');
+      await eventually('an unknown status', async () => (await operator.condition('Healthy')) === 'Unknown');
+      expect(await operator.condition('Ready')).toBe('False');
+      expect(await operator.probe('/readyz')).toBe(200);
+      expect(await operator.stop()).toEqual({ code: 0, signal: null });
+    });
+  });
+});
