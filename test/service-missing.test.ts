@@ -148,6 +148,7 @@ describe('the repair is held', () => {
     ['NameInUse', "for a Job with its chart's ServiceAccount", [workload('Job', 'web', account('chart'))]],
     ['NoSafeSelector', 'with no labels', [workload('CronJob', 'web', { labels: {} })]],
     ['NoSafeSelector', "beside another workload's Pod", [web(), stranger(), service('own', { own: 'x' })]],
+    ['NoSafeSelector', "beside another workload's Pod that lacks one too", [web(), stranger()]],
     ['NoSafeSelector', 'beside a hostNetwork Pod', [web(), stranger({ spec: { hostNetwork: true } })]],
     ['NoSafeSelector', 'beside a gateway', [web(), stranger({ consul: { 'gateway-kind': 'mesh-gateway' } })]],
     [
