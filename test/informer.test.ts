@@ -106,6 +106,7 @@ test('a call has a deadline, reuses its connection, and rereads a token file aft
 
 test.for([
   ['a byte order mark', (text) => `\ufeff${text}`],
+  ['bare carriage returns', (text) => `# comment\r${text}`],
   ['UTF-16', (text) => Buffer.from(`\ufeff${text}`, 'utf16le')],
 ])('a kubeconfig may be saved with %s', ([, save]) => {
   const kubeconfig = scratchFile('config', save(kubeconfigText('https://127.0.0.1:1')));

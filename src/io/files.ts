@@ -12,16 +12,14 @@ export function describeFileError(error: unknown): string {
   return (error instanceof Error && 'code' in error && CAUSES[String(error.code)]) || describeError(error);
 }
 
-/** Text as editors and PowerShell save it: UTF-8 or UTF-16, with or without a byte order mark. */
+/** Text as editors and PowerShell save it: UTF-8 or UTF-16, with or without a byte order mark, with any line ends. */
 export function decodeText(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) {
-    return new TextDecoder('utf-16le').decode(bytes);
-  }
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) {
-    return new TextDecoder('utf-16be').decode(bytes);
-  }
-  return new TextDecoder().decode(bytes);
+  return new TextDecoder(encodingOf(bytes)).decode(bytes).replaceAll(/\r\n?/g, '\n');
+}
+
+function encodingOf([first, second]: Uint8Array): string {
+  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
+  return (first === 0xfe && second === 0xff) || (first === 0 && second !== 0) ? 'utf-16be' : 'utf-8';
 }
 
 /** `setting` is the flag or variable that named the file. */
