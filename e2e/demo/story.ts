@@ -14,8 +14,10 @@ interface Stage {
 const SHOW_FINDINGS =
   'kubectl get meshhealth cluster -o jsonpath=\'{range .status.findings[*]}{.reason}: {.message}{"\\n\\n"}{end}\'';
 
-const showEvents = (namespace: string, about: string) =>
-  `kubectl events -n ${namespace} --for ${about} -o jsonpath='{range .items[*]}{.reason}: {.message}{"\\n"}{end}'`;
+function showEvent(lab: Lab, namespace: string, selector: string): Promise<void> {
+  const command = `kubectl get events -n ${namespace} --field-selector ${selector} -o jsonpath='{.items[-1].message}'`;
+  return show(lab, command, 'prose');
+}
 
 /** Throws if a repair does not happen, or if the refused one does. Returns the operator, still running. */
 export async function tellStory(lab: Lab): Promise<Operator> {
@@ -79,18 +81,18 @@ async function awaitRepairs(lab: Lab, { shop, paymentsInstance }: Stage, operato
 async function showOutcome(lab: Lab, { shop, logging }: Stage, operator: Operator): Promise<void> {
   heading('After, problem 1: repaired');
   await show(lab, 'consul catalog nodes -service=payments');
-  await show(lab, showEvents('default', 'meshhealth/cluster'), 'prose');
+  await showEvent(lab, 'default', 'reason=NodeReplaced');
 
   heading('After, problem 2: repaired');
   await shop.waitForEvent('ServiceCreated', 'Deployment', 'mailer');
   await show(lab, 'kubectl get pods,services -n shop');
-  await show(lab, showEvents('shop', 'deployment/mailer'), 'prose');
+  await showEvent(lab, 'shop', 'reason=ServiceCreated');
 
   heading('After, problem 3: refused, with the reason');
   await logging.waitForEvent('HostNetworkInjected', 'DaemonSet', 'log-shipper');
   assert.deepEqual(operator.serviceWrites(logging.name), [], 'log-shipper must not be given a Service');
   await show(lab, 'kubectl get services -n logging');
-  await show(lab, showEvents('logging', 'daemonset/log-shipper'), 'prose');
+  await showEvent(lab, 'logging', 'type=Warning,involvedObject.kind=DaemonSet');
 
   heading('Result');
   await operator.waitForFinding({ reason: 'HostNetworkInjected' });
