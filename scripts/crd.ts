@@ -55,8 +55,25 @@ const crd = {
 
 const HEADER = '# Generated from src/mesh/meshhealth.ts by `npm run generate`. Do not edit.\n';
 
+const YAML_STYLE = { lineWidth: 0, aliasDuplicateObjects: false, version: '1.1' } as const;
+
+/** A template, since Helm never upgrades what is in a chart's crds folder. */
+function chartTemplate(): string {
+  const { spec, ...head } = crd;
+  return `{{- if .Values.crds.enabled }}
+${HEADER}${stringify(head, YAML_STYLE)}  labels: {{- include "meshhealth.labels" . | nindent 4 }}
+  {{- if .Values.crds.keep }}
+  annotations:
+    helm.sh/resource-policy: keep
+  {{- end }}
+${stringify({ spec }, YAML_STYLE)}{{- end }}
+`;
+}
+
 /** The generated files, by their path from the root of the repository. */
 export function generatedFiles(): Map<string, string> {
-  const text = HEADER + stringify(crd, { lineWidth: 0, aliasDuplicateObjects: false, version: '1.1' });
-  return new Map([['crds/meshhealths.yaml', text]]);
+  return new Map([
+    ['crds/meshhealths.yaml', HEADER + stringify(crd, YAML_STYLE)],
+    ['config/chart/templates/crd.yaml', chartTemplate()],
+  ]);
 }

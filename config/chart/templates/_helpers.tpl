@@ -1,0 +1,61 @@
+{{- define "meshhealth.fullname" -}}
+{{- $name := contains .Chart.Name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) -}}
+{{- .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "meshhealth.selectorLabels" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "meshhealth.labels" -}}
+{{ include "meshhealth.selectorLabels" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+{{- end -}}
+
+{{/* Never "default": other Pods would share its rights, and its fence. */}}
+{{- define "meshhealth.serviceAccountName" -}}
+{{- if .Values.serviceAccount.create -}}
+{{- .Values.serviceAccount.name | default (include "meshhealth.fullname" .) -}}
+{{- else -}}
+{{- required "set serviceAccount.name, or let the chart create the account" .Values.serviceAccount.name -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "meshhealth.leaseNamespace" -}}
+{{- .Values.leaderElection.namespace | default .Release.Namespace -}}
+{{- end -}}
+
+{{/* A JSON list. consul-k8s registers no Pod in the first three. */}}
+{{- define "meshhealth.excludedNamespaces" -}}
+{{- concat (list "kube-system" "kube-public" "local-path-storage") .Values.excludeNamespaces | uniq | toJson -}}
+{{- end -}}
+
+{{/* A JSON list of the listed namespaces that are not excluded. Empty means all. */}}
+{{- define "meshhealth.watchedNamespaces" -}}
+{{- $watched := .Values.namespaces -}}
+{{- range include "meshhealth.excludedNamespaces" . | fromJsonArray -}}
+{{- $watched = without $watched . -}}
+{{- end -}}
+{{- if and .Values.namespaces (not $watched) -}}
+{{- fail "every entry of namespaces is excluded, or skipped by consul-k8s. List one that is not" -}}
+{{- end -}}
+{{- toJson $watched -}}
+{{- end -}}
+
+{{- define "meshhealth.guardMode" -}}
+{{- .Values.admission.guard.mode | default "off" -}}
+{{- end -}}
+
+{{/*
+Empty if the cluster has ValidatingAdmissionPolicy. It goes by version because `helm template` knows no kinds, and
+would drop the policies from every offline rendering.
+*/}}
+{{- define "meshhealth.admissionWarning" -}}
+{{- $wanted := or .Values.admission.fence.enabled (ne (include "meshhealth.guardMode" .) "off") -}}
+{{- if and $wanted (semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version) -}}
+WARNING: the Service fence and the hostNetwork guard are not installed. They need Kubernetes 1.30, and this is {{ .Capabilities.KubeVersion.Version }}.
+{{- end -}}
+{{- end -}}

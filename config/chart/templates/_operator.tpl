@@ -1,0 +1,115 @@
+{{/* How values become the operator's arguments, environment and files. */}}
+
+{{- define "meshhealth.repairs" -}}
+{{- $repairs := list -}}
+{{- if .Values.repair.services }}{{ $repairs = append $repairs "services" }}{{ end -}}
+{{- $nodes := toString .Values.repair.nodes -}}
+{{- if or (eq $nodes "true") (and (eq $nodes "auto") (not .Values.namespaces)) -}}
+{{- $repairs = append $repairs "nodes" -}}
+{{- end -}}
+{{- join "," $repairs | default "none" -}}
+{{- end -}}
+
+{{- define "meshhealth.consulAddress" -}}
+{{- $tls := .Values.consul.tls.enabled -}}
+{{- $urls := list -}}
+{{- range .Values.consul.addresses -}}
+{{- $port := regexMatch ":\\d+$" . | ternary "" (ternary ":8501" ":8500" $tls) -}}
+{{- $urls = append $urls (printf "%s://%s%s" (ternary "https" "http" $tls) . $port) -}}
+{{- end -}}
+{{- join "," $urls -}}
+{{- end -}}
+
+{{/* Refuses values that would run, but not as they read. */}}
+{{- define "meshhealth.validate" -}}
+{{- if and (gt (int .Values.replicaCount) 1) (not .Values.leaderElection.enabled) -}}
+{{- fail "more than one replica needs leaderElection.enabled, or each would repair on its own" -}}
+{{- end -}}
+{{- with .Values.consul -}}
+{{- if and .token.secretName .authMethod.name -}}
+{{- fail "set consul.token.secretName or consul.authMethod.name, not both" -}}
+{{- end -}}
+{{- if and .authMethod.tokenFile (not .authMethod.name) -}}
+{{- fail "consul.authMethod.tokenFile needs consul.authMethod.name" -}}
+{{- end -}}
+{{- if and (not .tls.enabled) (or .tls.caCert.secretName .tls.clientCert.secretName .tls.serverName) -}}
+{{- fail "consul.tls has settings but is not enabled, so Consul would be reached in plain text. Set consul.tls.enabled" -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "meshhealth.args" -}}
+{{- $flags := dict
+  "name" .Values.name
+  "namespaces" (join "," .Values.namespaces)
+  "exclude-namespaces" (join "," .Values.excludeNamespaces)
+  "repair" (include "meshhealth.repairs" .)
+  "service-settle" .Values.settle.services
+  "node-settle" .Values.settle.nodes
+  "node-budget" (.Values.budget.nodes | int | toString)
+  "budget-window" .Values.budget.window
+  "node-breaker" (.Values.breaker.nodes | int | toString)
+  "breaker-percent" (.Values.breaker.percent | int | toString)
+  "consul-address" (include "meshhealth.consulAddress" .)
+  "consul-auth-method" .Values.consul.authMethod.name
+  "consul-login-token-file" .Values.consul.authMethod.tokenFile
+  "kubeconfig" (and .Values.kubeconfig.secretName (printf "/etc/meshhealth/kubeconfig/%s" .Values.kubeconfig.key))
+  "context" .Values.kubeconfig.context
+  "leader-election-namespace" (and .Values.leaderElection.enabled (include "meshhealth.leaseNamespace" .))
+  "metrics-bind-address" (printf ":%d" (int .Values.ports.metrics))
+  "health-probe-bind-address" (printf ":%d" (int .Values.ports.probes))
+  "log-level" .Values.log.level
+  "log-format" .Values.log.format
+-}}
+{{- $args := list "run" -}}
+{{- range $flag, $value := $flags -}}
+{{- if $value }}{{ $args = append $args (printf "--%s=%s" $flag $value) }}{{ end -}}
+{{- end -}}
+{{- if .Values.leaderElection.enabled }}{{ $args = append $args "--leader-elect" }}{{ end -}}
+{{- if .Values.repair.endSessions }}{{ $args = append $args "--end-sessions" }}{{ end -}}
+{{- concat $args .Values.extraArgs | toYaml -}}
+{{- end -}}
+
+{{/* A JSON list. */}}
+{{- define "meshhealth.env" -}}
+{{- $env := list -}}
+{{- with .Values.consul -}}
+{{- $variables := dict
+  "CONSUL_HTTP_SSL_VERIFY" (and (not .tls.verify) "false")
+  "CONSUL_CACERT" (and .tls.caCert.secretName (printf "/etc/meshhealth/consul-ca/%s" .tls.caCert.key))
+  "CONSUL_CLIENT_CERT" (and .tls.clientCert.secretName "/etc/meshhealth/consul-client/tls.crt")
+  "CONSUL_CLIENT_KEY" (and .tls.clientCert.secretName "/etc/meshhealth/consul-client/tls.key")
+  "CONSUL_TLS_SERVER_NAME" .tls.serverName
+  "CONSUL_HTTP_TOKEN_FILE" (and .token.secretName (printf "/etc/meshhealth/consul-token/%s" .token.key))
+  "CONSUL_NAMESPACE" .enterprise.namespace
+  "CONSUL_PARTITION" .enterprise.partition
+-}}
+{{- range $name, $value := $variables -}}
+{{- if $value }}{{ $env = append $env (dict "name" $name "value" $value) }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- concat $env .Values.extraEnv | toJson -}}
+{{- end -}}
+
+{{/* JSON with volumes and mounts. Only the named keys are mounted, and never by subPath, which would stop updates. */}}
+{{- define "meshhealth.files" -}}
+{{- $volumes := list -}}
+{{- $mounts := list -}}
+{{- $secrets := dict
+  "consul-ca" .Values.consul.tls.caCert
+  "consul-client" .Values.consul.tls.clientCert
+  "consul-token" .Values.consul.token
+  "kubeconfig" .Values.kubeconfig
+-}}
+{{- range $name, $secret := $secrets -}}
+{{- if $secret.secretName -}}
+{{- $items := list -}}
+{{- range hasKey $secret "key" | ternary (list $secret.key) (list "tls.crt" "tls.key") -}}
+{{- $items = append $items (dict "key" . "path" .) -}}
+{{- end -}}
+{{- $volumes = append $volumes (dict "name" $name "secret" (dict "secretName" $secret.secretName "items" $items)) -}}
+{{- $mounts = append $mounts (dict "name" $name "mountPath" (printf "/etc/meshhealth/%s" $name) "readOnly" true) -}}
+{{- end -}}
+{{- end -}}
+{{- dict "volumes" (concat $volumes .Values.extraVolumes) "mounts" (concat $mounts .Values.extraVolumeMounts) | toJson -}}
+{{- end -}}

@@ -1,0 +1,85 @@
+{{/* A role and its binding, from root, name, rules and namespace. With no namespace they are cluster-wide. */}}
+{{- define "meshhealth.grant" -}}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+{{ include "meshhealth.grantMetadata" . }}
+rules: {{- .rules | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "meshhealth.grantMetadata" . }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ .name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "meshhealth.serviceAccountName" .root | quote }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end -}}
+
+{{- define "meshhealth.grantMetadata" -}}
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "meshhealth.labels" .root | nindent 4 }}
+{{- end -}}
+
+{{/* A create cannot be limited by name, so it has a rule of its own here and for the Lease. */}}
+{{- define "meshhealth.clusterRules" }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
+- apiGroups: [meshhealth.dev]
+  resources: [meshhealths]
+  verbs: [create]
+- apiGroups: [meshhealth.dev]
+  resources: [meshhealths]
+  resourceNames: [{{ quote .Values.name }}]
+  verbs: [get, list, watch]
+- apiGroups: [meshhealth.dev]
+  resources: [meshhealths/status]
+  resourceNames: [{{ quote .Values.name }}]
+  verbs: [update]
+{{- end -}}
+
+{{- define "meshhealth.workloadRules" }}
+- apiGroups: [""]
+  resources: [pods, services]
+  verbs: [list, watch]
+{{- if .Values.repair.services }}
+- apiGroups: [""]
+  resources: [services]
+  verbs: [create, patch, delete]
+{{- end }}
+- apiGroups: [""]
+  resources: [namespaces, replicationcontrollers]
+  verbs: [get]
+- apiGroups: [apps]
+  resources: [daemonsets, deployments, replicasets, statefulsets]
+  verbs: [get]
+- apiGroups: [batch]
+  resources: [cronjobs, jobs]
+  verbs: [get]
+{{- include "meshhealth.eventRules" . }}
+{{- end -}}
+
+{{- define "meshhealth.eventRules" }}
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end -}}
+
+{{- define "meshhealth.leaseRules" }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [meshhealth-{{ .Values.name }}]
+  verbs: [get, update]
+{{- end -}}

@@ -1,0 +1,368 @@
+{{- if .Values.crds.enabled }}
+# Generated from src/mesh/meshhealth.ts by `npm run generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: meshhealths.meshhealth.dev
+  labels: {{- include "meshhealth.labels" . | nindent 4 }}
+  {{- if .Values.crds.keep }}
+  annotations:
+    helm.sh/resource-policy: keep
+  {{- end }}
+spec:
+  group: meshhealth.dev
+  scope: Cluster
+  names:
+    kind: MeshHealth
+    plural: meshhealths
+    singular: meshhealth
+    shortNames:
+      - mh
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Healthy
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Healthy")].status
+        - name: Errors
+          type: integer
+          jsonPath: .status.counts.errors
+        - name: Warnings
+          type: integer
+          jsonPath: .status.counts.warnings
+        - name: Mode
+          type: string
+          jsonPath: .status.mode
+        - name: Summary
+          type: string
+          jsonPath: .status.summary
+        - name: Heartbeat
+          type: date
+          jsonPath: .status.heartbeat
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: Where Kubernetes and Consul disagree, and what the operator has done about it.
+          properties:
+            spec:
+              type: object
+              properties:
+                suspend:
+                  default: false
+                  description: Stops every repair. Observation goes on.
+                  type: boolean
+                approvals:
+                  default: []
+                  description: Releases repairs that wait for a person. Each is still re-checked and paced.
+                  maxItems: 256
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      reason:
+                        type: string
+                        enum:
+                          - ServiceMissing
+                          - HostNetworkInjected
+                          - InvalidAnnotation
+                          - StaleNode
+                        description: The reason of the findings to release.
+                      name:
+                        description: "Only the finding on this subject: NAME or NAMESPACE/NAME."
+                        type: string
+                        minLength: 1
+                        maxLength: 512
+                      before:
+                        type: string
+                        format: date-time
+                        description: Only findings first seen before this time, and before the approval itself was seen.
+                    required:
+                      - reason
+                      - before
+              default: {}
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  minimum: 0
+                conditions:
+                  maxItems: 2
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                        enum:
+                          - Ready
+                          - Healthy
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                        maxLength: 512
+                      message:
+                        type: string
+                        maxLength: 4096
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                      observedGeneration:
+                        type: integer
+                        minimum: 0
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                      - observedGeneration
+                mode:
+                  type: string
+                  maxLength: 512
+                  description: The repairs that are on, or "observe" or "suspended".
+                summary:
+                  type: string
+                  maxLength: 4096
+                heartbeat:
+                  type: string
+                  format: date-time
+                  description: Renewed every minute while the operator runs.
+                counts:
+                  type: object
+                  properties:
+                    errors:
+                      type: integer
+                      minimum: 0
+                    warnings:
+                      type: integer
+                      minimum: 0
+                    settling:
+                      type: integer
+                      minimum: 0
+                    held:
+                      type: integer
+                      minimum: 0
+                  required:
+                    - errors
+                    - warnings
+                    - settling
+                    - held
+                findings:
+                  maxItems: 50
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      reason:
+                        type: string
+                        enum:
+                          - ServiceMissing
+                          - HostNetworkInjected
+                          - InvalidAnnotation
+                          - StaleNode
+                      severity:
+                        type: string
+                        enum:
+                          - error
+                          - warning
+                      subject:
+                        type: object
+                        properties:
+                          kind:
+                            type: string
+                            maxLength: 512
+                          namespace:
+                            type: string
+                            maxLength: 512
+                          name:
+                            type: string
+                            maxLength: 512
+                        required:
+                          - kind
+                          - name
+                      message:
+                        type: string
+                        maxLength: 4096
+                      advice:
+                        type: string
+                        maxLength: 4096
+                      since:
+                        type: string
+                        format: date-time
+                      held:
+                        description: Why it has not been repaired.
+                        type: string
+                        enum:
+                          - Settling
+                          - ObserveOnly
+                          - Suspended
+                          - SourceUnknown
+                          - PermissionDenied
+                          - OptedOut
+                          - NameTaken
+                          - NameInvalid
+                          - NameInUse
+                          - NoSafeSelector
+                          - IsServer
+                          - Contested
+                          - ServiceWasDeleted
+                          - HasSessions
+                          - OwnerUnproven
+                          - TooWidespread
+                          - BudgetSpent
+                    required:
+                      - reason
+                      - severity
+                      - subject
+                      - message
+                      - advice
+                      - since
+                  description: The worst findings.
+                omittedFindings:
+                  type: integer
+                  minimum: 0
+                sources:
+                  maxItems: 16
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 512
+                      up:
+                        type: boolean
+                      lastSuccess:
+                        type: string
+                        format: date-time
+                      message:
+                        type: string
+                        maxLength: 4096
+                    required:
+                      - name
+                      - up
+                recentRepairs:
+                  maxItems: 20
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      repair:
+                        type: string
+                        enum:
+                          - services
+                          - nodes
+                          - instances
+                      subject:
+                        type: object
+                        properties:
+                          kind:
+                            type: string
+                            maxLength: 512
+                          namespace:
+                            type: string
+                            maxLength: 512
+                          name:
+                            type: string
+                            maxLength: 512
+                        required:
+                          - kind
+                          - name
+                      outcome:
+                        type: string
+                        enum:
+                          - succeeded
+                          - unverified
+                          - abandoned
+                          - failed
+                      message:
+                        type: string
+                        maxLength: 4096
+                      time:
+                        type: string
+                        format: date-time
+                    required:
+                      - repair
+                      - subject
+                      - outcome
+                      - message
+                      - time
+                ledger:
+                  type: object
+                  properties:
+                    removals:
+                      default: []
+                      description: The budget and the cooldowns.
+                      maxItems: 1000
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          repair:
+                            type: string
+                            enum:
+                              - services
+                              - nodes
+                              - instances
+                          name:
+                            type: string
+                            maxLength: 512
+                            description: What was removed.
+                          fingerprint:
+                            type: string
+                            maxLength: 512
+                            description: Tells a second attempt at one removal from the removal of something that came back.
+                          time:
+                            type: string
+                            format: date-time
+                          state:
+                            type: string
+                            enum:
+                              - attempted
+                              - refused
+                              - done
+                          awaiting:
+                            description: Services that the agent has yet to restore.
+                            maxItems: 20
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 512
+                        required:
+                          - repair
+                          - name
+                          - fingerprint
+                          - time
+                          - state
+                    firstSeen:
+                      default: []
+                      description: When each held finding, and each approval dated in the future, was first seen.
+                      maxItems: 2000
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          id:
+                            type: string
+                            maxLength: 512
+                          time:
+                            type: string
+                            format: date-time
+                        required:
+                          - id
+                          - time
+                  description: What must outlive a restart or a failover.
+{{- end }}

@@ -1,0 +1,194 @@
+# The MeshHealth object, and the instance label of generated Services. Each release in a cluster needs its own.
+# Changing it disowns the Services generated so far.
+name: cluster
+
+# Watch only these namespaces, which must exist, with a Role in each. Empty: all, with a ClusterRole.
+namespaces: []
+# Leave these alone. kube-system, kube-public and local-path-storage always are.
+excludeNamespaces: []
+
+repair:
+  # Create the Service that a mesh Pod lacks. False also removes the right to write Services.
+  services: true
+  # Replace stale catalog nodes: true, false or auto. Auto is off when namespaces are listed, so that releases that
+  # split a cluster do not each spend a budget on the same nodes.
+  nodes: auto
+  # Replace a stale node even if it has Consul sessions, which releases their locks.
+  endSessions: false
+
+# How long the same evidence must stand before a repair.
+settle:
+  services: 5s
+  nodes: 20s
+
+# How much may be removed from the catalog per window without an approval.
+budget:
+  nodes: 5
+  window: 10m
+
+# Removals stop when what looks stale is above both this count and this share.
+breaker:
+  nodes: 3
+  percent: 20
+
+consul:
+  # The servers, each as HOST or HOST:PORT. The port defaults to 8500, or 8501 with TLS. Empty: Kubernetes rules only.
+  # These are the names that a release "consul" in the namespace "consul" has with and without global.name=consul.
+  addresses:
+    - consul-server.consul.svc
+    - consul-consul-server.consul.svc
+  # Every Secret below must be in this release's namespace. The kubelet mounts it; the operator reads no Secret by API.
+  tls:
+    enabled: false
+    # The CA. consul-k8s keeps it in <fullname>-ca-cert. No name: the image's public roots.
+    caCert:
+      secretName: ''
+      key: tls.crt
+    # A kubernetes.io/tls Secret, for servers that verify HTTPS clients.
+    clientCert:
+      secretName: ''
+    # The name to expect in the servers' certificates, such as server.dc1.consul. Empty: the address's host.
+    serverName: ''
+    verify: true
+  # An ACL token. It is mounted as a file, so a new one takes effect without a restart.
+  token:
+    secretName: ''
+    key: token
+  # Or log in through a Kubernetes auth method, such as consul-k8s-component-auth-method.
+  authMethod:
+    name: ''
+    # The bearer token to present. Empty: the Pod's ServiceAccount token.
+    tokenFile: ''
+  # Consul Enterprise. Passed through, and untested.
+  enterprise:
+    namespace: ''
+    partition: ''
+
+# ValidatingAdmissionPolicies. They need Kubernetes 1.30, and are left out with a warning before that.
+admission:
+  # The API server refuses the operator any write to a Service that is not marked as this release's.
+  fence:
+    enabled: true
+  # For an injected hostNetwork Pod that would redirect its node's traffic: deny, warn or 'off'.
+  guard:
+    mode: deny
+    # Set this if consul-k8s has connectInject.default, so that workloads with no annotation get the warning too.
+    injectByDefault: false
+
+log:
+  level: info
+  # json or pretty.
+  format: json
+
+# One replica leads. The other keeps warm caches and writes nothing.
+replicaCount: 2
+leaderElection:
+  # Needed for more than one replica.
+  enabled: true
+  # Where the Lease is. Empty: the release's namespace.
+  namespace: ''
+podDisruptionBudget:
+  # Made only for more than one replica, since it could protect nothing otherwise.
+  enabled: true
+  maxUnavailable: 1
+
+image:
+  # No image is published: build the Dockerfile, push it, and name it here.
+  repository: meshhealth
+  # Empty: the chart's appVersion.
+  tag: ''
+  # sha256:..., which takes the place of the tag.
+  digest: ''
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+crds:
+  # Turn this off in every release but the first.
+  enabled: true
+  # Leave the CRD, and so the budget spent and the approvals, on uninstall.
+  keep: true
+
+rbac:
+  create: true
+serviceAccount:
+  create: true
+  # Empty: the release's full name. Required when create is false.
+  name: ''
+  annotations: {}
+
+# Watch another cluster than the one that the Pods run in. The chart's roles and policies do not reach that cluster.
+kubeconfig:
+  secretName: ''
+  key: kubeconfig
+  context: ''
+
+ports:
+  metrics: 8080
+  probes: 8081
+
+prometheus:
+  # These two need the Prometheus Operator's CRDs, and the labels that your Prometheus selects.
+  servicemonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+    scrapeTimeout: 10s
+  rules:
+    enabled: false
+    labels: {}
+    # Where you serve the runbook page. Alerts link to their section of it.
+    runbookUrl: ''
+grafana:
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: '1'
+
+networkPolicy:
+  enabled: false
+  # The peers that may scrape metrics. Empty: any.
+  metricsFrom: []
+  # DNS, the API server and Consul, on their usual ports.
+  egress:
+    - ports:
+        - { port: 53, protocol: UDP }
+        - { port: 53, protocol: TCP }
+        - { port: 443, protocol: TCP }
+        - { port: 6443, protocol: TCP }
+        - { port: 8500, protocol: TCP }
+        - { port: 8501, protocol: TCP }
+
+# No CPU limit: throttling could cost the leader its Lease.
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+
+# These pass the restricted Pod Security level. The user is the image's, so a platform may assign another.
+securityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+containerSecurityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+priorityClassName: ''
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+# Empty: prefer a different node for each replica.
+topologySpreadConstraints: []
+podLabels: {}
+podAnnotations: {}
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+fullnameOverride: ''
