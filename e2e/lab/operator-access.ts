@@ -20,6 +20,7 @@ const NEEDED = [
   { group: '', resources: ['events'], verbs: ['create'] },
   { group: 'apps', resources: ['deployments', 'replicasets', 'statefulsets', 'daemonsets'], verbs: ['get'] },
   { group: 'batch', resources: ['jobs', 'cronjobs'], verbs: ['get'] },
+  { group: 'coordination.k8s.io', resources: ['leases'], verbs: ['get', 'create', 'update'] },
   { group: 'meshhealth.dev', resources: ['meshhealths'], verbs: ['get', 'list', 'watch', 'create'] },
   { group: 'meshhealth.dev', resources: ['meshhealths/status'], verbs: ['update'] },
 ];

@@ -29,3 +29,10 @@ export function parsedOption<T>(
 ): Option {
   return new Option(flags, description).argParser((text) => parse(text)).default(parse(fallback), fallback);
 }
+
+export function addConsulOptions(command: Command): Command {
+  return command
+    .option('--consul-address <list>', "Consul's servers (default: CONSUL_HTTP_ADDR; unset: Kubernetes rules only)")
+    .option('--consul-auth-method <name>', 'log in to Consul through this Kubernetes auth method')
+    .option('--consul-login-token-file <file>', "the token to log in with (default: the Pod's ServiceAccount token)");
+}

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { consulSettings } from '../consul/settings.ts';
+import { consulSettings, type ConsulFlags } from '../consul/settings.ts';
 import { UserError } from '../io/errors.ts';
 import { createLogger, LOG_FORMATS, LOG_LEVELS } from '../io/log.ts';
 import type { Repair } from '../mesh/drift.ts';
@@ -8,15 +8,14 @@ import { requestNamespaces } from '../mesh/scope.ts';
 import type { Config } from '../operator/config.ts';
 import { runOperator } from '../operator/operator.ts';
 import type { BindAddress } from '../operator/servers.ts';
-import { addConnectionOptions, parsedOption, type ConnectionOptions } from './options.ts';
-import { parseBindAddress, parseDuration, parseNames, wholeNumber } from './values.ts';
+import { addConnectionOptions, addConsulOptions, parsedOption, type ConnectionOptions } from './options.ts';
+import { parseBindAddress, parseDuration, parseName, parseNames, wholeNumber } from './values.ts';
 
 /** Inside Kubernetes' default grace period of 30 s. */
 const STOP_DEADLINE_MS = 25_000;
 const AVAILABLE_REPAIRS: readonly Repair[] = ['services', 'nodes'];
 
-interface RunOptions extends ConnectionOptions {
-  readonly consulAddress?: string;
+interface RunOptions extends ConnectionOptions, ConsulFlags {
   readonly namespaces?: string[];
   readonly excludeNamespaces?: string[];
   readonly repair?: Repair[];
@@ -27,6 +26,8 @@ interface RunOptions extends ConnectionOptions {
   readonly budgetWindow: number;
   readonly nodeBreaker: number;
   readonly breakerPercent: number;
+  readonly leaderElect?: boolean;
+  readonly leaderElectionNamespace?: string;
   readonly metricsBindAddress: BindAddress | false;
   readonly healthProbeBindAddress: BindAddress | false;
   readonly logLevel: (typeof LOG_LEVELS)[number];
@@ -36,8 +37,7 @@ interface RunOptions extends ConnectionOptions {
 export function addRunCommand(program: Command): void {
   // The ledger has to be able to hold a whole budget.
   const budget = wholeNumber(0, LIMITS.removals / 2);
-  const command = addConnectionOptions(program.command('run').description('run the operator'))
-    .option('--consul-address <list>', "Consul's servers (default: CONSUL_HTTP_ADDR; unset: Kubernetes rules only)")
+  const command = addConsulOptions(addConnectionOptions(program.command('run').description('run the operator')))
     .option('--namespaces <list>', 'watch only these namespaces (default: all)', parseNames)
     .option('--exclude-namespaces <list>', 'leave these namespaces alone', parseNames)
     .option(
@@ -58,6 +58,8 @@ export function addRunCommand(program: Command): void {
     .addOption(
       parsedOption('--breaker-percent <percent>', 'the share that never trips the breaker', wholeNumber(0, 100), '20'),
     )
+    .option('--leader-elect', 'share the work with other replicas through a Lease')
+    .option('--leader-election-namespace <name>', "the Lease's namespace (default: our own)", parseName)
     .addOption(
       parsedOption('--metrics-bind-address <address>', 'serves /metrics; 0 for none', parseBindAddress, ':8080'),
     )
@@ -84,11 +86,11 @@ async function run(options: RunOptions): Promise<void> {
       setTimeout(() => process.exit(1), STOP_DEADLINE_MS).unref();
     });
   }
-  await runOperator(config, log, stopping.signal);
+  if ((await runOperator(config, log, stopping.signal)) === 'deposed') process.exitCode = 1;
 }
 
 function toConfig(options: RunOptions): Config {
-  const consul = consulSettings(options.consulAddress, process.env);
+  const consul = consulSettings(options, process.env);
   const scope = { namespaces: options.namespaces, excluded: options.excludeNamespaces ?? [] };
   if (requestNamespaces(scope).length === 0) {
     throw new UserError('every namespace in --namespaces is excluded, or skipped by consul-k8s. List one that is not.');
@@ -107,6 +109,7 @@ function toConfig(options: RunOptions): Config {
       budget: { nodes: options.nodeBudget, instances: 0, windowMs: options.budgetWindow },
       breaker: { nodes: options.nodeBreaker, instances: 0, percent: options.breakerPercent },
     },
+    election: options.leaderElect ? { namespace: options.leaderElectionNamespace } : undefined,
     metricsAddress: options.metricsBindAddress || undefined,
     probeAddress: options.healthProbeBindAddress || undefined,
   };

@@ -3,7 +3,7 @@ import { describeError, hasStatus, StatusError } from '../io/errors.ts';
 import { path } from '../io/http.ts';
 import type { CatalogNode } from '../mesh/catalog.ts';
 import { requireRead } from './acl.ts';
-import type { ConsulCall, ConsulClient, ConsulReply } from './client.ts';
+import { TRANSACTION, type ConsulCall, type ConsulClient, type ConsulReply } from './client.ts';
 
 const meta = z.record(z.string(), z.string()).nullish();
 
@@ -46,6 +46,8 @@ export async function countSessions(client: ConsulClient, node: string): Promise
   const { value } = await client.call(path`/v1/session/node/${node}`, z.array(z.unknown()).nullable(), {
     query: CONSISTENT,
   });
+  // Asked again, in case the token was narrowed or swapped in between.
+  await requireRead(client, 'session', node);
   return value?.length ?? 0;
 }
 
@@ -95,7 +97,7 @@ export function registrations({ node, services, checks }: NodeContents): object[
 /** Rejects with status 409 only when a guard failed, and so nothing changed. */
 export async function transact(client: ConsulClient, operations: readonly object[]): Promise<void> {
   try {
-    await client.call('/v1/txn', z.unknown(), { method: 'PUT', body: operations });
+    await client.call(TRANSACTION, z.unknown(), { method: 'PUT', body: operations });
   } catch (error) {
     // Consul reports a missing permission as a conflict too.
     if (hasStatus(error, 409) && /permission denied/i.test(describeError(error))) {

@@ -4,13 +4,15 @@ import http from 'node:http';
 import https from 'node:https';
 import { isIP } from 'node:net';
 import type * as z from 'zod';
-import { describeError, StatusError } from '../io/errors.ts';
+import { describeError, hasStatus, StatusError } from '../io/errors.ts';
 import { parseJson, readText, retryAfterMs, send, urlOf, validate, type Query, type Request } from '../io/http.ts';
+import { Login, type Post } from './login.ts';
 import type { ConsulSettings } from './settings.ts';
 
 /** Without a leader Consul takes about 7 s to say so, and that answer is worth waiting for. */
 const DEADLINE_MS = 10_000;
 const MAX_CONNECTIONS = 8;
+export const TRANSACTION = '/v1/txn';
 
 /** One agent's HTTP API: a configured address, and one of the IPs that its name stands for. */
 export interface Endpoint {
@@ -28,6 +30,8 @@ export interface ConsulCall {
   readonly endpoint?: Endpoint;
 }
 
+type AuthorisedCall = ConsulCall & { readonly token: string | undefined };
+
 export interface ConsulReply<T> {
   readonly value: T;
   readonly index: number;
@@ -37,6 +41,7 @@ export class ConsulClient {
   readonly #settings: ConsulSettings;
   readonly #beforeWrite: () => void;
   readonly #agents: Readonly<Record<string, http.Agent>>;
+  readonly #login: Login | undefined;
   #preferred: Endpoint | undefined;
 
   /** `beforeWrite` runs last thing before a transaction is sent, and may throw to stop it. */
@@ -45,6 +50,9 @@ export class ConsulClient {
     this.#settings = settings;
     this.#beforeWrite = beforeWrite;
     this.#agents = { 'http:': new http.Agent(pool), 'https:': new https.Agent(pool) };
+    const post: Post = async (path, schema, token, body) =>
+      (await this.#callAny(path, schema, { method: 'POST', token, body })).value;
+    this.#login = settings.login && new Login(settings.login, post);
   }
 
   /** Resolved afresh each time, since a headless Service's addresses change with its Pods. */
@@ -56,58 +64,81 @@ export class ConsulClient {
     return (await anyOf(lookups)).flat();
   }
 
-  /** A read moves on to the next agent when one fails. A write is sent once, since its reply may merely be lost. */
   async call<T>(path: string, schema: z.ZodType<T>, options: ConsulCall = {}): Promise<ConsulReply<T>> {
-    if (options.endpoint) return this.#callAt(options.endpoint, path, schema, options);
+    const token = this.#login ? await this.#login.token() : this.#settings.token();
+    try {
+      return await this.#callAny(path, schema, { ...options, token });
+    } catch (error) {
+      if (hasStatus(error, 403) && describeError(error).includes('ACL not found')) this.#login?.rejected(token);
+      throw error;
+    }
+  }
+
+  /** Gives back the token that a login gave us. */
+  async close(): Promise<void> {
+    await this.#login?.logOut();
+  }
+
+  /** Moves on to the next agent when one fails. But a transaction is sent once, since its reply may merely be lost. */
+  async #callAny<T>(path: string, schema: z.ZodType<T>, options: AuthorisedCall): Promise<ConsulReply<T>> {
     const tried: Endpoint[] = [];
-    let endpoint = this.#preferred ?? (await this.endpoints())[0];
+    let endpoint = options.endpoint ?? this.#preferred ?? (await this.endpoints())[0];
     for (;;) {
       if (!endpoint) throw new Error('no Consul address resolves');
       try {
         const reply = await this.#callAt(endpoint, path, schema, options);
-        this.#preferred = endpoint;
+        if (!options.endpoint) this.#preferred = endpoint;
         return reply;
       } catch (error) {
-        if ((error instanceof StatusError && error.status < 500) || options.signal?.aborted) throw error;
+        const refused = error instanceof StatusError && error.status < 500;
+        if (refused || options.endpoint || options.signal?.aborted) throw error;
         tried.push(endpoint);
         endpoint = (await this.endpoints()).find((other) => !tried.some((done) => label(done) === label(other)));
         this.#preferred = endpoint;
-        if (!endpoint || options.method === 'PUT') throw error;
+        if (!endpoint || path === TRANSACTION) throw error;
       }
     }
   }
 
   async #callAt<T>(
-    endpoint: Endpoint,
+    { address, ip }: Endpoint,
     path: string,
     schema: z.ZodType<T>,
-    options: ConsulCall,
+    options: AuthorisedCall,
   ): Promise<ConsulReply<T>> {
-    const { address, ip } = endpoint;
-    const { method = 'GET', query, body, deadlineMs = DEADLINE_MS, signal } = options;
-    const { token } = this.#settings;
-    const url = urlOf(address.href, path, query);
+    const { method = 'GET', query, body, deadlineMs = DEADLINE_MS, signal, token } = options;
+    const { tenancy, basicAuth, tls } = this.#settings;
+    const url = urlOf(address.href, path, { ...tenancy, ...query });
     url.hostname = isIP(ip) === 6 ? `[${ip}]` : ip;
+    // Unless a server name is set, the certificate is checked against this host, and not the IP that we dial.
     const headers = { host: address.host, ...(token && { 'x-consul-token': token }) };
-    if (path === '/v1/txn') this.#beforeWrite();
+    const transport = { agent: this.#agents[url.protocol], auth: basicAuth, ...(url.protocol === 'https:' && tls()) };
+    if (path === TRANSACTION) this.#beforeWrite();
     try {
-      const transport = { agent: this.#agents[url.protocol] };
-      const reply = await send({ method, url, headers, body, deadlineMs, signal, transport });
-      const text = await readText(reply);
-      const status = reply.statusCode ?? 0;
-      if (status !== 200)
-        throw new StatusError(status, `Consul answered ${status}: ${text.slice(0, 300)}`, retryAfterMs(reply));
-      if (reply.headers['x-consul-results-filtered-by-acls'] === 'true') {
-        throw new StatusError(403, `ACLs hid part of ${path}. Grant the token read on every node, service and session`);
-      }
-      return { value: validate(schema, parseJson(text)), index: Number(reply.headers['x-consul-index']) || 0 };
+      return await decode(await send({ method, url, headers, body, deadlineMs, signal, transport }), schema);
     } catch (error) {
       if (error instanceof StatusError) throw error;
-      throw new Error(`cannot read Consul at ${address.host}: ${describeError(error)}. Check --consul-address`, {
-        cause: error,
-      });
+      const cause = describeError(error);
+      const fix = /certificate|tls|ssl/i.test(cause)
+        ? 'the scheme, CONSUL_CACERT, CONSUL_TLS_SERVER_NAME and the client certificate'
+        : '--consul-address';
+      throw new Error(`cannot read Consul at ${address.host}: ${cause}. Check ${fix}`, { cause: error });
     }
   }
+}
+
+async function decode<T>(reply: http.IncomingMessage, schema: z.ZodType<T>): Promise<ConsulReply<T>> {
+  const text = await readText(reply);
+  const status = reply.statusCode ?? 0;
+  if (status !== 200)
+    throw new StatusError(status, `Consul answered ${status}: ${text.slice(0, 300)}`, retryAfterMs(reply));
+  if (reply.headers['x-consul-results-filtered-by-acls'] === 'true') {
+    throw new StatusError(
+      403,
+      'ACLs hid part of a list. Grant the Consul token read on every node, service and session',
+    );
+  }
+  return { value: validate(schema, parseJson(text)), index: Number(reply.headers['x-consul-index']) || 0 };
 }
 
 export function label({ address, ip }: Endpoint): string {

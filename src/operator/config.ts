@@ -11,6 +11,8 @@ export interface Config {
   readonly consul: ConsulSettings | undefined;
   readonly scope: Scope;
   readonly policy: Policy;
+  /** Undefined runs without an election. With no namespace, the Lease is in our own. */
+  readonly election: { readonly namespace: string | undefined } | undefined;
   readonly metricsAddress: BindAddress | undefined;
   readonly probeAddress: BindAddress | undefined;
 }

@@ -28,7 +28,7 @@ export interface ControllerParts {
   readonly log: Logger;
 }
 
-/** Turns changes in the sources into passes. It writes nothing until it is started. */
+/** The leader's part: turns changes in the sources into passes. */
 export class Controller {
   readonly #parts: ControllerParts;
   readonly #board = new Board();
@@ -110,7 +110,8 @@ export class Controller {
       for (const key of this.#reconcilers.keys()) this.#queue.add(key);
     });
     // increase() misses the first step of a counter that appears already above zero.
-    cluster.services.on('change', (namespace) => metrics.servicesDeleted.inc({ namespace }, 0));
+    const startCounting = (namespace: string): void => metrics.servicesDeleted.inc({ namespace }, 0);
+    cluster.services.on('change', startCounting).namespaces().forEach(startCounting);
     cluster.services.on('delete', ({ uid, namespace }) => {
       if (!this.#withdrawn.delete(uid)) metrics.servicesDeleted.inc({ namespace });
     });

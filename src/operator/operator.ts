@@ -2,59 +2,93 @@ import { once, setMaxListeners } from 'node:events';
 import { describeError, UserError } from '../io/errors.ts';
 import type { Logger } from '../io/log.ts';
 import { KubeClient } from '../kube/client.ts';
-import { Metrics } from '../report/metrics.ts';
-import { sourceStates } from '../report/status.ts';
+import { Lease, LEASES } from '../kube/lease.ts';
+import { Metrics, type Readings } from '../report/metrics.ts';
+
 import type { Config } from './config.ts';
-import { Controller } from './controller.ts';
+import { Controller, type ControllerParts } from './controller.ts';
 import { preflight } from './preflight.ts';
 import { serve, type Page, type Pages } from './servers.ts';
 import { Sources } from './sources.ts';
 
-/** Runs until the signal aborts, and resolves once the work in hand is finished. */
-export async function runOperator(config: Config, log: Logger, stop: AbortSignal): Promise<void> {
+/** A standby reports no findings, so that no sum over replicas counts one twice. */
+const STANDBY = { findings: [], queue: { depth: 0, runningSeconds: [] } };
+
+/** Runs until the signal aborts or the Lease is lost, and resolves once the work in hand is finished. */
+export async function runOperator(config: Config, log: Logger, stop: AbortSignal): Promise<'stopped' | 'deposed'> {
   const stopped = once(stop, 'abort');
   const metrics = new Metrics();
-  const client = new KubeClient(config.kube, { onReply: (labels) => metrics.requests.inc(labels) });
-  await preflight(client, config, log);
-  const sources = new Sources(client, config, log);
-  const controller = new Controller({ config, client, sources, metrics, log });
-  if (config.metricsAddress)
-    await serve('--metrics-bind-address', config.metricsAddress, metricsPages(metrics, sources, controller));
-  if (config.probeAddress) await serve('--health-probe-bind-address', config.probeAddress, probePages(sources));
+  let lease: Lease | undefined;
+  // A Lease fences nothing by itself, so every write asks at the last moment.
+  const fence = (): void => {
+    if (lease && !lease.held) throw new Error('this replica is not the leader');
+  };
+  const client = new KubeClient(config.kube, {
+    beforeWrite: (path) => path.startsWith(`/apis/${LEASES.apiVersion}/`) || fence(),
+    onReply: (labels) => metrics.requests.inc(labels),
+  });
+  const leaseName = config.election && {
+    namespace: config.election.namespace ?? client.namespace,
+    name: `meshhealth-${config.name}`,
+  };
+  await preflight(client, config, leaseName, log);
+  lease = leaseName && new Lease(client, leaseName, log);
 
+  const sources = new Sources(client, config, log, fence);
+  let controller: Controller | undefined;
+  const readings = (): Readings => ({
+    ...sources.readings,
+    ...(controller?.readings ?? STANDBY),
+    leader: { name: `meshhealth-${config.name}`, leading: lease?.held ?? true },
+  });
+  await serve(
+    '--metrics-bind-address',
+    config.metricsAddress,
+    new Map([['/metrics', () => metrics.render(readings())]]),
+  );
+  await serve(
+    '--health-probe-bind-address',
+    config.probeAddress,
+    probePages(() => sources.synced && Boolean(lease ?? controller)),
+  );
+
+  // This outlasts the controller, so that a repair in hand keeps its Lease and its sources.
+  const running = new AbortController();
+  setMaxListeners(0, running.signal);
+  const watching = sources.run(running.signal);
+  log.info({ name: config.name, repairs: config.policy.repairs }, 'started');
+  await lease?.acquire(stop);
+  const keeping = lease?.keep(running.signal);
+  try {
+    if (!stop.aborted) controller = await lead({ config, client, sources, metrics, log });
+    await Promise.race([stopped, keeping ?? stopped]);
+    await controller?.stop();
+  } finally {
+    running.abort();
+    await keeping;
+    await lease?.release();
+    await watching;
+  }
+  if (stop.aborted) log.info('stopped');
+  else log.error('lost the Lease; exiting, to start again as a standby');
+  return stop.aborted ? 'stopped' : 'deposed';
+}
+
+async function lead(parts: ControllerParts): Promise<Controller> {
+  const controller = new Controller(parts);
   await controller.start().catch((error: unknown) => {
     throw new UserError(
-      `cannot create or read MeshHealth ${config.name}: ${describeError(error)}. Check this account's role.`,
+      `cannot create or read MeshHealth ${parts.config.name}: ${describeError(error)}. Check this account's role.`,
     );
   });
-  log.info({ name: config.name, repairs: config.policy.repairs }, 'started');
-  // The sources outlast the controller, so that a repair in hand is not blinded by our own stopping.
-  const watching = new AbortController();
-  setMaxListeners(0, watching.signal);
-  const watched = sources.run(watching.signal);
-  await stopped;
-  await controller.stop();
-  watching.abort();
-  await watched;
-  log.info('stopped');
+  if (parts.config.election) parts.log.info('leading');
+  return controller;
 }
 
-function metricsPages(metrics: Metrics, sources: Sources, controller: Controller): Pages {
-  const render = (): Promise<Page> => {
-    const watch = sources.consul?.nodes;
-    const members = watch?.members.problem ? undefined : watch?.gossip[0];
-    return metrics.render({ ...controller.readings, sources: sourceStates(sources.all), members });
-  };
-  return new Map([['/metrics', render]]);
-}
-
-/** Neither depends on Consul: a restart would not bring it back. */
-function probePages(sources: Sources): Pages {
+/** Neither depends on Consul, which a restart would not bring back, nor on being the leader. */
+function probePages(isReady: () => boolean): Pages {
   return new Map([
     ['/healthz', (): Page => ({ text: 'ok\n' })],
-    [
-      '/readyz',
-      (): Page => (sources.synced ? { text: 'ok\n' } : { status: 503, text: 'the caches are not filled yet\n' }),
-    ],
+    ['/readyz', (): Page => (isReady() ? { text: 'ok\n' } : { status: 503, text: 'the caches are not filled yet\n' })],
   ]);
 }

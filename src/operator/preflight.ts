@@ -2,6 +2,7 @@ import { hasStatus, UserError } from '../io/errors.ts';
 import type { Logger } from '../io/log.ts';
 import { missingPermissions, type Permission } from '../kube/access.ts';
 import { unreachable, type KubeClient } from '../kube/client.ts';
+import type { LeaseName } from '../kube/lease.ts';
 import { API_VERSION, GROUP, PLURAL } from '../mesh/meshhealth.ts';
 import { requestNamespaces } from '../mesh/scope.ts';
 import type { Config } from './config.ts';
@@ -9,7 +10,12 @@ import type { Config } from './config.ts';
 const WATCH = ['list', 'watch'];
 
 /** Stops at start for what no retry will mend. A repair that lacks a permission is only held: observing is still useful. */
-export async function preflight(client: KubeClient, { name, scope, policy }: Config, log: Logger): Promise<void> {
+export async function preflight(
+  client: KubeClient,
+  { name, scope, policy }: Config,
+  lease: LeaseName | undefined,
+  log: Logger,
+): Promise<void> {
   try {
     await client.get(`/apis/${API_VERSION}`);
   } catch (error) {
@@ -26,6 +32,7 @@ export async function preflight(client: KubeClient, { name, scope, policy }: Con
     ...each(WATCH, { group: '', resource: 'nodes' }),
     ...each(['get', ...WATCH], { group: GROUP, resource: PLURAL, name }),
     ...each(['update'], { group: GROUP, resource: PLURAL, subresource: 'status', name }),
+    ...(lease ? each(['get', 'update'], { group: 'coordination.k8s.io', resource: 'leases', ...lease }) : []),
   ];
   const toRepair = policy.repairs.includes('services') ? namespaced(['create', 'patch', 'delete'], 'services') : [];
   const [cannotObserve, cannotRepair] = await Promise.all(

@@ -89,10 +89,10 @@ export class Reconciler<A extends Action> {
   }
 
   #entry(sighting: Sighting<A>, verdict: Verdict, { now, policy }: Situation): Entry | undefined {
-    const { drift, firstSeen } = sighting;
+    const { drift, firstSeen, noticed } = sighting;
     if (!drift.diagnosis) return undefined;
-    const quietUntil = firstSeen + QUIET_PERIODS * settleTime({ drift, repair: this.#track.repair }, policy);
-    sighting.open ||= verdict.held !== 'Settling' || now >= quietUntil;
+    const quietUntil = noticed + QUIET_PERIODS * settleTime({ drift, repair: this.#track.repair }, policy);
+    sighting.settled ||= verdict.held !== 'Settling' || now >= quietUntil;
     // A refusal stands through each retry, until one succeeds.
     const error = verdict.act ? lastAttempt(sighting)?.error : undefined;
     const why = verdict.why ?? (error && `The last try at the repair failed (${error.why}).`);
@@ -103,7 +103,15 @@ export class Reconciler<A extends Action> {
       held: error?.denied ? 'PermissionDenied' : verdict.held,
     };
     const advice = lines(releaseAdvice(finding, this.#context.instance), finding.advice);
-    return { id: drift.id, finding: { ...finding, advice }, open: sighting.open, objects: drift.objects };
+    const { settled } = sighting;
+    // What an earlier process had reported goes on counting, so that a restart clears no alert.
+    return {
+      id: drift.id,
+      finding: { ...finding, advice },
+      open: settled || firstSeen < noticed,
+      objects: drift.objects,
+      settled,
+    };
   }
 
   async #repair(due: readonly Sighting<A>[]): Promise<void> {
@@ -157,9 +165,9 @@ export class Reconciler<A extends Action> {
     }
   }
 
-  #nextWake({ drift, steadySince, firstSeen, attempt }: Sighting<A>, { now, policy }: Situation): number {
+  #nextWake({ drift, steadySince, noticed, attempt }: Sighting<A>, { now, policy }: Situation): number {
     const settle = settleTime({ drift, repair: this.#track.repair }, policy);
-    const moments = [steadySince + settle, firstSeen + QUIET_PERIODS * settle, attempt?.retryAt ?? 0, now + RESYNC_MS];
+    const moments = [steadySince + settle, noticed + QUIET_PERIODS * settle, attempt?.retryAt ?? 0, now + RESYNC_MS];
     return Math.min(...moments.filter((moment) => moment > now));
   }
 }

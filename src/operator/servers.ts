@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer, type Server } from 'node:http';
+import { createServer } from 'node:http';
 import { describeError, UserError } from '../io/errors.ts';
 
 export interface BindAddress {
@@ -17,7 +17,8 @@ export interface Page {
 export type Pages = ReadonlyMap<string, () => Page | Promise<Page>>;
 
 /** `flag` is the one that set the address, for the error message. */
-export async function serve(flag: string, address: BindAddress, pages: Pages): Promise<Server> {
+export async function serve(flag: string, address: BindAddress | undefined, pages: Pages): Promise<void> {
+  if (!address) return;
   const server = createServer((request, response) => {
     const render = pages.get(request.url?.split('?')[0] ?? '') ?? ((): Page => ({ status: 404, text: 'not found\n' }));
     void Promise.resolve()
@@ -32,5 +33,4 @@ export async function serve(flag: string, address: BindAddress, pages: Pages): P
   } catch (error) {
     throw new UserError(`cannot listen: ${describeError(error)}. Choose another address with ${flag}, or 0 for none.`);
   }
-  return server;
 }

@@ -5,10 +5,12 @@ import type { Source, Unknown } from '../mesh/source.ts';
 export interface Sighting<A extends Action> {
   drift: Drift<A>;
   readonly firstSeen: number;
+  /** Later than `firstSeen` if an earlier process saw it too. */
+  readonly noticed: number;
   steadySince: number;
   blind?: Unknown;
-  /** It has been reported, and stays so if its repair has to settle again. */
-  open: boolean;
+  /** This process has seen it settle. It stays so if its repair has to settle again. */
+  settled: boolean;
   attempt?: Attempt;
 }
 
@@ -47,8 +49,7 @@ export class Sightings<A extends Action> {
   #follow(drift: Drift<A>, interrupted: boolean, now: number): Sighting<A> {
     const old = this.#byId.get(drift.id);
     if (!old) {
-      const earlier = this.#earlierSight(drift.id);
-      return { drift, firstSeen: earlier ?? now, steadySince: now, open: earlier !== undefined };
+      return { drift, firstSeen: this.#earlierSight(drift.id) ?? now, noticed: now, steadySince: now, settled: false };
     }
     const steady = !interrupted && !old.blind && old.drift.evidence === drift.evidence;
     return { ...old, drift, blind: undefined, steadySince: steady ? old.steadySince : now };

@@ -1,3 +1,4 @@
+import { requireRead } from '../consul/acl.ts';
 import { readContents, readNodes, registrations, transact } from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { readGossip } from '../consul/members.ts';
@@ -30,6 +31,8 @@ export class NodeRepair implements Repairer<NodeAction> {
 
   /** The services are left to the agent: it knows their addresses and health, and we would be guessing. */
   async write({ node, member }: NodeAction): Promise<Written> {
+    // Services that the token cannot see would be missing from the record of what was removed.
+    await requireRead(this.#client, 'service');
     const contents = await readContents(this.#client, node.name);
     if (!contents) throw new StatusError(404, 'the node has gone');
     logRemoval(this.#log, node.name, registrations(contents));

@@ -5,8 +5,10 @@ import type { Reference } from '../mesh/pod.ts';
 export interface Entry {
   readonly id: string;
   readonly finding: Finding;
-  /** False while it settles, when it sends no Event and counts toward nothing. */
+  /** It counts toward `Healthy` and the metrics. */
   readonly open: boolean;
+  /** It may be told in Events. */
+  readonly settled: boolean;
   readonly objects: readonly Reference[];
 }
 

@@ -11,6 +11,7 @@ export interface Readings {
   readonly findings: readonly Finding[];
   readonly sources: readonly SourceState[];
   readonly members: readonly Member[] | undefined;
+  readonly leader: { readonly name: string; readonly leading: boolean };
   readonly queue: { readonly depth: number; readonly runningSeconds: readonly number[] };
 }
 
@@ -75,6 +76,7 @@ export class Metrics {
   readonly #sourceSuccess = this.#gauge('meshhealth_source_last_success_timestamp_seconds', 'When it was last read.', [
     'source',
   ]);
+  readonly #leading = this.#gauge('leader_election_master_status', '1 on the replica that acts.', ['name']);
   readonly #queueDepth = this.#gauge('workqueue_depth', 'Keys waiting.', ['name', 'controller']);
   readonly #unfinished = this.#gauge('workqueue_unfinished_work_seconds', 'Total age of the running passes.', [
     'name',
@@ -93,7 +95,13 @@ export class Metrics {
     this.queueRetries.inc(QUEUE_LABELS, 0);
   }
 
-  async render({ findings, sources, members, queue }: Readings): Promise<{ contentType: string; text: string }> {
+  async render({
+    findings,
+    sources,
+    members,
+    leader,
+    queue,
+  }: Readings): Promise<{ contentType: string; text: string }> {
     for (const gauge of [this.#findings, this.#held, this.#members]) gauge.reset();
     for (const { reason, severity, subject, held } of findings) {
       this.#findings.inc({ reason, severity, namespace: subject.namespace ?? '' });
@@ -106,6 +114,7 @@ export class Metrics {
       this.#sourceUp.set({ source }, Number(problem === undefined));
       this.#sourceSuccess.set({ source }, lastSuccess / 1000);
     }
+    this.#leading.set({ name: leader.name }, Number(leader.leading));
     this.#queueDepth.set(QUEUE_LABELS, queue.depth);
     this.#unfinished.set(
       QUEUE_LABELS,

@@ -61,7 +61,8 @@ export class StatusWriter {
   async stop(): Promise<void> {
     this.#running = false;
     clearTimeout(this.#next?.timer);
-    await this.#turns.onIdle();
+    // What is left unsaid matters to the next leader, but not enough to delay it with retries.
+    await this.flush().catch(() => {});
   }
 
   /** Something may have changed. */
