@@ -1,0 +1,78 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { HOLDS, REASONS, SEVERITIES } from '../src/mesh/finding.ts';
+import { OUTCOMES } from '../src/mesh/meshhealth.ts';
+
+interface Rule {
+  alert: string;
+  expr: string;
+  for?: string;
+  labels: { severity: string };
+  annotations: Record<string, string>;
+}
+
+const docs = new URL('../docs/', import.meta.url);
+const read = (path: string) => readFileSync(new URL(path, docs), 'utf8');
+
+const runbooks = read('runbooks.md');
+const groups: { rules: Rule[] }[] = parse(read('../config/chart/files/alerts.yaml')).groups;
+const rules = groups.flatMap((group) => group.rules);
+const panels: { targets: { expr: string }[] }[] = JSON.parse(read('../config/chart/files/dashboard.json')).panels;
+const expressions = [...rules, ...panels.flatMap(({ targets }) => targets)].map(({ expr }) => expr);
+
+/** The text under each heading of one level, by its title. */
+function sections(markdown: string, marker: string) {
+  const parts = markdown.split(new RegExp(`^${marker} `, 'm')).slice(1);
+  return new Map(parts.map((part) => [part.slice(0, part.indexOf('\n')), part.slice(part.indexOf('\n')).trim()]));
+}
+
+describe('the runbooks', () => {
+  test('have a section for each alert, and no other', () => {
+    expect([...sections(runbooks, '##').keys()]).toEqual(rules.map(({ alert }) => alert));
+  });
+
+  test.for(rules)('are complete for $alert', ({ alert, annotations }) => {
+    const parts = sections(sections(runbooks, '##').get(alert) ?? '', '###');
+    expect([...parts.keys()]).toEqual(['Meaning', 'Impact', 'Diagnosis', 'Mitigation']);
+    expect([...parts.values()]).not.toContain('');
+    expect(Object.keys(annotations)).toEqual(['summary', 'description']);
+  });
+
+  test('list each alert with the kind and the delay of its rule', () => {
+    const kinds: Record<string, string> = { critical: 'page', warning: 'ticket' };
+    const rows = [...runbooks.matchAll(/^\| \[(\w+)\]\S+ +\| (\w+) +\| (.+?) +\|/gm)].map((row) => row.slice(1));
+    expect(rows).toEqual(rules.map((rule) => [rule.alert, kinds[rule.labels.severity], rule.for ?? 'at once']));
+  });
+
+  test('link only to files and headings that exist', () => {
+    const links = [...runbooks.matchAll(/\]\(([^)#]*)(?:#([^)]+))?\)/g)];
+    const broken = links.filter(([, file, anchor]) => {
+      const path = file || 'runbooks.md';
+      if (!existsSync(new URL(path, docs))) return true;
+      return anchor && !new RegExp(`^#+ ${anchor.replaceAll('-', '[ -]')}$`, 'im').test(read(path));
+    });
+    expect(links).not.toEqual([]);
+    expect(broken.map(([link]) => link)).toEqual([]);
+  });
+});
+
+describe('the rules and panels', () => {
+  test('select every metric by the job that the chart replaces', () => {
+    // A metric is a word with an underscore that is neither a function nor one of Grafana's variables.
+    const unscoped = /(?<![$\w])[a-z]+_\w+\b(?!\(|\{job="meshhealth")/;
+    expect(expressions.filter((expression) => unscoped.test(expression))).toEqual([]);
+  });
+
+  test.for([
+    { label: 'reason', known: REASONS },
+    { label: 'severity', known: SEVERITIES },
+    { label: 'held', known: HOLDS },
+    { label: 'outcome', known: OUTCOMES },
+  ])('match only values of $label that the operator has', ({ label, known }) => {
+    const matchers = [...expressions.join('\n').matchAll(new RegExp(`\\b${label}[=!~]+"([^"]*)"`, 'g'))];
+    const values = matchers.flatMap(([, alternatives = '']) => alternatives.split('|'));
+    expect(values).not.toEqual([]);
+    expect(known).toEqual(expect.arrayContaining(values));
+  });
+});
