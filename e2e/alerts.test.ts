@@ -1,0 +1,239 @@
+// A real Prometheus scrapes two replicas and runs the rules that the chart renders.
+// Every `for` is divided by SPEED_UP; expressions and their windows are as shipped.
+// The scenarios run in order, and later ones build on the incidents of earlier ones.
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { OPERATOR_NAMESPACE } from './lab/audit.ts';
+import { startClient } from './lab/catalog.ts';
+import {
+  daemonSet,
+  deployment,
+  eventually,
+  type Lab,
+  objectPath,
+  type Operator,
+  service,
+  startLab,
+} from './lab/index.ts';
+import { repositoryRoot, tool } from './lab/processes.ts';
+import { type Prometheus, type RuleGroup, startPrometheus } from './lab/prometheus.ts';
+import { freezeNode } from './lab/rollback.ts';
+
+const SPEED_UP = 400;
+/** Not the name in the chart's files, so that a selector that was not rewritten finds nothing. */
+const JOB = 'meshhealth-east';
+const hostNetwork = { spec: { hostNetwork: true } };
+
+let lab: Lab;
+let leader: Operator;
+let standby: Operator;
+let prometheus: Prometheus;
+let chart: Awaited<ReturnType<typeof render>>;
+
+async function render(...settings: string[]) {
+  const values = ['prometheus.rules.enabled=true', 'grafana.dashboard.enabled=true', ...settings];
+  const args = ['template', JOB, join(repositoryRoot, 'config', 'chart'), '--set', values.join()];
+  const objects = parseAllDocuments(await lab.processes.output('helm', tool('helm'), args)).map((each) => each.toJS());
+  const rule = objects.find((object) => object?.kind === 'PrometheusRule');
+  const dashboard = objects.find((object) => object?.metadata.name === `${JOB}-dashboard`);
+  const groups: RuleGroup[] = rule.spec.groups;
+  const panels: { targets: { expr: string }[] }[] = JSON.parse(dashboard.data[`${JOB}.json`]).panels;
+  const queries = panels.flatMap(({ targets }) => targets.map(({ expr }) => expr.replaceAll('$__rate_interval', '1m')));
+  return { rule, dashboard, groups, rules: groups.flatMap((group) => group.rules), queries };
+}
+
+/** Deletes workloads and then their Services, so that no finding is left to tell of it. */
+async function wipe(namespace: string, count: number) {
+  const ns = await lab.namespace(namespace);
+  const names = Array.from({ length: count }, (_, index) => `app-${index}`);
+  for (const name of names) await lab.api.create(service(ns.name, name));
+  for (const name of names) await lab.api.create(deployment(ns.name, name));
+  await ns.waitForRunning('', count);
+  const counted = `sum(meshhealth_services_deleted_total{namespace="${namespace}"})`;
+  await eventually('the count to start', async () => (await prometheus.values(counted)).includes(0));
+
+  for (const name of names) await lab.api.delete(objectPath(deployment(ns.name, name)));
+  await ns.waitForRunning('', 0);
+  await lab.kubectl('delete', 'services', '--all', '--wait=false', '--namespace', ns.name);
+  await eventually('the deletions to be scraped', async () => (await prometheus.values(counted)).includes(count));
+}
+
+beforeAll(async () => {
+  lab = await startLab({ consulK8s: true });
+  const election = ['--leader-elect', '--leader-election-namespace', OPERATOR_NAMESPACE];
+  const args = [...election, '--service-settle', '1s', '--node-settle', '1s'];
+  [leader, chart] = await Promise.all([lab.startOperator({ args }), render()]);
+  await eventually('a leader', async () => (await leader.metric('leader_election_master_status')) === 1);
+  standby = await lab.startOperator({ args });
+  const jobs = { [JOB]: [leader.metricsUrl, standby.metricsUrl] };
+  prometheus = await startPrometheus(lab, { groups: chart.groups, jobs, speedUp: SPEED_UP });
+});
+afterAll(() => lab?.stop());
+
+test('a normal rollout makes no alert even pending', async () => {
+  const ns = await lab.namespace('rollout');
+  const rollOut = async (image: string) => {
+    for (const name of ['web', 'worker']) await lab.api.apply(deployment(ns.name, name, { replicas: 2, image }));
+    await ns.waitForPods(
+      image,
+      (pod) => pod.spec?.containers[0]?.image === image && pod.status?.phase === 'Running',
+      '',
+      4,
+    );
+  };
+  // One has a Service of its own, and the other gets a generated one.
+  await lab.api.create(service(ns.name, 'web'));
+  await rollOut('example/app:1');
+  await prometheus.catchUp();
+  await prometheus.waitForNoAlert();
+
+  const since = Date.now();
+  await rollOut('example/app:2');
+  await prometheus.catchUp();
+  expect(await prometheus.alertsSince(since)).toEqual([]);
+  expect(await prometheus.values('up')).toEqual([1, 1]);
+});
+
+describe.concurrent('an incident', () => {
+  test("pages for a mesh Pod on the host's network, and counts it once", async () => {
+    const ns = await lab.namespace('logging');
+    await lab.api.create(daemonSet(ns.name, 'shipper', hostNetwork));
+    const { labels, annotations, value } = await prometheus.waitForFiring('MeshHealthNodeAtRisk');
+    expect(labels).toMatchObject({ severity: 'critical', job: JOB, namespace: ns.name });
+    expect(Number(value)).toBe(1);
+    expect(annotations.runbook).toContain('MeshHealthNodeAtRisk');
+    expect(annotations).not.toHaveProperty('runbook_url');
+  });
+
+  test('is only a ticket when such a Pod redirects nothing', async () => {
+    const { name: namespace } = await lab.namespace('metrics');
+    await lab.api.create(daemonSet(namespace, 'agent', { ...hostNetwork, consul: { 'transparent-proxy': 'false' } }));
+    await prometheus.waitForFiring('MeshHealthWarningFindings', { namespace, reason: 'HostNetworkInjected' });
+    expect(await prometheus.alerts({ namespace })).toMatchObject([{ labels: { severity: 'warning' } }]);
+  });
+
+  test('is a ticket when a Service is missing and its repair is held', async () => {
+    const { name: namespace } = await lab.namespace('typo');
+    await lab.api.create(service(namespace, 'cart', { selector: { app: 'crat' } }));
+    await lab.api.create(deployment(namespace, 'cart'));
+    await prometheus.waitForFiring('MeshHealthErrorFindings', { namespace, reason: 'ServiceMissing' });
+    await prometheus.waitForFiring('MeshHealthRepairHeld', { held: 'NameTaken', severity: 'warning' });
+    expect(await prometheus.alerts({ namespace })).toMatchObject([{ labels: { severity: 'warning' } }]);
+  });
+
+  test('is a ticket when a repair keeps failing', async () => {
+    const ns = await lab.namespace('refused');
+    // A webhook that is down, on an address of the lab where nothing listens.
+    const webhook = {
+      name: 'down.example.com',
+      clientConfig: { url: `https://${lab.addresses.next()}:8443` },
+      namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': ns.name } },
+      rules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['services'] }],
+      admissionReviewVersions: ['v1'],
+      sideEffects: 'None',
+    };
+    const head = { apiVersion: 'admissionregistration.k8s.io/v1', kind: 'ValidatingWebhookConfiguration' };
+    await lab.api.create({ ...head, metadata: { name: 'down' }, webhooks: [webhook] });
+    await lab.api.create(deployment(ns.name, 'mailer'));
+    const { labels } = await prometheus.waitForFiring('MeshHealthRepairFailing');
+    expect(labels).toMatchObject({ severity: 'warning', repair: 'services', outcome: 'failed' });
+  });
+
+  test('pages for a stale node that cannot be repaired, until it is', async () => {
+    // A session holds the repair. Suspending keeps it from coming first.
+    const client = await startClient(lab.consul, lab.consulServer, 'payments-0');
+    await leader.patchSpec({ suspend: true });
+    await freezeNode(client);
+    const { ID } = await client.put<{ ID: string }>('/v1/session/create', {});
+    await leader.patchSpec({ suspend: false });
+    await prometheus.waitForFiring('MeshHealthCatalogWrong', { reason: 'StaleNode', severity: 'critical' });
+    await prometheus.waitForFiring('MeshHealthRepairHeld', { held: 'HasSessions' });
+    expect(await prometheus.alerts({ alertname: 'MeshHealthErrorFindings', reason: 'StaleNode' })).toEqual([]);
+
+    await client.put(`/v1/session/destroy/${ID}`);
+    await prometheus.waitForNoAlert({ reason: 'StaleNode' });
+  });
+
+  test('pages when running Pods lose their Service, until it is restored', async () => {
+    const ns = await lab.namespace('lost');
+    const lost = await lab.api.create(service(ns.name, 'stock'));
+    await lab.api.create(deployment(ns.name, 'stock'));
+    await ns.waitForRunning();
+    await prometheus.catchUp();
+    await lab.api.delete(objectPath(lost));
+    expect((await prometheus.waitForFiring('MeshHealthServiceLost')).labels.severity).toBe('critical');
+
+    await lab.api.create(service(ns.name, 'stock'));
+    await prometheus.waitForNoAlert({ alertname: 'MeshHealthServiceLost' });
+  });
+
+  test('pages when only a standby can be scraped', async () => {
+    const jobs = { [JOB]: [standby.metricsUrl] };
+    const partial = await startPrometheus(lab, { groups: chart.groups, jobs, speedUp: SPEED_UP });
+    await eventually('the standby to be scraped', async () => (await partial.values('up')).includes(1));
+    await partial.catchUp();
+    await partial.waitForFiring('MeshHealthAbsent', { job: JOB });
+  });
+
+  test('does not page for a few deleted Services, which two replicas would make many by both counting', async () => {
+    await wipe('few', 5);
+    await prometheus.catchUp();
+    expect(await prometheus.alerts({ alertname: 'MeshHealthServicesVanishing' })).toEqual([]);
+  });
+});
+
+test('every metric that a rule or panel names exists, and every panel has data', async () => {
+  const expressions = [...chart.rules.map(({ expr }) => expr), ...chart.queries];
+  const selectors = new Set(expressions.flatMap((each) => each.match(/\w+\{job="[^"]+"/g) ?? []));
+  expect(selectors).toContain(`meshhealth_findings{job="${JOB}"`);
+  await eventually('every metric and panel to have data', async () => {
+    for (const query of [...[...selectors].map((selector) => `${selector}}`), ...chart.queries]) {
+      expect(await prometheus.query(query), query).not.toEqual([]);
+    }
+    return true;
+  });
+});
+
+test('many Services that vanish with their Pods page, counted once across a failover', async () => {
+  await leader.stop();
+  await wipe('many', 4);
+  const { labels, value } = await prometheus.waitForFiring('MeshHealthServicesVanishing');
+  expect(labels.severity).toBe('critical');
+  // The old leader saw those of "lost" and "few", and the new one those of "many".
+  expect(Number(value)).toBe(1 + 5 + 4);
+  expect(await prometheus.alerts({ namespace: 'many' })).toEqual([]);
+
+  await prometheus.waitForFiring('MeshHealthNodeAtRisk');
+  expect((await prometheus.alerts({ alertname: 'MeshHealthNodeAtRisk' })).map((each) => Number(each.value))).toEqual([
+    1,
+  ]);
+  await prometheus.waitForNoAlert({ alertname: 'MeshHealthAbsent' });
+});
+
+test('an operator that cannot read Consul pages', async () => {
+  expect(await prometheus.alerts({ alertname: 'MeshHealthBlind' })).toEqual([]);
+  await lab.consulServer.kill();
+  const { labels } = await prometheus.waitForFiring('MeshHealthBlind');
+  expect(labels).toMatchObject({ severity: 'critical', source: expect.stringMatching(/catalog|members/) });
+});
+
+test('an operator that is gone pages', async () => {
+  await standby.kill();
+  const { labels } = await prometheus.waitForFiring('MeshHealthAbsent');
+  expect(labels).toMatchObject({ severity: 'critical', job: JOB });
+});
+
+test('the chart links each alert to its section once the runbooks have an address', async () => {
+  const page = 'https://wiki.example.com/runbooks';
+  const { rule, dashboard, rules } = await render(
+    `prometheus.rules.runbookUrl=${page}`,
+    'prometheus.rules.labels.release=monitoring',
+    'grafana.dashboard.labels.team=mesh',
+  );
+  expect(rules).toMatchObject(
+    chart.rules.map(({ alert }) => ({ annotations: { runbook_url: `${page}#${alert.toLowerCase()}` } })),
+  );
+  expect(rule.metadata.labels).toMatchObject({ release: 'monitoring', 'app.kubernetes.io/instance': JOB });
+  expect(dashboard.metadata.labels).toMatchObject({ team: 'mesh' });
+});
