@@ -96,8 +96,7 @@ describe.concurrent('a Pod that a Service would make harmful', () => {
   });
 });
 
-// Nothing is held back here: the operator has only the second that the kubelet takes to give a Pod its address.
-describe('a rollout that brings in a harmful Pod', () => {
+describe.concurrent('a rollout that brings in a harmful Pod', () => {
   test.for([
     { fault: 'host-network', options: hostNetwork, reason: 'HostNetworkInjected' },
     { fault: 'upstream', options: mistypedUpstream, reason: 'InvalidAnnotation' },
@@ -107,8 +106,11 @@ describe('a rollout that brings in a harmful Pod', () => {
     const running = await ns.waitForRunning('', 2);
     const hash = running[0]!.metadata.labels!['pod-template-hash'];
 
+    // Racing the kubelet would make this a test of the machine's speed.
+    const release = lab.kubelet.holdBack(({ metadata }) => metadata.namespace === ns.name);
     await lab.api.apply(deployment(ns.name, 'web', { replicas: 2, ...options }));
     await ns.waitForSelector('web', { app: 'web', 'pod-template-hash': hash });
+    release();
     await ns.waitForStuck('app=web');
     await operator.waitForFinding({ namespace: ns.name, name: 'web', reason });
     expect(await registeredPods(ns)).toEqual(new Set(running.map(({ metadata }) => metadata.name)));

@@ -158,7 +158,9 @@ describe('the settle timer', () => {
     ],
   ])('%s', ([, passes, steadySince]) => {
     const sightings = new Sightings(() => undefined);
-    const last = [[seen('a'), 0], ...passes].map(([view, epoch], now) => sightings.observe(view, epoch, now)).at(-1);
+    const last = [[seen('a'), 0], ...(passes as unknown[])]
+      .map(([view, epoch], now) => sightings.observe(view, epoch, now))
+      .at(-1);
     expect(last).toMatchObject([{ firstSeen: 0, steadySince }]);
   });
 });

@@ -90,7 +90,7 @@ describe('a Service is planned', () => {
     ],
     ['a new selector for our own Service', [web(), generated('web', { app: 'old' }, WEB)], 'select web app=web'],
   ])('for %s', async ([, objects, plan]) => {
-    expect(await briefs(objects)).toEqual([`ServiceMissing web, ${plan}`]);
+    expect(await briefs(objects)).toEqual([`ServiceMissing web, ${plan as string}`]);
   });
 
   test.for(['1', 't', 'T', 'TRUE', 'true', 'True'])(
@@ -167,7 +167,7 @@ describe('the repair is held', () => {
       [web({}, { consul: { 'kubernetes-service': 'new' } }), generated('web', { app: 'web' }, WEB)],
     ],
   ])('as %s %s', async ([hold, , objects]) => {
-    expect(await briefs(objects)).toContain(`ServiceMissing web, held ${hold}`);
+    expect(await briefs(objects)).toContain(`ServiceMissing web, held ${hold as string}`);
   });
 
   test('but not for a name that is in use in another Consul namespace, or only by a generated Service', async () => {

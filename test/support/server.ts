@@ -12,7 +12,7 @@ export async function fakeServer(handle) {
     handle({ url: new URL(request.url, 'http://fake'), request, response, json });
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${server.address().port}`;
 }
 

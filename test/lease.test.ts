@@ -1,0 +1,64 @@
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { StatusError } from '../src/io/errors.ts';
+import { Lease } from '../src/kube/lease.ts';
+
+// The fake clock does not reach node:timers/promises.
+vi.mock('node:timers/promises', () => ({ setTimeout: (ms) => new Promise((resolve) => setTimeout(resolve, ms)) }));
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+
+/** Two contenders for one record, which is kept as the API server keeps it. */
+async function election() {
+  const server = { record: undefined, version: 0 };
+  const contender = () => {
+    const link = { up: true };
+    const client = {
+      get: async () => {
+        if (!link.up || !server.record) throw new StatusError(link.up ? 404 : 500, 'no');
+        return server.record;
+      },
+      call: async (_method, _path, { body }) => {
+        if (body.metadata.resourceVersion !== server.record?.metadata.resourceVersion) throw new StatusError(409, 'no');
+        server.record = { spec: body.spec, metadata: { resourceVersion: String(++server.version) } };
+      },
+    };
+    const lease = new Lease(client, { namespace: 'a', name: 'b' }, { warn: () => {} });
+    const { signal } = new AbortController();
+    void lease.acquire(signal).then(() => lease.keep(signal));
+    return { lease, link };
+  };
+  const [first, second] = [contender(), contender()];
+  await vi.advanceTimersByTimeAsync(60_000);
+  expect([first.lease.held, second.lease.held]).toEqual([true, false]);
+
+  /** The seconds until the second leads. The two must never lead at once. */
+  const takeover = async () => {
+    let tenths = 0;
+    for (; !second.lease.held && tenths < 600; tenths++) await vi.advanceTimersByTimeAsync(100);
+    expect([first.lease.held, second.lease.held]).toEqual([false, true]);
+    return tenths / 10;
+  };
+  return { server, first, takeover };
+}
+
+test('a leader that is cut off has stopped by the time its Lease passes on, and does not come back', async () => {
+  const { first, takeover } = await election();
+  first.link.up = false;
+  expect(await takeover()).toSatisfy((seconds: number) => seconds > 10 && seconds <= 20);
+  first.link.up = true;
+  await vi.advanceTimersByTimeAsync(60_000);
+  expect(first.lease.held).toBe(false);
+});
+
+test('a released Lease passes on at the next try', async () => {
+  const { first, takeover } = await election();
+  await first.lease.release();
+  expect(await takeover()).toBeLessThanOrEqual(2);
+});
+
+test('deleting the Lease does not make two leaders', async () => {
+  const { server, first, takeover } = await election();
+  first.link.up = false;
+  server.record = undefined;
+  expect(await takeover()).toBeGreaterThan(10);
+});
