@@ -1,0 +1,147 @@
+import { afterAll, describe, expect, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { chart } from './lab/chart.ts';
+import { bundle } from './lab/operator.ts';
+import { Processes, tool } from './lab/processes.ts';
+
+const processes = new Processes();
+afterAll(() => processes.close());
+
+function template(values: object, ...flags: string[]) {
+  const args = ['template', 'meshhealth', chart, '--namespace=ops', '--values=-', ...flags];
+  return processes.output('helm', tool('helm'), args, { input: JSON.stringify(values) });
+}
+
+async function render(values: object = {}, ...flags: string[]) {
+  return parseAllDocuments(await template(values, ...flags)).flatMap((document) => document.toJS() ?? []);
+}
+
+async function container(values: object = {}) {
+  return (await render(values)).find(({ kind }) => kind === 'Deployment').spec.template.spec.containers[0];
+}
+
+const runHelp = () => processes.output('meshhealth', process.execPath, [bundle, 'run', '--help']);
+
+describe.concurrent('the arguments', () => {
+  test('reach every flag of `run`, and no other, with no extraArgs', async () => {
+    const { args } = await container({
+      namespaces: ['shop'],
+      excludeNamespaces: ['legacy'],
+      repair: { endSessions: true },
+      consul: { authMethod: { name: 'k8s', tokenFile: '/tokens/consul' } },
+      kubeconfig: { secretName: 'remote', context: 'east' },
+    });
+    const flags = [...(await runHelp()).matchAll(/^ {2}(--[\w-]+)/gm)].map(([, flag]) => flag);
+    expect(new Set(args.map((arg: string) => arg.split('=')[0]))).toEqual(new Set(['run', ...flags]));
+  });
+
+  test("default to the command's own defaults", async () => {
+    const help = (await runHelp()).replaceAll(/\n {4,}/g, ' ');
+    const defaults = [...help.matchAll(/^ {2}(--[\w-]+) .*default: "?([\w:]+)"?\)$/gm)]
+      .map(([, flag, value]) => `${flag}=${value}`)
+      .filter((arg) => !arg.endsWith('=all'));
+    expect(defaults).toContain('--node-settle=20s');
+    expect((await container()).args).toEqual(expect.arrayContaining(defaults));
+  });
+
+  test.for([
+    { values: {}, arg: '--repair=services,nodes' },
+    { values: { namespaces: ['shop'] }, arg: '--repair=services' },
+    { values: { namespaces: ['shop'], repair: { services: false, nodes: true } }, arg: '--repair=nodes' },
+    { values: { repair: { services: false, nodes: false } }, arg: '--repair=none' },
+    { values: { budget: { nodes: 0 } }, arg: '--node-budget=0' },
+    { values: { breaker: { nodes: 1_000_000 } }, arg: '--node-breaker=1000000' },
+    {
+      values: { consul: { addresses: ['a', '[::1]', 'b:443'], tls: { enabled: true } } },
+      arg: '--consul-address=https://a:8501,https://[::1]:8501,https://b:443',
+    },
+  ])('include $arg', async ({ values, arg }) => {
+    expect((await container(values)).args).toContain(arg);
+  });
+});
+
+describe.concurrent('values', () => {
+  test.for([
+    { values: { replicas: 3 }, error: /replicas/ },
+    { values: { consul: { tls: { caCert: { secret: 'ca' } } } }, error: /consul\/tls\/caCert.*secret/ },
+    { values: { admission: { guard: { mode: 'block' } } }, error: /admission\/guard\/mode/ },
+    { values: { settle: { nodes: '20' } }, error: /settle\/nodes/ },
+    { values: { namespaces: ['shop,bank'] }, error: /namespaces\/0/ },
+    { values: { namespaces: ['kube-system'] }, error: /every entry of namespaces is excluded/ },
+    { values: { leaderElection: { enabled: false } }, error: /more than one replica/ },
+    { values: { serviceAccount: { create: false } }, error: /set serviceAccount.name/ },
+    { values: { consul: { tls: { caCert: { secretName: 'ca' } } } }, error: /plain text/ },
+    { values: { consul: { token: { secretName: 'acl' }, authMethod: { name: 'k8s' } } }, error: /not both/ },
+  ])('are refused with $error', async ({ values, error }) => {
+    await expect(template(values)).rejects.toThrow(error);
+  });
+
+  test('cannot put the operator in the mesh, or its Pods out of their selector', async () => {
+    const { spec } = (
+      await render({
+        podAnnotations: { 'consul.hashicorp.com/connect-inject': 'true', team: 'mesh' },
+        podLabels: { 'app.kubernetes.io/name': 'other' },
+      })
+    ).find(({ kind }) => kind === 'Deployment');
+    expect(spec.template.metadata.annotations).toEqual({
+      'consul.hashicorp.com/connect-inject': 'false',
+      team: 'mesh',
+    });
+    expect(spec.template.metadata.labels).toMatchObject(spec.selector.matchLabels);
+  });
+
+  test("give a ServiceMonitor that finds the metrics and keeps the findings' namespace", async () => {
+    const objects = await render({ prometheus: { servicemonitor: { enabled: true, labels: { release: 'kps' } } } });
+    const [monitor, service] = ['ServiceMonitor', 'Service'].map((kind) => objects.find((each) => each.kind === kind));
+    expect(service.metadata).toMatchObject({ name: 'meshhealth', labels: monitor.spec.selector.matchLabels });
+    expect(monitor.spec.endpoints).toMatchObject([{ port: service.spec.ports[0].name, honorLabels: true }]);
+    expect(monitor.metadata.labels.release).toBe('kps');
+  });
+});
+
+describe.concurrent('the roles', () => {
+  const modes = [[], ['shop', 'default', 'ops']].flatMap((namespaces) =>
+    [true, false].map((services) => ({ namespaces, services })),
+  );
+
+  test.for(modes)('are narrow for namespaces $namespaces and repair $services', async ({ namespaces, services }) => {
+    const roles = (await render({ namespaces, repair: { services } })).filter(({ kind }) => kind.endsWith('Role'));
+    const grants = roles.flatMap(({ metadata, rules }) =>
+      rules.flatMap(({ apiGroups, resources, verbs }: Record<string, string[]>) =>
+        resources!.flatMap((resource) =>
+          verbs!.map((verb) => `${verb} ${resource} (${apiGroups!.join()}) in ${metadata.namespace ?? 'cluster'}`),
+        ),
+      ),
+    );
+    const places = namespaces.length > 0 ? namespaces : ['cluster'];
+    const matching = (pattern: RegExp) => new Set(grants.filter((grant) => pattern.test(grant)));
+
+    expect(matching(/\*|secrets|configmaps|deletecollection/)).toEqual(new Set());
+    expect(matching(/^list pods/)).toEqual(new Set(places.map((place) => `list pods () in ${place}`)));
+    expect(matching(/^(?!(get|list|watch) )\w+ (?!events|leases|meshhealths)/)).toEqual(
+      new Set(
+        (services ? ['create', 'patch', 'delete'] : []).flatMap((verb) =>
+          places.map((place) => `${verb} services () in ${place}`),
+        ),
+      ),
+    );
+    expect(matching(/^\w+ (?!nodes|meshhealths).* in cluster$/).size > 0).toBe(namespaces.length === 0);
+    expect(new Set(roles.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`)).size).toBe(roles.length);
+  });
+});
+
+describe.concurrent('the admission policies', () => {
+  test.for([
+    { version: '1.30.0-eks-1', admission: {}, policies: ['meshhealth-fence', 'meshhealth-guard'], warns: false },
+    { version: '1.29.9', admission: {}, policies: [], warns: true },
+    { version: '1.29.0', admission: { fence: { enabled: false }, guard: { mode: 'off' } }, policies: [], warns: false },
+    { version: '1.34.0', admission: { fence: { enabled: false } }, policies: ['meshhealth-guard'], warns: false },
+    { version: '1.34.1', admission: { guard: { mode: false } }, policies: ['meshhealth-fence'], warns: false },
+  ])('on $version with $admission are $policies', async ({ version, admission, policies, warns }) => {
+    const text = await template({ admission }, `--kube-version=${version}`);
+    const named = [...text.matchAll(/^kind: ValidatingAdmissionPolicy\nmetadata:\n {2}name: (.*)$/gm)];
+    expect(named.map(([, name]) => name)).toEqual(policies);
+    expect(text.includes('kind: ValidatingAdmissionPolicyBinding')).toBe(policies.length > 0);
+    expect(/WARNING: .* need Kubernetes 1\.30/.test(text)).toBe(warns);
+  });
+});
