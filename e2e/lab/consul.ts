@@ -17,16 +17,24 @@ export interface AgentOptions {
   config?: Record<string, unknown>;
 }
 
+export type AgentProcess = Omit<Child, 'pid' | 'stderr'>;
+
+/** A way to run `consul agent` on a config file in the lab's folder. */
+export type Launch = (processes: Processes, name: string, configFile: string) => Promise<AgentProcess>;
+
+const launchAsProcess: Launch = async (processes, name, configFile) =>
+  processes.start(name, tool('consul'), ['agent', '-config-file', configFile]);
+
 export class ConsulAgent {
   readonly name: string;
   readonly address: string;
   readonly dataDir: string;
   readonly url: string;
-  readonly process: Child;
+  readonly process: AgentProcess;
   readonly #consul: Consul;
   readonly #options: AgentOptions;
 
-  constructor(consul: Consul, options: AgentOptions & { address: string; dataDir: string }, child: Child) {
+  constructor(consul: Consul, options: AgentOptions & { address: string; dataDir: string }, child: AgentProcess) {
     this.name = options.name;
     this.address = options.address;
     this.dataDir = options.dataDir;
@@ -93,6 +101,9 @@ export class ConsulAgent {
 
 /** Starts real Consul agents on a lab's addresses. */
 export class Consul {
+  /** The container tests replace this, to run the same scenarios on an image. */
+  static launch = launchAsProcess;
+
   readonly processes: Processes;
   readonly #addresses: Addresses;
   #started = 0;
@@ -136,7 +147,7 @@ export class Consul {
         ...options.config,
       }),
     );
-    const child = this.processes.start(`consul-${options.name}`, tool('consul'), ['agent', '-config-file', configFile]);
+    const child = await Consul.launch(this.processes, `consul-${options.name}`, configFile);
     const agent = new ConsulAgent(this, { ...options, address, dataDir }, child);
     await eventually(`${options.name} to answer`, () => {
       child.assertRunning();

@@ -1,0 +1,25 @@
+#!/bin/sh
+# Removes all that a run made once its input closes, which happens however the run ends, SIGKILL included.
+# Each line of input lists the run's live process groups.
+folder=$1 label=$2 engine=$3
+shift 2
+
+while read -r line; do groups=$line; done
+for group in $groups; do kill -s KILL -- "-$group"; done
+
+containers=$("$@" ps --all --quiet --filter "label=$label")
+if [ "$engine" = docker ]; then
+  [ -z "$containers" ] || "$@" rm --force --volumes $containers
+  for image in $("$@" images --filter "label=$label" --format '{{.Repository}}:{{.Tag}}'); do "$@" rmi "$image"; done
+else
+  # The storage is this run's own. Forcing its images out also unmounts what an interrupted build left.
+  "$@" rm --all --force --volumes --time 0
+  "$@" rmi --all --force
+  if [ "$(id -u)" = 0 ]; then
+    umount "$folder/storage/overlay"
+  else
+    # Rootless storage holds files and mounts that only podman's user namespace can remove.
+    "$@" unshare sh -c 'umount "$1/overlay"; rm -rf "$1"' reaper "$folder/storage"
+  fi
+fi
+rm -rf "$folder" || { sleep 1; rm -rf "$folder"; }
