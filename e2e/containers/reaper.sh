@@ -5,7 +5,14 @@ folder=$1 label=$2 engine=$3
 shift 2
 
 while read -r line; do groups=$line; done
-for group in $groups; do kill -s KILL -- "-$group"; done
+
+# Politely at first: podman, if killed while it starts a container, loses track of that container.
+for group in $groups; do kill -s TERM -- "-$group"; done
+for group in $groups; do
+  tries=50
+  while [ $((tries -= 1)) -gt 0 ] && kill -s 0 -- "-$group"; do sleep 0.2; done
+  kill -s KILL -- "-$group"
+done
 
 containers=$("$@" ps --all --quiet --filter "label=$label")
 if [ "$engine" = docker ]; then
@@ -14,6 +21,10 @@ if [ "$engine" = docker ]; then
 else
   # The storage is this run's own. Forcing its images out also unmounts what an interrupted build left.
   "$@" rm --all --force --volumes --time 0
+  # The monitor of an exec lingers for five minutes. Those of this run name its storage in their arguments.
+  for process in $(grep -lF "$folder/storage/overlay-containers" /proc/[0-9]*/cmdline | cut -d/ -f3); do
+    [ "$(cat "/proc/$process/comm")" != conmon ] || kill -s KILL "$process"
+  done
   "$@" rmi --all --force
   if [ "$(id -u)" = 0 ]; then
     umount "$folder/storage/overlay"
