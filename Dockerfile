@@ -16,6 +16,5 @@ LABEL org.opencontainers.image.title="meshhealth" \
 COPY --from=build /source/dist/ /app/
 # Numeric, so that a kubelet can verify runAsNonRoot.
 USER 65532:65532
-# The Kubernetes client loads `punycode`, and the warning about that would put plain text in a JSON log.
-ENTRYPOINT ["node", "--disable-warning=DEP0040", "/app/main.js"]
+ENTRYPOINT ["node", "/app/main.js"]
 CMD ["run"]

@@ -29,6 +29,8 @@ const { outputFiles, metafile } = await build({
   format: 'esm',
   target: 'node20.19',
   banner: { js: defineRequire },
+  // Only the library's typed clients, which we do not use, call node-fetch. Loading it warns on Node 21 and later.
+  alias: { 'node-fetch': './scripts/native-fetch.ts' },
   legalComments: 'none',
   metafile: true,
   write: false,
