@@ -22,7 +22,7 @@ else
   # The storage is this run's own. Forcing its images out also unmounts what an interrupted build left.
   "$@" rm --all --force --volumes --time 0
   # The monitor of an exec lingers for five minutes. Those of this run name its storage in their arguments.
-  for process in $(grep -lF "$folder/storage/overlay-containers" /proc/[0-9]*/cmdline | cut -d/ -f3); do
+  for process in $(grep -lF "$folder/storage/" /proc/[0-9]*/cmdline | cut -d/ -f3); do
     [ "$(cat "/proc/$process/comm")" != conmon ] || kill -s KILL "$process"
   done
   "$@" rmi --all --force
@@ -31,6 +31,8 @@ else
   else
     # Rootless storage holds files and mounts that only podman's user namespace can remove.
     "$@" unshare sh -c 'umount "$1/overlay"; rm -rf "$1"' reaper "$folder/storage"
+    # With no login session, podman holds that namespace open with a process for this run alone.
+    kill -s KILL $(cat "$folder"/podman-run-*/libpod/tmp/pause.pid)
   fi
 fi
 rm -rf "$folder" || { sleep 1; rm -rf "$folder"; }
