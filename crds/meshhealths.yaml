@@ -66,6 +66,13 @@ spec:
                           - ServiceMissing
                           - HostNetworkInjected
                           - InvalidAnnotation
+                          - ServiceAccountMismatch
+                          - MultipleServices
+                          - TargetPortMissing
+                          - IgnoreMisplaced
+                          - SidecarMissing
+                          - HeadlessProxyUnsupported
+                          - ServiceSuperseded
                           - StaleNode
                         description: The reason of the findings to release.
                       name:
@@ -166,6 +173,13 @@ spec:
                           - ServiceMissing
                           - HostNetworkInjected
                           - InvalidAnnotation
+                          - ServiceAccountMismatch
+                          - MultipleServices
+                          - TargetPortMissing
+                          - IgnoreMisplaced
+                          - SidecarMissing
+                          - HeadlessProxyUnsupported
+                          - ServiceSuperseded
                           - StaleNode
                       severity:
                         type: string

@@ -215,6 +215,11 @@ describe('running Pods that lost a Service', () => {
   });
 });
 
+test("a new revision's Service does not paper over the loss of the running one's", async () => {
+  const objects = [web({ state: 'running' }, { consul: { 'connect-service': 'x' } })];
+  expect((await survey(objects))[0].remedy.hold).toBe('ServiceWasDeleted');
+});
+
 test('a derived name is valid, repeatable, and not shared by look-alikes', () => {
   const long = 'x'.repeat(70);
   const sources = ['a-b', 'a.b', '1st', `${long}a`, `${long}b`, 'x'.repeat(60)];

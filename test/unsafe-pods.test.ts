@@ -120,6 +120,15 @@ describe('our Service withdraws', () => {
   });
 });
 
+test('a corrected revision gets a pinned Service while the bad Pod lingers, and only then', async () => {
+  expect(await briefs([web(host, {})])).toEqual([
+    'HostNetworkInjected web',
+    'ServiceMissing web, create web app=web,pod-template-hash=r1 for Deployment',
+  ]);
+  expect(await briefs([web({}, host)])).toEqual(['HostNetworkInjected web']);
+  expect(await briefs([web(running, host, {}), pinned])).toEqual(['HostNetworkInjected web']);
+});
+
 describe('upkeep', () => {
   const done = { state: 'finished', status: { conditions: [{ type: 'Complete', status: 'True' }] } };
   const jobs = generated('web', { 'controller-uid': 'r0' }, reference('Job', 'web'));

@@ -5,6 +5,7 @@ import { validate } from '../io/http.ts';
 import { getOrCreate } from '../mesh/collections.ts';
 import { podReference, type Pod, type Reference } from '../mesh/pod.ts';
 import { filterLabels, stableLabels } from '../mesh/selector.ts';
+import type { Unknown } from '../mesh/source.ts';
 import { isBuiltIn, referenceTo, type Workload } from '../mesh/workload.ts';
 import type { KubeClient } from './client.ts';
 import { objectPath } from './resource.ts';
@@ -31,8 +32,13 @@ export class Owners {
     return this.#objects.size + this.#leavingNamespaces.size;
   }
 
+  /** Why each look-up that failed did so. */
+  async unread(): Promise<Unknown[]> {
+    return (await Promise.all(this.#objects.values())).flatMap(({ unread }) => unread ?? []);
+  }
+
   async workloadOf(pod: Pod): Promise<Workload> {
-    const [workload, leaving] = await Promise.all([this.#top(pod), this.#isLeaving(pod.namespace)]);
+    const [workload, leaving] = await Promise.all([this.#top(pod), this.isLeaving(pod.namespace)]);
     return leaving ? { ...workload, leaving } : workload;
   }
 
@@ -76,7 +82,7 @@ export class Owners {
   }
 
   /** If this cannot be read, the namespace is taken to stay: the server refuses a create in one that is going. */
-  #isLeaving(name: string): Promise<boolean> {
+  isLeaving(name: string): Promise<boolean> {
     return getOrCreate(this.#leavingNamespaces, name, async () => {
       try {
         const raw = await orAbsent(this.#client.get(objectPath({ apiVersion: 'v1', plural: 'namespaces' }, { name })));

@@ -15,12 +15,20 @@ const KEPT_ANNOTATIONS: ReadonlySet<string> = new Set([
   consulKey.kubernetesService,
   consulKey.namespace,
   ownKey.generateService,
+  ownKey.ignore,
 ]);
 
 const words = optional(z.array(z.string()), []);
 
+const ports = optional(
+  z.array(z.object({ name: z.string().nullish(), containerPort: z.number(), protocol: optional(z.string(), 'TCP') })),
+  [],
+);
+
 const initContainer = z.object({
   name: z.string(),
+  restartPolicy: z.string().nullish(),
+  ports,
   command: words,
   args: words,
   env: optional(z.array(z.object({ name: z.string() })), []),
@@ -34,6 +42,7 @@ const podSpec = z.object({
   hostNetwork: z.boolean().nullish(),
   serviceAccountName: z.string().nullish(),
   serviceAccount: z.string().nullish(),
+  containers: optional(z.array(z.object({ ports })), []),
   initContainers: optional(z.array(initContainer), []),
 });
 
@@ -101,6 +110,9 @@ export function podSettings({ metadata: { labels, annotations }, spec }: z.infer
     annotations: filterLabels(annotations, (key) => KEPT_ANNOTATIONS.has(key)),
     serviceAccount: spec.serviceAccountName || spec.serviceAccount || 'default',
     hostNetwork: spec.hostNetwork ?? false,
+    ports: [...spec.containers, ...spec.initContainers.filter(({ restartPolicy }) => restartPolicy === 'Always')]
+      .flatMap((container) => container.ports)
+      .map(({ name, containerPort, protocol }) => ({ name: name ?? undefined, number: containerPort, protocol })),
     injected,
     // consul-k8s marks its own Pods as injected by hand, and tells the webhook to pass them by.
     infrastructure:

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { validate } from '../io/http.ts';
-import { consulKey, MANAGER, ownKey, parseBool } from '../mesh/annotations.ts';
+import { consulKey, MANAGER, ownKey, parseBool, silencedBy } from '../mesh/annotations.ts';
 import type { Marks, Service } from '../mesh/service.ts';
 import { quoted } from '../mesh/text.ts';
 import { referenceTo } from '../mesh/workload.ts';
@@ -11,6 +11,12 @@ const managedFields = z.object({
   fieldsV1: z.object({ 'f:spec': z.unknown().optional() }).nullish(),
 });
 
+const port = z.object({
+  port: z.number(),
+  targetPort: z.union([z.number(), z.string()]).nullish(),
+  protocol: optional(z.string(), 'TCP'),
+});
+
 const service = z.object({
   metadata: metadata.extend({
     resourceVersion: optional(z.string(), ''),
@@ -19,7 +25,8 @@ const service = z.object({
   spec: z.object({
     type: z.string().nullish(),
     selector: stringMap,
-    ports: optional(z.array(z.object({})), []),
+    clusterIP: z.string().nullish(),
+    ports: optional(z.array(port), []),
   }),
 });
 type RawService = z.infer<typeof service>;
@@ -32,7 +39,7 @@ export function servicesOf(instance: string): Resource<Service> {
 }
 
 function projectService(raw: RawService, instance: string): Service {
-  const { namespace, name, uid, resourceVersion, labels } = raw.metadata;
+  const { namespace, name, uid, resourceVersion, labels, annotations } = raw.metadata;
   return {
     namespace,
     name,
@@ -40,6 +47,14 @@ function projectService(raw: RawService, instance: string): Service {
     resourceVersion,
     selector: raw.spec.type === 'ExternalName' ? {} : raw.spec.selector,
     ignored: parseBool(labels[consulKey.serviceIgnore]) ?? false,
+    ignoreAnnotated: parseBool(annotations[consulKey.serviceIgnore]) ?? false,
+    headless: raw.spec.clusterIP === 'None',
+    ports: raw.spec.ports.map(({ port: number, targetPort, protocol }) => ({
+      number,
+      target: (typeof targetPort === 'string' && targetPort) || undefined,
+      protocol,
+    })),
+    silenced: silencedBy(annotations),
     marks: marksOf(raw, instance),
   };
 }

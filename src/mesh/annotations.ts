@@ -38,6 +38,7 @@ export const ownKey = {
   ownerUid: 'meshhealth.dev/owner-uid',
   pinnedBy: 'meshhealth.dev/pinned-by',
   generateService: 'meshhealth.dev/generate-service',
+  ignore: 'meshhealth.dev/ignore',
 } as const;
 
 /** The value of the managed-by label, and our name as a field manager and as a source of Events. */
@@ -51,6 +52,11 @@ export function parseBool(text: string | undefined): boolean | undefined {
   if (text === undefined) return undefined;
   if (/^(1|t|T|TRUE|true|True)$/.test(text)) return true;
   return /^(0|f|F|FALSE|false|False)$/.test(text) ? false : undefined;
+}
+
+/** The reasons that an object asks not to hear about. */
+export function silencedBy(annotations: Readonly<Record<string, string>>): string[] {
+  return annotations[ownKey.ignore]?.split(',').map((reason) => reason.trim()) ?? [];
 }
 
 export type Version = readonly [major: number, minor: number, patch: number];

@@ -20,3 +20,21 @@ export function getOrCreate<K, V>(map: Map<K, V>, key: K, create: () => V): V {
 export function unique<T>(items: Iterable<T>): T[] {
   return [...new Set(items)];
 }
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null;
+}
+
+export function valueAt(value: unknown, keys: readonly string[]): unknown {
+  return keys.reduce((parent: unknown, key) => (isRecord(parent) ? parent[key] : undefined), value);
+}
+
+/** For a pure function of an object that never changes. The result is kept as long as the object is. */
+export function memoised<K extends object, V>(compute: (key: K) => V): (key: K) => V {
+  const results = new WeakMap<K, V>();
+  return (key) => {
+    const result = results.get(key) ?? compute(key);
+    results.set(key, result);
+    return result;
+  };
+}

@@ -26,10 +26,14 @@ export interface Drift<A extends Action = Action> {
   readonly id: string;
   /** The settle timer restarts when this changes. */
   readonly evidence: string;
-  /** Absent for upkeep of our own Services, which is nobody's problem. */
+  /** Absent for a finding that is silenced, and for upkeep of our own Services. */
   readonly diagnosis?: Diagnosis;
   /** The objects that get its Events, the workload first. None stands for the MeshHealth object. */
   readonly objects: readonly Reference[];
+  /** The field at fault, for a line number in a manifest. */
+  readonly field?: string;
+  /** Services that a person could commit to close it. */
+  readonly suggestion?: readonly ServicePlan[];
   /** Consul's leader mends this kind itself, given time. */
   readonly leftToConsul?: boolean;
   readonly remedy?: Remedy<A>;

@@ -1,5 +1,17 @@
 /** The catalogue. The same word appears in the terminal, status, Events, metric labels and docs. */
-export const REASONS = ['ServiceMissing', 'HostNetworkInjected', 'InvalidAnnotation', 'StaleNode'] as const;
+export const REASONS = [
+  'ServiceMissing',
+  'HostNetworkInjected',
+  'InvalidAnnotation',
+  'ServiceAccountMismatch',
+  'MultipleServices',
+  'TargetPortMissing',
+  'IgnoreMisplaced',
+  'SidecarMissing',
+  'HeadlessProxyUnsupported',
+  'ServiceSuperseded',
+  'StaleNode',
+] as const;
 export type Reason = (typeof REASONS)[number];
 
 /** The holds that a person can lift with an approval. */

@@ -22,6 +22,8 @@ export interface PodSettings {
   readonly annotations: Labels;
   readonly serviceAccount: string;
   readonly hostNetwork: boolean;
+  /** Of its containers and native sidecars. */
+  readonly ports: readonly { readonly name?: string; readonly number: number; readonly protocol: string }[];
   readonly injected: boolean;
   /** Gateways and the telemetry collector: in the mesh, but on consul-k8s's own terms. */
   readonly infrastructure: boolean;

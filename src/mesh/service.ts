@@ -11,6 +11,12 @@ export interface Service {
   readonly selector: Labels;
   /** It bears the service-ignore label, so consul-k8s registers nothing through it. */
   readonly ignored: boolean;
+  /** It has service-ignore as an annotation, where that does nothing. */
+  readonly ignoreAnnotated: boolean;
+  readonly headless: boolean;
+  /** `target` is set when it is a name, which each Pod has to define. */
+  readonly ports: readonly { readonly number: number; readonly target?: string; readonly protocol: string }[];
+  readonly silenced: readonly string[];
   /** Set only when every one of this install's marks is present and they agree. */
   readonly marks: Marks | undefined;
 }
@@ -30,14 +36,16 @@ export function isOurs(service: Service): service is OwnService {
   return service.marks !== undefined && service.marks.takenOver === undefined;
 }
 
-export function unpinnedSelector({ selector, marks }: OwnService): Labels {
-  return filterLabels(selector, (key) => key !== marks.pinnedBy);
+export function unpinnedSelector(service: OwnService | ServicePlan): Labels {
+  const { pinnedBy } = 'marks' in service ? service.marks : service;
+  return filterLabels(service.selector, (key) => key !== pinnedBy);
 }
 
 export interface ServicePlan {
   readonly namespace: string;
   readonly name: string;
   readonly selector: Labels;
+  readonly pinnedBy?: string;
 }
 
 /** The least that consul-k8s needs. Without `ownership` it is a manifest for a person to keep. */
@@ -53,7 +61,10 @@ export function serviceManifest(plan: ServicePlan, ownership?: { instance: strin
         ownerReferences: [ownership.owner],
       }),
       // Catalog sync would otherwise register it a second time.
-      annotations: { [consulKey.serviceSync]: 'false', ...(ownership && { [ownKey.ownerUid]: ownership.owner.uid }) },
+      annotations: {
+        [consulKey.serviceSync]: 'false',
+        ...(ownership && { [ownKey.ownerUid]: ownership.owner.uid, [ownKey.pinnedBy]: plan.pinnedBy }),
+      },
     },
     // publishNotReadyAddresses stays false: with it, Consul would show unready Pods as passing.
     spec: { clusterIP: 'None', selector: plan.selector },

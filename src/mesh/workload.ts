@@ -15,6 +15,10 @@ export interface Workload extends Reference {
   /** It, or its namespace, is deleted or being deleted. */
   readonly leaving?: boolean;
   readonly finished?: boolean;
+  /** The reasons that it asks not to hear about. */
+  readonly silenced?: readonly string[];
+  /** It is a manifest, so the fix is an edit and not a command. */
+  readonly declared?: boolean;
   /** Set when the chain could not be read. The workload is then only as far as we got. */
   readonly unread?: Unknown;
 }

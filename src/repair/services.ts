@@ -131,7 +131,7 @@ export class ServiceRepair implements Repairer<ServiceAction> {
 
 /** Between them these match every Pod that the action could add or drop. */
 function selectorsOf(action: ServiceAction): Labels[] {
-  if (action.verb === 'create') return action.plans.slice(0, 1).map(({ selector }) => selector);
+  if (action.verb === 'create') return action.plans.slice(0, 1).map(unpinnedSelector);
   const reach = unpinnedSelector(action.service);
   return action.verb === 'select' && action.pinnedBy === undefined ? [reach, action.selector] : [reach];
 }

@@ -7,19 +7,26 @@ export function kubectl(namespace: string, ...words: readonly string[]): string 
   return ['kubectl', '-n', namespace, ...words].map(shellWord).join(' ');
 }
 
-/** A line of advice that changes a workload's Pod template: a patch where one would work, else the change to make. */
-export function changeTemplate(workload: Workload, purpose: string, change: object): string {
+/**
+ * A line of advice that changes a workload's Pod template: a patch where one would work, else the change to make.
+ * `first` is a command that the patch depends on, and that fails harmlessly if it has been run before.
+ */
+export function changeTemplate(workload: Workload, purpose: string, change: object, first?: string): string {
   const { kind, name, namespace, generatedBy } = workload;
+  const fragment = printable(JSON.stringify(change));
+  if (workload.declared) return `${purpose}, by merging this into its Pod definition: ${fragment}`;
   // A Job's template and a Pod's injection are fixed at creation, and other controllers keep templates anywhere.
   if (!isBuiltIn(workload) || kind === 'Job') {
-    return `${purpose}, by creating ${kind} ${name} again with ${printable(JSON.stringify(change))} in its Pod definition.`;
+    return `${purpose}, by creating ${kind} ${name} again with ${fragment} in its Pod definition.`;
   }
   const patch = (WORKLOAD_KINDS.get(kind)?.templatePath ?? []).reduceRight((inner, key) => ({ [key]: inner }), change);
   const source = generatedBy
     ? ` (and make the same change in ${generatedBy.kind} ${generatedBy.name}, its source)`
     : '';
   const command = kubectl(namespace, 'patch', kind.toLowerCase(), name, '--type', 'merge', '-p', JSON.stringify(patch));
-  return `${purpose}${source}: ${command}`;
+  // A StatefulSet does not replace a Pod that never became ready.
+  const stuck = kind === 'StatefulSet' ? ', then delete its Pods that are stuck' : '';
+  return `${purpose}${source}${stuck}: ${first ? `${first}; ` : ''}${command}`;
 }
 
 /** Null removes an annotation. */
@@ -28,7 +35,7 @@ export function annotate(workload: Workload, purpose: string, annotations: Recor
 }
 
 export function addLabels(workload: Workload, purpose: string, labels: Labels): string {
-  if (workload.kind !== 'Pod') return changeTemplate(workload, purpose, { metadata: { labels } });
+  if (workload.kind !== 'Pod' || workload.declared) return changeTemplate(workload, purpose, { metadata: { labels } });
   const pairs = Object.entries(labels).map((pair) => pair.join('='));
   return `${purpose}: ${kubectl(workload.namespace, 'label', 'pod', workload.name, ...pairs)}`;
 }
@@ -36,4 +43,14 @@ export function addLabels(workload: Workload, purpose: string, labels: Labels): 
 export function createServices(purpose: string, plans: readonly ServicePlan[]): string {
   const manifests = plans.map((plan) => shellWord(JSON.stringify(serviceManifest(plan))));
   return `${purpose}: echo ${manifests.join(' ')} | kubectl create -f -`;
+}
+
+/** A line of advice that replaces a workload's Pods. */
+export function restart(workload: Workload, purpose: string): string {
+  const { kind, name, namespace } = workload;
+  const restartable = isBuiltIn(workload) && /^(Deployment|StatefulSet|DaemonSet)$/.test(kind);
+  if (restartable) return `${purpose}: ${kubectl(namespace, 'rollout', 'restart', kind.toLowerCase(), name)}`;
+  return kind === 'CronJob'
+    ? `${purpose}: its next run does that.`
+    : `${purpose}, by deleting its Pods and creating them again.`;
 }

@@ -1,17 +1,37 @@
+import { silencedBy } from '../mesh/annotations.ts';
 import { groupBy } from '../mesh/collections.ts';
 import type { Drift, ServiceAction } from '../mesh/drift.ts';
-import { compareText } from '../mesh/finding.ts';
-import { podReference, type Pod } from '../mesh/pod.ts';
-import { referenceTo } from '../mesh/workload.ts';
-import { hazardOf } from './hazards.ts';
+import { compareText, type Reason } from '../mesh/finding.ts';
+import { podReference, type Pod, type Reference } from '../mesh/pod.ts';
+import type { Service } from '../mesh/service.ts';
+import { referenceTo, type Workload } from '../mesh/workload.ts';
+import { asAdmitted, hazardOf, revisionApartFrom } from './hazards.ts';
+import { headlessProxyUnsupported } from './headless-proxy.ts';
 import { hostNetworkInjected } from './host-network.ts';
+import { ignoreMisplaced } from './ignore-misplaced.ts';
 import { invalidAnnotation } from './invalid-annotation.ts';
+import { multipleServices } from './multiple-services.ts';
 import { byName, type Namespace } from './namespace.ts';
-import type { Case, PodRule, View } from './rule.ts';
+import type { Case, Explanation, PodRule, ServiceRule, View } from './rule.ts';
+import { serviceAccountMismatch } from './service-account.ts';
 import { serviceMissing } from './service-missing.ts';
+import { serviceSuperseded, serviceTakenOver } from './service-superseded.ts';
+import { sidecarMissing } from './sidecar-missing.ts';
+import { targetPortMissing } from './target-port.ts';
 import { upkeep } from './upkeep.ts';
 
-const RULES: readonly PodRule[] = [hostNetworkInjected, invalidAnnotation, serviceMissing];
+const RULES: readonly PodRule[] = [
+  hostNetworkInjected,
+  invalidAnnotation,
+  serviceAccountMismatch,
+  multipleServices,
+  targetPortMissing,
+  serviceMissing,
+  sidecarMissing,
+  headlessProxyUnsupported,
+  serviceSuperseded,
+];
+const SERVICE_RULES: readonly ServiceRule[] = [ignoreMisplaced, serviceTakenOver];
 
 /** Enough that `kubectl describe` explains a stuck Pod of most workloads, without an Event for each of thousands. */
 const PODS_TOLD = 10;
@@ -28,31 +48,80 @@ export function diagnose(view: View): Drift<ServiceAction>[] {
     const workload = view.workloads.get(group[0]);
     return workload && !workload.leaving ? diagnoseWorkload({ workload, pods: group }, view) : [];
   });
-  return [...drifts, ...upkeep(view)].toSorted((a, b) => compareText(a.id, b.id));
+  return [...drifts, ...view.namespace.services.flatMap(diagnoseService), ...upkeep(view)]
+    .filter(({ diagnosis, remedy }) => diagnosis ?? remedy)
+    .toSorted((a, b) => compareText(a.id, b.id));
 }
 
 function diagnoseWorkload({ workload, pods }: Case, view: View): Drift<ServiceAction>[] {
-  const cases = RULES.flatMap((rule) => {
-    const [first, ...rest] = pods.filter((pod) => rule.applies(pod, view.namespace));
-    return first ? [{ rule, subject: { workload, pods: [first, ...rest] } satisfies Case }] : [];
-  });
   // A root cause replaces its symptoms.
-  const replaced = new Set(cases.flatMap(({ rule }) => rule.replaces ?? []));
-  if (pods.some(hazardOf)) replaced.add('ServiceMissing');
-  return cases
-    .filter(({ rule }) => !replaced.has(rule.reason))
-    .map(({ rule, subject }) => driftOf(rule, subject, view));
+  const causes = new Map(pods.map((pod) => [pod, RULES.filter((rule) => rule.applies(pod, view.namespace))]));
+  const shows = (pod: Pod, rule: PodRule): boolean => {
+    const rules = causes.get(pod) ?? [];
+    return rules.includes(rule) && !rules.some(({ replaces }) => replaces?.includes(rule.reason));
+  };
+  const hazardous = pods.filter(hazardOf);
+  return RULES.flatMap((rule) => {
+    const affected = pods.filter((pod) => shows(pod, rule));
+    const [first, ...rest] =
+      rule === serviceMissing && hazardous.length > 0 ? corrected(affected, hazardous, workload, view) : affected;
+    return first ? [driftOf(rule, { workload, pods: [first, ...rest] }, view)] : [];
+  });
+}
+
+/**
+ * A workload that must not have a Service does not lack one, until its template is corrected. A Deployment then keeps
+ * its bad Pod until a good one is ready, and the good one cannot be without a Service.
+ */
+function corrected(
+  pods: readonly Pod[],
+  hazardous: readonly Pod[],
+  { template }: Workload,
+  { namespace }: View,
+): Pod[] {
+  return pods.filter(
+    (pod) =>
+      template &&
+      !hazardOf(asAdmitted(template, pod)) &&
+      namespace.reaching(pod).length === 0 &&
+      revisionApartFrom(hazardous, pod),
+  );
 }
 
 function driftOf({ reason, explain }: PodRule, { workload, pods }: Case, view: View): Drift<ServiceAction> {
-  const { evidence = '', remedy, ...words } = explain({ workload, pods }, view);
-  const { kind, namespace, name, uid } = workload;
-  const waiting = pods.filter((pod) => pod.state === 'waiting' && pod.uid !== uid).slice(0, PODS_TOLD);
+  const waiting = pods.filter((pod) => pod.state === 'waiting' && pod.uid !== workload.uid).slice(0, PODS_TOLD);
+  const silenced =
+    workload.silenced?.includes(reason) || pods.every((pod) => silencedBy(pod.annotations).includes(reason));
+  const drift = toDrift(reason, workload, explain({ workload, pods }, view), silenced);
+  return { ...drift, objects: [...drift.objects, ...waiting.map(podReference)] };
+}
+
+function diagnoseService(service: Service): Drift<ServiceAction>[] {
+  return SERVICE_RULES.flatMap(({ reason, explain }) => {
+    const explanation = explain(service);
+    if (!explanation) return [];
+    return toDrift(
+      reason,
+      { ...service, apiVersion: 'v1', kind: 'Service' },
+      explanation,
+      service.silenced.includes(reason),
+    );
+  });
+}
+
+/** Silencing drops the words and nothing else: every refusal and every repair stands. */
+function toDrift(
+  reason: Reason,
+  object: Reference & { namespace: string },
+  { severity, message, advice, evidence = '', ...rest }: Explanation,
+  silenced: boolean,
+): Drift<ServiceAction> {
+  const { kind, namespace, name, uid } = object;
   return {
     id: `${reason}/${namespace}/${name}/${uid}`,
     evidence,
-    diagnosis: { reason, subject: { kind, namespace, name }, ...words },
-    objects: [referenceTo(workload), ...waiting.map(podReference)],
-    remedy,
+    diagnosis: silenced ? undefined : { reason, severity, subject: { kind, namespace, name }, message, advice },
+    objects: [referenceTo(object)],
+    ...rest,
   };
 }

@@ -1,6 +1,7 @@
 // The Pods that must not have a Service. While none selects them they are stuck, and harmless.
 import { BOOLEAN_ANNOTATIONS, consulKey, isValidUpstream, ownKey, parseBool } from '../mesh/annotations.ts';
 import { declaredNames, type PodSettings } from '../mesh/pod.ts';
+import { REVISION_LABELS } from '../mesh/selector.ts';
 import { quoted } from '../mesh/text.ts';
 
 /** Undefined when the Pod does not say. A misspelt value counts as no. */
@@ -37,6 +38,11 @@ export function hazardOf(pod: PodSettings): string | undefined {
   if (isHostNetworkHazard(pod)) return "uses the host's network";
   const [fault] = annotationFaults(pod);
   return fault && `has an invalid ${fault.key}`;
+}
+
+/** The key of a label that holds this Pod's revision, if none of the others is of that revision. */
+export function revisionApartFrom(others: readonly PodSettings[], { labels }: PodSettings): string | undefined {
+  return REVISION_LABELS.find((key) => key in labels && others.every((other) => other.labels[key] !== labels[key]));
 }
 
 /** A template as it is likely to be admitted, going by a Pod that was. */

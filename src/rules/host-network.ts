@@ -24,6 +24,7 @@ export const hostNetworkInjected: PodRule = {
         pods.some(isHostNetworkHazard) && annotate(workload, 'Or keep both, with no traffic redirection', optIn),
       ),
       remedy: withdrawal?.remedy,
+      field: 'hostNetwork',
     };
   },
 };

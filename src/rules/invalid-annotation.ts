@@ -21,6 +21,7 @@ export const invalidAnnotation: PodRule = {
       message: [...sentences, withdrawal?.note ?? 'No Service is generated for such a Pod.'].join(' '),
       advice: annotate(workload, purpose, Object.fromEntries(faults.map(({ key, correction }) => [key, correction]))),
       remedy: withdrawal?.remedy,
+      field: faults[0]?.key,
     };
   },
 };

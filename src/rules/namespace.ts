@@ -1,12 +1,36 @@
 import { append, getOrCreate } from '../mesh/collections.ts';
 import { compareText } from '../mesh/finding.ts';
-import { acceptsName, consulName, isLive, type Pod } from '../mesh/pod.ts';
+import { acceptsName, consulName, declaredNames, isLive, isMultiPort, type Pod } from '../mesh/pod.ts';
 import { selects, type Labels } from '../mesh/selector.ts';
 import { isOurs, unpinnedSelector, type OwnService, type Service } from '../mesh/service.ts';
 
+/** Whether consul-k8s would register a Pod that it found in this Service's Endpoints. */
+export function accepts(service: Service, pod: Pod): boolean {
+  return !service.ignored && acceptsName(pod, service.name);
+}
+
+/** Endpoints leave a Pod out of each port whose name it lacks. */
+export function hasEndpoint({ ports }: Service, pod: Pod): boolean {
+  const resolves = ({ target, protocol }: Service['ports'][number]): boolean =>
+    target === undefined || pod.ports.some((port) => port.name === target && port.protocol === protocol);
+  return ports.length === 0 || ports.some(resolves);
+}
+
 /** Whether consul-k8s registers a Pod through a Service that selects it. */
 export function honours(service: Service, pod: Pod): boolean {
-  return !service.ignored && acceptsName(pod, service.name);
+  return accepts(service, pod) && hasEndpoint(service, pod);
+}
+
+/** Those of the named Services that do not register this Pod. */
+export function unserved(names: readonly string[], pod: Pod, namespace: Namespace): string[] {
+  const serving = namespace.serving(pod);
+  return names.filter((name) => !serving.some((service) => service.name === name));
+}
+
+export function lacksService(pod: Pod, namespace: Namespace): boolean {
+  return isMultiPort(pod)
+    ? unserved(declaredNames(pod), pod, namespace).length > 0
+    : namespace.serving(pod).length === 0;
 }
 
 export function byName(a: { name: string }, b: { name: string }): number {
@@ -18,6 +42,7 @@ export class Namespace {
   readonly name: string;
   /** The live Pods that need a Service. */
   readonly applications: readonly Pod[];
+  readonly services: readonly Service[];
   readonly ownServices: readonly OwnService[];
   readonly #podsByLabel = new Map<string, Map<string, [Pod, ...Pod[]]>>();
   readonly #services: ReadonlyMap<string, Service>;
@@ -29,6 +54,7 @@ export class Namespace {
     const sorted = services.toSorted(byName);
     this.name = name;
     this.applications = pods.filter((pod) => isLive(pod) && !pod.infrastructure);
+    this.services = sorted;
     this.ownServices = sorted.filter(isOurs);
     this.#services = new Map(sorted.map((service) => [service.name, service]));
     for (const pod of pods) {

@@ -1,4 +1,4 @@
-import type { Remedy, ServiceAction } from '../mesh/drift.ts';
+import type { Drift, Remedy, ServiceAction } from '../mesh/drift.ts';
 import type { Reason, Severity } from '../mesh/finding.ts';
 import type { Pod } from '../mesh/pod.ts';
 import type { Service } from '../mesh/service.ts';
@@ -27,7 +27,7 @@ export interface Case {
   readonly pods: readonly [Pod, ...Pod[]];
 }
 
-export interface Explanation {
+export interface Explanation extends Pick<Drift, 'field' | 'suggestion'> {
   readonly severity: Severity;
   readonly message: string;
   readonly advice: string;
@@ -43,4 +43,10 @@ export interface PodRule {
   readonly replaces?: readonly Reason[];
   readonly applies: (pod: Pod, namespace: Namespace) => boolean;
   readonly explain: (subject: Case, view: View) => Explanation;
+}
+
+/** A fault of a Service in itself, whatever it selects. */
+export interface ServiceRule {
+  readonly reason: Reason;
+  readonly explain: (service: Service) => Explanation | undefined;
 }

@@ -7,8 +7,9 @@ import { isOurs, type Service } from '../mesh/service.ts';
 import { lines, listOf, quoted } from '../mesh/text.ts';
 import type { Workload } from '../mesh/workload.ts';
 import { addLabels, annotate, kubectl } from './advice.ts';
+import { isUnlisted } from './displacement.ts';
 import { asAdmitted, hazardOf, wantsGeneratedService } from './hazards.ts';
-import { byName } from './namespace.ts';
+import { byName, lacksService } from './namespace.ts';
 import { derivedName, isServiceName, type Naming } from './naming.ts';
 import type { Case, View } from './rule.ts';
 
@@ -16,6 +17,8 @@ export interface Proposal extends Case {
   /** The workload, or one run of it. */
   readonly owner: Workload;
   readonly naming: Naming;
+  /** The key that was added to the owner's selector, to hold it to one revision. */
+  readonly pinnedBy: string | undefined;
 }
 
 export interface Obstacle {
@@ -177,7 +180,7 @@ function harmTo(pod: Pod, { workload, naming }: Proposal, { namespace, workloads
   if (workloads.get(pod)?.uid !== workload.uid) return 'belongs to another workload';
   const added = naming.names.filter((name) => acceptsName(pod, name));
   if (isMultiPort(pod)) {
-    return added.every((name) => declaredNames(pod).includes(name)) ? undefined : 'lists other Services by name';
+    return added.some((name) => isUnlisted(pod, name)) ? 'lists other Services by name' : undefined;
   }
   if (added.length === 0) return undefined;
   const serving = namespace.serving(pod);
@@ -188,13 +191,16 @@ function harmTo(pod: Pod, { workload, naming }: Proposal, { namespace, workloads
 }
 
 /** A stand-in would hide the loss of the user's Service, and might block its return. */
-const wasDeleted: Check = ({ workload, owner, pods, naming }, { namespace, departed }) => {
-  if (naming.names.every((name) => namespace.service(name))) return undefined;
+const wasDeleted: Check = ({ workload, owner }, { namespace, departed }) => {
   const lastOf = (pod: Pod): Service | undefined => departed.findLast(({ selector }) => selects(selector, pod.labels));
   // A pinned Service was on its way out, so it was not the one that the Pods depended on.
   const wasOurs = (lost?: Service): boolean =>
     lost !== undefined && isOurs(lost) && lost.marks.owner.uid === owner.uid && lost.marks.pinnedBy === undefined;
-  const bereft = pods.find((pod) => pod.state === 'started' && !wantsGeneratedService(pod) && !wasOurs(lastOf(pod)));
+  // Not only the Pods that want this name: the Service would pick up any that it selects.
+  const unserved = namespace.livePods(owner.selector).filter((pod) => lacksService(pod, namespace));
+  const bereft = unserved
+    .toSorted(byName)
+    .find((pod) => pod.state === 'started' && !wantsGeneratedService(pod) && !wasOurs(lastOf(pod)));
   if (!bereft) return undefined;
   const lost = lastOf(bereft);
   return {

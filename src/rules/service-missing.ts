@@ -1,23 +1,23 @@
 import { groupBy } from '../mesh/collections.ts';
 import type { ServiceAction } from '../mesh/drift.ts';
-import { declaredNames, isMultiPort, type Pod } from '../mesh/pod.ts';
-import { formatLabels, isEmpty } from '../mesh/selector.ts';
+import type { Pod } from '../mesh/pod.ts';
+import { filterLabels, formatLabels, isEmpty } from '../mesh/selector.ts';
 import { isOurs, type ServicePlan } from '../mesh/service.ts';
 import { lines, listOf, quoted } from '../mesh/text.ts';
 import { referenceTo, type Workload } from '../mesh/workload.ts';
 import { createServices } from './advice.ts';
-import type { Namespace } from './namespace.ts';
+import { hazardOf, revisionApartFrom } from './hazards.ts';
+import { lacksService, unserved, type Namespace } from './namespace.ts';
 import { namingOf, type Naming } from './naming.ts';
 import type { Case, Explanation, PodRule, View } from './rule.ts';
 import { obstacleTo, type Proposal } from './service-holds.ts';
 
 export const serviceMissing: PodRule = {
   reason: 'ServiceMissing',
-  applies: (pod, namespace) =>
-    isMultiPort(pod) ? unserved(declaredNames(pod), pod, namespace).length > 0 : namespace.serving(pod).length === 0,
+  applies: lacksService,
   explain: (subject, view) => {
     // Mid-rollout, Pods may want different names. One that is held must not keep the others waiting.
-    const groups = groupBy(subject.pods, (pod) => propose({ ...subject, pods: [pod] }, view).naming.names.join());
+    const groups = groupBy(subject.pods, (pod) => wanted(pod, subject.workload, view).naming.names.join());
     return [...groups.values()]
       .map((pods) => explainProposal(propose({ ...subject, pods }, view), view))
       .reduce((best, next) => (best.remedy?.hold && !next.remedy?.hold ? next : best));
@@ -30,33 +30,46 @@ export function serviceOwner(workload: Workload, pod: Pod): Workload {
   return (perRun && workload.run) || workload;
 }
 
-function unserved(names: readonly string[], pod: Pod, namespace: Namespace): string[] {
-  const serving = namespace.serving(pod);
-  return names.filter((name) => !serving.some((service) => service.name === name));
+function wanted(pod: Pod, workload: Workload, view: View): Pick<Proposal, 'owner' | 'naming'> {
+  const owner = serviceOwner(view.workloads.get(pod) ?? workload, pod);
+  const { names, from } = namingOf(pod, owner.name);
+  return { owner, naming: { names: unserved(names, pod, view.namespace), from } };
 }
 
 function propose({ workload, pods }: Case, view: View): Proposal {
   const [pod] = pods;
-  const owner = serviceOwner(view.workloads.get(pod) ?? workload, pod);
-  const { names, from } = namingOf(pod, owner.name);
-  return { workload, owner, pods, naming: { names: unserved(names, pod, view.namespace), from } };
+  const { owner, naming } = wanted(pod, workload, view);
+  // While the workload's own bad Pods linger, its Service starts out pinned to the corrected revision.
+  const lingering = view.namespace
+    .livePods(owner.selector)
+    .filter((other) => hazardOf(other) && view.workloads.get(other)?.uid === workload.uid);
+  const pinnedBy = lingering.length > 0 ? revisionApartFrom(lingering, pod) : undefined;
+  const pin = filterLabels(pod.labels, (key) => key === pinnedBy);
+  return { workload, owner: { ...owner, selector: { ...owner.selector, ...pin } }, pods, naming, pinnedBy };
 }
 
 function explainProposal(proposal: Proposal, view: View): Explanation {
-  const { owner, pods, naming } = proposal;
+  const { owner, pods, naming, pinnedBy } = proposal;
   const { names } = naming;
-  const plans = names.map((name) => ({ namespace: owner.namespace, name, selector: owner.selector }));
+  const plans = names.map((name) => ({ namespace: owner.namespace, name, selector: owner.selector, pinnedBy }));
   const obstacle = obstacleTo(proposal, view);
   const actionable = !obstacle || obstacle.hold === 'ServiceWasDeleted';
+  // A manifest cannot know the UID that its Job will get.
+  const selector = owner.kind === 'Job' ? { 'job-name': owner.name } : owner.selector;
+  const suggestible = !isEmpty(selector) && !pinnedBy && (actionable || obstacle.hold === 'OptedOut');
+  const suggestion = suggestible
+    ? plans.filter(({ name }) => !view.namespace.service(name)).map((plan) => ({ ...plan, selector }))
+    : [];
+  const byHand = owner.declared
+    ? `Add a Service that selects ${formatLabels(selector)}. --print-services prints one.`
+    : createServices(`To create ${listOf(names)} yourself`, suggestion);
   return {
     severity: 'error',
     message: [symptom(pods, naming), obstacle?.why].filter(Boolean).join(' '),
-    advice: lines(
-      obstacle?.advice,
-      (actionable || obstacle.hold === 'OptedOut') &&
-        !isEmpty(owner.selector) &&
-        createServices(`To create ${listOf(names)} yourself`, plans),
-    ),
+    advice:
+      lines(obstacle?.advice, suggestion.length > 0 && byHand) ||
+      `Give them a Service that selects ${formatLabels(selector)}.`,
+    suggestion,
     evidence: `${owner.uid} ${names.join()} ${formatLabels(owner.selector)}`,
     remedy: { hold: obstacle?.hold, action: actionable ? actionFor(plans, owner, view.namespace) : undefined },
   };
@@ -72,6 +85,7 @@ function symptom(pods: readonly Pod[], { names, from }: Naming): string {
 /** A name that exists and passed the holds is this owner's own Service, which has only to select the Pods again. */
 function actionFor(plans: readonly ServicePlan[], owner: Workload, namespace: Namespace): ServiceAction {
   const service = plans.map(({ name }) => namespace.service(name)).find((existing) => existing !== undefined);
-  if (service && isOurs(service)) return { verb: 'select', service, selector: owner.selector };
+  if (service && isOurs(service))
+    return { verb: 'select', service, selector: owner.selector, pinnedBy: plans[0]?.pinnedBy };
   return { verb: 'create', plans, owner: referenceTo(owner) };
 }

@@ -2,10 +2,10 @@
 import type { Drift, ServiceAction } from '../mesh/drift.ts';
 import { unpinnedSelector, type OwnService } from '../mesh/service.ts';
 import { isBuiltIn } from '../mesh/workload.ts';
+import { displacements } from './displacement.ts';
 import { asAdmitted, hazardOf } from './hazards.ts';
-import type { Namespace } from './namespace.ts';
+import { lacksService, type Namespace } from './namespace.ts';
 import type { View } from './rule.ts';
-import { endangered } from './withdrawal.ts';
 
 /** Our Services whose next step depends on their owner, which is not watched. */
 export function awaitingUpkeep(namespace: Namespace): OwnService[] {
@@ -33,9 +33,10 @@ function nextStep(service: OwnService, { namespace, owners }: View): ServiceActi
   const pods = namespace.livePods(selector);
   // Between two bad Pods there is a moment with none, so the template has to be sound too.
   const causeRemains =
-    endangered(service, namespace).length > 0 || (owner?.template && hazardOf(asAdmitted(owner.template, pods[0])));
+    displacements(namespace).has(service) || (owner?.template && hazardOf(asAdmitted(owner.template, pods[0])));
   if (causeRemains || pods.length === 0) return idle ? { verb: 'delete', service } : undefined;
-  return { verb: 'select', service, selector };
+  // If a Pod lacks a Service, that is a finding, and its holds decide.
+  return pods.some((pod) => lacksService(pod, namespace)) ? undefined : { verb: 'select', service, selector };
 }
 
 function isOfJob({ marks: { owner } }: OwnService): boolean {

@@ -1,10 +1,11 @@
 // Deleting a Service deregisters its Pods, so ours steps back only as far as it has to.
-import { groupBy } from '../mesh/collections.ts';
+import { groupBy, unique } from '../mesh/collections.ts';
 import type { Remedy, ServiceAction } from '../mesh/drift.ts';
 import type { Pod } from '../mesh/pod.ts';
-import { formatLabels, REVISION_LABELS, selects, type Labels } from '../mesh/selector.ts';
+import { filterLabels, formatLabels, REVISION_LABELS, selects, type Labels } from '../mesh/selector.ts';
 import { unpinnedSelector, type OwnService } from '../mesh/service.ts';
-import { hazardOf, redirectsNode } from './hazards.ts';
+import { displacements, type Displacement } from './displacement.ts';
+import { redirectsNode } from './hazards.ts';
 import { byName, honours, type Namespace } from './namespace.ts';
 
 export interface Withdrawal {
@@ -13,21 +14,43 @@ export interface Withdrawal {
   readonly remedy?: Remedy<ServiceAction>;
 }
 
-/** The Pods that a Service of ours would harm if it were not pinned. */
-export function endangered(service: OwnService, namespace: Namespace): Pod[] {
-  return namespace.livePods(unpinnedSelector(service)).filter((pod) => !pod.infrastructure && hazardOf(pod));
-}
-
-/** What our Services must do about Pods that may not have one. One step at a time: each step brings a new pass. */
+/** What our Services must do about these Pods. One step at a time: each step brings a new pass. */
 export function withdrawalFrom(pods: readonly Pod[], namespace: Namespace): Withdrawal | undefined {
-  const services = new Set(pods.filter(hazardOf).flatMap((pod) => namespace.reaching(pod)));
-  const steps = [...services].toSorted(byName).map((service) => escape(service, namespace));
+  const services = unique(pods.flatMap((pod) => namespace.reaching(pod))).toSorted(byName);
+  const concerned = new Set(pods);
+  const steps = services.flatMap((service) => {
+    const displacement = displacements(namespace).get(service);
+    if (!displacement?.pods.some((pod) => concerned.has(pod))) return [];
+    const { cause } = displacement;
+    return [cause === 'harm' ? escape(service, displacement.pods, namespace) : stepAside(service, cause, namespace)];
+  });
   return steps.find((step) => step.remedy?.action) ?? steps[0];
 }
 
-function escape(service: OwnService, namespace: Namespace): Withdrawal {
+/** For the user's Service. Nothing is at risk meanwhile, so no running Pod is given up. */
+function stepAside(service: OwnService, cause: Displacement['cause'], namespace: Namespace): Withdrawal {
+  const ours = `The generated Service ${service.name}`;
+  const registered = registeredThrough(service, namespace);
+  if (registered.length === 0)
+    return { note: `${ours} is not needed.`, remedy: { action: { verb: 'delete', service } } };
+  if (service.marks.pinnedBy !== undefined)
+    return { note: `${ours} is pinned to the Pods that it registered, and goes when they do.` };
+  // With two names, a Pod that still waits is stuck because of us, and is better off without.
+  const started = registered.filter(({ state }) => state === 'started');
+  const keep = cause === 'clash' && started.length > 0 ? started : registered;
+  const [pin] = REVISION_LABELS.map((key) => filterLabels(keep[0]?.labels ?? {}, (other) => other === key)).filter(
+    (label) => keep.every((pod) => selects(label, pod.labels)),
+  );
+  if (pin) return { note: `${ours} steps aside.`, remedy: { action: pinAction(service, pin) } };
+  return {
+    note: `${ours} stays until its Pods are of one revision, or have gone.`,
+    remedy: { hold: 'NoSafeSelector' },
+  };
+}
+
+/** From Pods that must not have a Service, and so at once. */
+function escape(service: OwnService, avoid: readonly Pod[], namespace: Namespace): Withdrawal {
   const { name } = service;
-  const avoid = endangered(service, namespace);
   if (!avoid.some((pod) => selects(service.selector, pod.labels))) {
     return { note: `The generated Service ${name} is pinned to the Pods that were running, and passes these by.` };
   }

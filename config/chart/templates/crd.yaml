@@ -72,6 +72,13 @@ spec:
                           - ServiceMissing
                           - HostNetworkInjected
                           - InvalidAnnotation
+                          - ServiceAccountMismatch
+                          - MultipleServices
+                          - TargetPortMissing
+                          - IgnoreMisplaced
+                          - SidecarMissing
+                          - HeadlessProxyUnsupported
+                          - ServiceSuperseded
                           - StaleNode
                         description: The reason of the findings to release.
                       name:
@@ -172,6 +179,13 @@ spec:
                           - ServiceMissing
                           - HostNetworkInjected
                           - InvalidAnnotation
+                          - ServiceAccountMismatch
+                          - MultipleServices
+                          - TargetPortMissing
+                          - IgnoreMisplaced
+                          - SidecarMissing
+                          - HeadlessProxyUnsupported
+                          - ServiceSuperseded
                           - StaleNode
                       severity:
                         type: string

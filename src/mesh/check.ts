@@ -1,0 +1,25 @@
+import type { Diagnosis, Hold } from './finding.ts';
+import type { ServicePlan } from './service.ts';
+
+/** Live findings have `since`, the time of the pass. Those in files have a place instead. */
+export interface CheckedFinding extends Diagnosis {
+  readonly since?: string;
+  /** What would keep the operator from repairing it. */
+  readonly held?: Hold;
+  readonly file?: string;
+  readonly line?: number;
+}
+
+/** The outcome of one read-only pass. */
+export interface CheckResult {
+  /** Worst first. */
+  readonly findings: readonly CheckedFinding[];
+  /** The Services that would close `ServiceMissing` findings. */
+  readonly services: readonly ServicePlan[];
+  /** What should have been read and could not be. With any, a lack of findings proves nothing. */
+  readonly unseen: readonly string[];
+  /** What the pass did not try to cover. */
+  readonly notes: readonly string[];
+  /** What it did cover, as words for the summary. */
+  readonly covered: string;
+}

@@ -1,0 +1,50 @@
+// When a Service of ours is in the way: of a Pod that must not have it, or of the user's own Service.
+import { memoised } from '../mesh/collections.ts';
+import { acceptsName, consulName, declaredNames, isMultiPort, type Pod } from '../mesh/pod.ts';
+import { isOurs, unpinnedSelector, type OwnService } from '../mesh/service.ts';
+import { hazardOf } from './hazards.ts';
+import type { Namespace } from './namespace.ts';
+
+export interface Displacement {
+  /**
+   * `harm`: it would hurt these Pods, or worse. `clash`: beside the user's Service it gives them a second Consul name.
+   * `superseded`: the user's Services do all that it does.
+   */
+  readonly cause: 'harm' | 'clash' | 'superseded';
+  readonly pods: readonly Pod[];
+}
+
+/** Judged as if unpinned, so a Service stays displaced for as long as unpinning it would be wrong. */
+export const displacements = memoised((namespace: Namespace): ReadonlyMap<OwnService, Displacement> => {
+  const found = new Map<OwnService, Displacement>();
+  for (const service of namespace.ownServices) {
+    const displacement = displacementOf(service, namespace);
+    if (displacement) found.set(service, displacement);
+  }
+  return found;
+});
+
+/** A multi-port Pod's injector looks up each selecting Service in the Pod's list, and can crash if it is not there. */
+export function isUnlisted(pod: Pod, serviceName: string): boolean {
+  return isMultiPort(pod) && acceptsName(pod, serviceName) && !declaredNames(pod).includes(serviceName);
+}
+
+function displacementOf(service: OwnService, namespace: Namespace): Displacement | undefined {
+  const { name } = service;
+  const reached = namespace.livePods(unpinnedSelector(service)).filter((pod) => !pod.infrastructure);
+  const harmed = reached.filter((pod) => hazardOf(pod) || (!service.ignored && isUnlisted(pod, name)));
+  if (harmed.length > 0) return { cause: 'harm', pods: harmed };
+
+  // A multi-port Pod that lists our name needs it, whatever else selects it.
+  const theirNames = (pod: Pod): string[] =>
+    isMultiPort(pod)
+      ? []
+      : namespace.serving(pod).flatMap((other) => (isOurs(other) ? [] : [consulName(pod, other.name)]));
+  const clashing = reached.filter(
+    (pod) =>
+      !service.ignored && acceptsName(pod, name) && theirNames(pod).some((theirs) => theirs !== consulName(pod, name)),
+  );
+  if (clashing.length > 0) return { cause: 'clash', pods: clashing };
+  const superseded = reached.length > 0 && reached.every((pod) => theirNames(pod).length > 0);
+  return superseded ? { cause: 'superseded', pods: reached } : undefined;
+}
