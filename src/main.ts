@@ -1,5 +1,6 @@
 import { Command, CommanderError } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
+import { addCheckCommand } from './cli/check.ts';
 import { addRunCommand } from './cli/run.ts';
 import { describeError, UserError } from './io/errors.ts';
 
@@ -14,6 +15,10 @@ const program = new Command('meshhealth')
     outputError: (text, write) => write(`meshhealth: ${describeError(text.replace(/^error: /, ''))} (see --help)\n`),
   });
 addRunCommand(program);
+addCheckCommand(program);
+
+// A reader such as `head` may leave early. The exit code still says what was found.
+process.stdout.on('error', () => {});
 
 try {
   await program.parseAsync();

@@ -115,7 +115,7 @@ test.for([
 
 test('a broken kubeconfig is not quoted in the error', () => {
   const kubeconfig = scratchFile('config', 'users:\n- token: hunter2\n   x: [');
-  expect(() => loadKubeconfig({ kubeconfig })).toThrow(/^(?!.*hunter2).*invalid YAML at line 2/s);
+  expect(() => loadKubeconfig({ kubeconfig })).toThrow(/^(?!.*hunter2).*invalid YAML.*at line 3/s);
 });
 
 test('a name is one path segment, and never the collection', () => {

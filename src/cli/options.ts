@@ -30,9 +30,9 @@ export function parsedOption<T>(
   return new Option(flags, description).argParser((text) => parse(text)).default(parse(fallback), fallback);
 }
 
-export function addConsulOptions(command: Command): Command {
-  return command
-    .option('--consul-address <list>', "Consul's servers (default: CONSUL_HTTP_ADDR; unset: Kubernetes rules only)")
-    .option('--consul-auth-method <name>', 'log in to Consul through this Kubernetes auth method')
-    .option('--consul-login-token-file <file>', "the token to log in with (default: the Pod's ServiceAccount token)");
+export function consulAddressOption(): Option {
+  return new Option(
+    '--consul-address <list>',
+    "Consul's servers (default: CONSUL_HTTP_ADDR; unset: Kubernetes rules only)",
+  );
 }

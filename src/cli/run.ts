@@ -8,7 +8,7 @@ import { requestNamespaces } from '../mesh/scope.ts';
 import type { Config } from '../operator/config.ts';
 import { runOperator } from '../operator/operator.ts';
 import type { BindAddress } from '../operator/servers.ts';
-import { addConnectionOptions, addConsulOptions, parsedOption, type ConnectionOptions } from './options.ts';
+import { addConnectionOptions, consulAddressOption, parsedOption, type ConnectionOptions } from './options.ts';
 import { parseBindAddress, parseDuration, parseName, parseNames, wholeNumber } from './values.ts';
 
 /** Inside Kubernetes' default grace period of 30 s. */
@@ -37,7 +37,10 @@ interface RunOptions extends ConnectionOptions, ConsulFlags {
 export function addRunCommand(program: Command): void {
   // The ledger has to be able to hold a whole budget.
   const budget = wholeNumber(0, LIMITS.removals / 2);
-  const command = addConsulOptions(addConnectionOptions(program.command('run').description('run the operator')))
+  const command = addConnectionOptions(program.command('run').description('run the operator'))
+    .addOption(consulAddressOption())
+    .option('--consul-auth-method <name>', 'log in to Consul through this Kubernetes auth method')
+    .option('--consul-login-token-file <file>', "the token to log in with (default: the Pod's ServiceAccount token)")
     .option('--namespaces <list>', 'watch only these namespaces (default: all)', parseNames)
     .option('--exclude-namespaces <list>', 'leave these namespaces alone', parseNames)
     .option(

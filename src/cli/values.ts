@@ -1,5 +1,6 @@
 // Parsers of option values. Each returns a value or throws a sentence that says what would do.
 import { InvalidArgumentError } from 'commander';
+import { parseBool, parseVersion, type Version } from '../mesh/annotations.ts';
 import { unique } from '../mesh/collections.ts';
 import { quoted } from '../mesh/text.ts';
 
@@ -42,4 +43,16 @@ export function parseBindAddress(text: string): { host: string | undefined; port
   if (port === undefined || Number(port) > 65_535)
     throw new InvalidArgumentError('Give HOST:PORT, :PORT, or 0 for none.');
   return { host: bracketed ?? (plain || undefined), port: Number(port) };
+}
+
+export function parseBoolean(text: string): boolean {
+  const value = parseBool(text);
+  if (value === undefined) throw new InvalidArgumentError('Give true or false.');
+  return value;
+}
+
+export function parseRelease(text: string): Version {
+  const version = parseVersion(text);
+  if (!version) throw new InvalidArgumentError('Give a whole version, such as 1.9.11.');
+  return version;
 }

@@ -88,11 +88,14 @@ export function parseJson(text: string): unknown {
   }
 }
 
-export function validate<T>(schema: z.ZodType<T>, value: unknown): T {
+/** `at` is the path to the value, for the message. */
+export function validate<T>(schema: z.ZodType<T>, value: unknown, at?: string): T {
   const result = schema.safeParse(value);
   if (result.success) return result.data;
   const [issue] = result.error.issues;
-  throw new Error(`${issue?.path.join('.') || 'the top level'} is malformed: ${issue?.message}`);
+  throw new Error(
+    `${[at ?? [], issue?.path ?? []].flat().join('.') || 'the top level'} is malformed: ${issue?.message}`,
+  );
 }
 
 export function retryAfterMs(reply: http.IncomingMessage): number {

@@ -3,12 +3,13 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 // The package's index would bundle its generated clients, which double the memory at start.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { parse, YAMLParseError } from 'yaml';
+
 import * as z from 'zod';
 import { describeError, UserError } from '../io/errors.ts';
 import { readSetting } from '../io/files.ts';
 import { validate } from '../io/http.ts';
 import { listOf, quoted } from '../mesh/text.ts';
+import { YamlError, YamlText } from './yaml.ts';
 
 export interface KubeTarget {
   readonly kubeconfig?: string;
@@ -50,7 +51,7 @@ function readKubeconfig(file: string): KubeConfig {
   const text = readSetting('--kubeconfig', file);
   const config = new KubeConfig();
   try {
-    const document = validate(kubeconfigFile, parse(text, { merge: true, logLevel: 'error' }) ?? {});
+    const document = validate(kubeconfigFile, new YamlText(text).documents[0] ?? {});
     for (const { user } of document.users ?? []) {
       // The library overlooks kubectl's spelling of a token file.
       if (typeof user?.tokenFile !== 'string') continue;
@@ -58,9 +59,7 @@ function readKubeconfig(file: string): KubeConfig {
     }
     config.loadFromString(JSON.stringify(document));
   } catch (error) {
-    // A parser's message quotes the file, which holds credentials.
-    const cause =
-      error instanceof YAMLParseError ? `invalid YAML at line ${error.linePos?.[0].line}` : describeError(error);
+    const cause = error instanceof YamlError ? `${error.message}, at line ${error.line}` : describeError(error);
     throw new UserError(
       `${quoted(file)} is not a kubeconfig: ${cause}. Correct it, or pass another with --kubeconfig.`,
     );

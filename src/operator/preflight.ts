@@ -20,7 +20,9 @@ export async function preflight(
     await client.get(`/apis/${API_VERSION}`);
   } catch (error) {
     if (!hasStatus(error, 404)) throw unreachable(client, error);
-    throw new UserError('the MeshHealth CRD is not installed. Install the Helm chart, or: kubectl apply -f crds/meshhealths.yaml');
+    throw new UserError(
+      'the MeshHealth CRD is not installed. Install the Helm chart, or: kubectl apply -f crds/meshhealths.yaml',
+    );
   }
   const each = (verbs: readonly string[], what: Omit<Permission, 'verb'>): Permission[] =>
     verbs.map((verb) => ({ ...what, verb }));

@@ -1,0 +1,126 @@
+import { Option, type Command } from 'commander';
+import { ConsulClient } from '../consul/client.ts';
+import { consulSettings } from '../consul/settings.ts';
+import { UserError } from '../io/errors.ts';
+import { KubeClient, unreachable } from '../kube/client.ts';
+import { readManifestFiles, type ManifestFile } from '../kube/manifests/files.ts';
+import { Manifests } from '../kube/manifests/index.ts';
+import type { Version } from '../mesh/annotations.ts';
+import type { CheckResult } from '../mesh/check.ts';
+import { SEVERITIES, type Severity } from '../mesh/finding.ts';
+import { listOf, printable, quoted } from '../mesh/text.ts';
+import { checkJson, checkManifests, checkSummary, checkText } from '../report/check.ts';
+import { checkLive } from '../survey/live.ts';
+import { checkManifestSet } from '../survey/manifests.ts';
+import { addConnectionOptions, consulAddressOption, type ConnectionOptions } from './options.ts';
+import { Progress } from './progress.ts';
+import { parseBoolean, parseNames, parseRelease } from './values.ts';
+
+interface CheckOptions extends ConnectionOptions {
+  readonly filename?: string[];
+  readonly namespace?: string[];
+  readonly consulAddress?: string;
+  readonly output: 'text' | 'json';
+  readonly failOn: Severity;
+  readonly printServices?: boolean;
+  readonly acls?: boolean;
+  readonly defaultInject?: boolean;
+  readonly defaultTransparentProxy?: boolean;
+  readonly consulK8sVersion?: Version;
+}
+
+export function addCheckCommand(program: Command): void {
+  const assumption = (flags: string, description: string): Option =>
+    new Option(flags, description).argParser(parseBoolean).preset('true');
+  const command = addConnectionOptions(
+    program.command('check').description('check a cluster or manifests once, and write nothing'),
+  )
+    .addOption(consulAddressOption())
+    .option(
+      '-n, --namespace <list>',
+      'live: only these (default: all); files: of objects that name none (default: default)',
+      parseNames,
+    )
+    .addOption(
+      new Option('-f, --filename <path...>', 'check files, folders, or - for standard input').conflicts([
+        'kubeconfig',
+        'context',
+        'consulAddress',
+      ]),
+    )
+    .addOption(new Option('-o, --output <format>', 'the format').choices(['text', 'json']).default('text'))
+    .addOption(
+      new Option('--fail-on <severity>', 'the least severity that exits 1').choices(SEVERITIES).default('error'),
+    )
+    .addOption(new Option('--print-services', 'print only the missing Services, as YAML to commit').conflicts('output'))
+    .optionsGroup('What files cannot say:')
+    .addOption(assumption('--acls [boolean]', 'consul-k8s manages ACLs (default: false)'))
+    .addOption(assumption('--default-inject [boolean]', 'Pods are injected unless they opt out (default: false)'))
+    .addOption(
+      assumption(
+        '--default-transparent-proxy [boolean]',
+        'traffic is redirected unless a Pod opts out (default: true)',
+      ),
+    )
+    .option('--consul-k8s-version <version>', 'for the faults of some versions only', parseRelease);
+  command.action(() => check(command.opts<CheckOptions>()));
+}
+
+async function check(options: CheckOptions): Promise<void> {
+  const result = options.filename ? await checkFiles(options.filename, options) : await checkCluster(options);
+  for (const problem of result.unseen) console.error(`meshhealth: ${printable(problem)}`);
+  if (options.printServices) {
+    process.stdout.write(checkManifests(result));
+    console.error(checkSummary(result));
+  } else {
+    const coloured = process.stdout.isTTY && process.stdout.hasColors();
+    process.stdout.write(options.output === 'json' ? checkJson(result) : checkText(result, coloured));
+  }
+  const failing = result.findings.some(({ severity }) => severity === 'error' || options.failOn === 'warning');
+  // A file that could not be read may hold the very Service that seems to be missing. Live findings stand regardless.
+  const undecided = result.unseen.length > 0 && (options.filename !== undefined || !failing);
+  process.exitCode = undecided ? 2 : Number(failing);
+}
+
+async function checkFiles(paths: readonly string[], options: CheckOptions): Promise<CheckResult> {
+  const [namespace = 'default', ...more] = options.namespace ?? [];
+  if (more.length > 0) throw new UserError('with -f, -n is the namespace of objects that name none. Give only one.');
+  const files: ManifestFile[] = [];
+  for await (const file of readManifestFiles(paths)) files.push(file);
+  const manifests = new Manifests(files, {
+    namespace,
+    instance: options.name,
+    acls: options.acls ?? false,
+    defaultInject: options.defaultInject ?? false,
+    defaultTransparentProxy: options.defaultTransparentProxy ?? true,
+    version: options.consulK8sVersion,
+  });
+  if (manifests.objects === 0 && manifests.problems.length === 0) {
+    const where = listOf(paths.map((path) => (path === '-' ? 'standard input' : quoted(path))));
+    throw new UserError(`found no Kubernetes objects in ${where}. Give YAML or JSON with apiVersion and kind.`);
+  }
+  return checkManifestSet(manifests);
+}
+
+async function checkCluster(options: CheckOptions): Promise<CheckResult> {
+  const { acls, defaultInject, defaultTransparentProxy, consulK8sVersion } = options;
+  if ([acls, defaultInject, defaultTransparentProxy, consulK8sVersion].some((value) => value !== undefined)) {
+    throw new UserError(
+      "a live check reads the injector's settings from each Pod. Drop the flags that state them, or add -f.",
+    );
+  }
+  const readOnly = (): never => {
+    throw new Error('check writes nothing');
+  };
+  const settings = consulSettings({ consulAddress: options.consulAddress }, process.env);
+  const kube = new KubeClient(options, { beforeWrite: readOnly });
+  await kube.get('/api').catch((error: unknown) => Promise.reject(unreachable(kube, error)));
+  const progress = new Progress(process.stderr);
+  return checkLive({
+    kube,
+    consul: settings && new ConsulClient(settings, readOnly),
+    scope: { namespaces: options.namespace, excluded: [] },
+    instance: options.name,
+    onProgress: (step) => progress.show(step),
+  }).finally(() => progress.end());
+}

@@ -1,0 +1,56 @@
+// What `check` prints.
+import { styleText } from 'node:util';
+import { dump } from 'js-yaml';
+import { groupBy } from '../mesh/collections.ts';
+import { describeSubject, type Severity } from '../mesh/finding.ts';
+import type { CheckedFinding, CheckResult } from '../mesh/check.ts';
+import { serviceManifest } from '../mesh/service.ts';
+import { count, printable } from '../mesh/text.ts';
+
+const COLOURS = { error: 'red', warning: 'yellow' } as const satisfies Record<Severity, string>;
+
+type Paint = (style: Parameters<typeof styleText>[0], text: string) => string;
+
+/** Grouped by reason, worst first. Every line is made printable, since names and values come from users' files. */
+export function checkText(result: CheckResult, coloured: boolean): string {
+  const paint: Paint = (style, text) =>
+    coloured ? styleText(style, printable(text), { validateStream: false }) : printable(text);
+  const groups = [...groupBy(result.findings, ({ severity, reason }) => `${severity} ${reason}`)].map(
+    ([title, findings]) => [
+      paint(['bold', COLOURS[findings[0].severity]], `${title} (${findings.length})`),
+      ...findings.flatMap((finding) => findingLines(finding, paint)),
+    ],
+  );
+  return `${[...groups.flat(), ...result.notes.map((note) => paint('dim', note)), checkSummary(result)].join('\n')}\n`;
+}
+
+function findingLines({ subject, file, line, message, advice }: CheckedFinding, paint: Paint): string[] {
+  return [
+    `  ${paint('bold', describeSubject(subject))}${file ? `  ${paint('dim', `${file}:${line}`)}` : ''}`,
+    `    ${printable(message)}`,
+    // A command gets a line to itself, so that it can be copied whole.
+    ...advice.split('\n').flatMap((option) => {
+      const [, prose = option, command] = /^(.*?:) ((?:kubectl|echo|curl|consul) .*)$/.exec(option) ?? [];
+      return [`    - ${printable(prose)}`, ...(command ? [`        ${paint('cyan', command)}`] : [])];
+    }),
+    '',
+  ];
+}
+
+export function checkSummary({ findings, covered, unseen }: CheckResult): string {
+  const errors = findings.filter(({ severity }) => severity === 'error').length;
+  const tally =
+    findings.length === 0
+      ? 'No findings'
+      : `${count(errors, 'error')} and ${count(findings.length - errors, 'warning')}`;
+  return `${tally} in ${covered}${unseen.length > 0 ? `, but the check is incomplete: ${count(unseen.length, 'input')} could not be read` : ''}.`;
+}
+
+export function checkJson({ findings, unseen, notes }: CheckResult): string {
+  return `${JSON.stringify({ findings, unseen, notes }, undefined, 2)}\n`;
+}
+
+/** The missing Services, with none of the operator's marks. */
+export function checkManifests({ services }: CheckResult): string {
+  return services.map((plan) => `---\n${dump(serviceManifest(plan))}`).join('');
+}

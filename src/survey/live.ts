@@ -1,0 +1,125 @@
+// One pass over a live cluster, with no caches and no memory.
+import { readNodes } from '../consul/catalog.ts';
+import type { ConsulClient } from '../consul/client.ts';
+import { readGossip } from '../consul/members.ts';
+import { describeError, hasStatus } from '../io/errors.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { list } from '../kube/list.ts';
+import { Owners } from '../kube/owners.ts';
+import { PODS } from '../kube/pods.ts';
+import { withinScope, type Named, type Resource } from '../kube/resource.ts';
+import { servicesOf } from '../kube/services.ts';
+import type { CheckedFinding, CheckResult } from '../mesh/check.ts';
+import { groupBy, unique } from '../mesh/collections.ts';
+import type { Drift } from '../mesh/drift.ts';
+import { worstFirst } from '../mesh/finding.ts';
+import { inScope, requestNamespaces, type Scope } from '../mesh/scope.ts';
+import { count, listOf } from '../mesh/text.ts';
+import { Namespace } from '../rules/namespace.ts';
+import { nameHolderAmong, surveyNamespace } from './namespace.ts';
+import { surveyNodes } from './nodes.ts';
+
+const ONE_PASS =
+  'This is one pass, so it cannot tell whether a finding lasts. A rollout or a restart can cause one briefly.';
+
+export interface LiveCheck {
+  readonly kube: KubeClient;
+  readonly consul: ConsulClient | undefined;
+  readonly scope: Scope;
+  readonly instance: string;
+  readonly onProgress: (step: string) => void;
+}
+
+interface Part {
+  readonly drifts: readonly Drift[];
+  readonly unseen: readonly string[];
+  readonly covered: string | undefined;
+}
+
+export async function checkLive(check: LiveCheck): Promise<CheckResult> {
+  const since = new Date().toISOString();
+  const parts = [await checkKubernetes(check), ...(check.consul ? [await checkCatalog(check.consul, check)] : [])];
+  const drifts = parts.flatMap((part) => part.drifts);
+  const findings = drifts.flatMap(({ diagnosis, remedy }): CheckedFinding[] =>
+    diagnosis ? [{ ...diagnosis, since, held: remedy?.hold }] : [],
+  );
+  const skipped = check.scope.namespaces?.filter((name) => !inScope(check.scope, name)) ?? [];
+  return {
+    findings: findings.toSorted(worstFirst),
+    services: drifts.flatMap(({ diagnosis, suggestion }) => (diagnosis && suggestion) ?? []),
+    unseen: parts.flatMap((part) => part.unseen),
+    notes: [
+      ...skipped.map((name) => `Namespace ${name} was not checked, since consul-k8s skips it.`),
+      ...(check.consul ? [] : ["Consul's catalog was not checked. Give --consul-address to include it."]),
+      ...(findings.length > 0 ? [ONE_PASS] : []),
+    ],
+    covered: listOf(parts.flatMap((part) => part.covered ?? [])) || 'nothing',
+  };
+}
+
+async function checkKubernetes(check: LiveCheck): Promise<Part> {
+  const unseen: string[] = [];
+  const namespaces: Namespace[] = [];
+  for (const name of requestNamespaces(check.scope)) {
+    try {
+      namespaces.push(...(await readNamespaces(check, name, unseen)));
+    } catch (error) {
+      const fix = name === undefined && hasStatus(error, 403) ? '. Name the namespaces that you can read with -n' : '';
+      unseen.push(`cannot read ${name ? `namespace ${name}` : 'the cluster'}: ${describeError(error)}${fix}`);
+    }
+  }
+  const owners = new Owners(check.kube);
+  const surroundings = { departed: [], nameHolder: nameHolderAmong(() => namespaces) };
+  const drifts: Drift[] = [];
+  for (const [index, namespace] of namespaces.entries()) {
+    check.onProgress(`checking namespace ${index + 1} of ${namespaces.length}`);
+    drifts.push(...(await surveyNamespace(namespace, owners, surroundings)));
+  }
+  const unread = await owners.unread();
+  if (unread[0])
+    unseen.push(
+      `cannot read ${count(unread.length, 'workload')}, so some findings name a ReplicaSet or a Job: ${unread[0].why}`,
+    );
+  const pods = namespaces.reduce((sum, { applications }) => sum + applications.length, 0);
+  return { drifts, unseen, covered: count(pods, 'mesh Pod') };
+}
+
+/** Without both lists there is no result: Pods alone would all seem to lack a Service. */
+async function readNamespaces(check: LiveCheck, only: string | undefined, unseen: string[]): Promise<Namespace[]> {
+  const read = async <T extends Named>(resource: Resource<T>): Promise<Map<string | undefined, T[]>> => {
+    let total = 0;
+    const { items } = await list(check.kube, withinScope(resource, check.scope), {
+      namespace: only,
+      onPage: (objects) => check.onProgress(`read ${(total += objects)} ${resource.plural}`),
+      onMalformed: (error) => unseen.push(`cannot read one of the ${resource.plural}: ${describeError(error)}`),
+    });
+    return groupBy(items, ({ namespace }) => namespace);
+  };
+  // Services come second, so that one made along with a Pod is not missed.
+  const pods = await read(PODS);
+  const services = await read(servicesOf(check.instance));
+  const names = unique([...pods.keys(), ...services.keys()]);
+  if (only !== undefined && names.length === 0 && (await new Owners(check.kube).isLeaving(only))) {
+    throw new Error('it does not exist, or is being deleted. Check the spelling');
+  }
+  return names.map((name = '') => new Namespace(name, pods.get(name) ?? [], services.get(name) ?? []));
+}
+
+async function checkCatalog(consul: ConsulClient, { onProgress }: LiveCheck): Promise<Part> {
+  onProgress('reading the catalog');
+  try {
+    const [nodes, gossip] = await Promise.all([readNodes(consul), readGossip(consul)]);
+    const drifts = await surveyNodes(consul, nodes.value, gossip);
+    return { drifts: drifts.map(unconfirmed), unseen: [], covered: count(nodes.value.length, 'catalog node') };
+  } catch (error) {
+    return { drifts: [], unseen: [`cannot read Consul's catalog: ${describeError(error)}`], covered: undefined };
+  }
+}
+
+/** Consul mends most mismatches itself within minutes, so one sighting is no ground for a removal. */
+function unconfirmed(drift: Drift): Drift {
+  if (!drift.diagnosis) return drift;
+  const message = `Seen once, and perhaps only passing: ${drift.diagnosis.message}`;
+  const advice = `Check again in three minutes, and act only if it is still there.\n${drift.diagnosis.advice}`;
+  return { ...drift, diagnosis: { ...drift.diagnosis, message, advice } };
+}
