@@ -117,7 +117,7 @@ export class Kubelet {
   }
 
   async #runInit(key: string, pod: Pod, podIP: string): Promise<void> {
-    const finished = pod.status?.initContainerStatuses?.filter(({ state }) => state?.terminated).length ?? 0;
+    const finished = pod.status?.initContainerStatuses?.filter(({ ready }) => ready).length ?? 0;
     const current = pod.spec?.initContainers?.[finished];
     if (current && (await this.initCheck(pod, current)))
       await this.#writeStatus(pod, started(pod, podIP, finished + 1));

@@ -45,7 +45,8 @@ export function started({ spec }: V1Pod, podIP: string, finished: number): V1Pod
     podIPs: [{ ip: podIP }],
     conditions: conditions({ Initialized: ready, ContainersReady: ready, Ready: ready }),
     initContainerStatuses: initContainers.map((container, index) => {
-      if (index < finished) return containerStatus(container, exited(0), true);
+      // A native sidecar never exits: the next container starts once it is up.
+      if (index < finished) return containerStatus(container, container.restartPolicy ? running : exited(0), true);
       return index === finished ? containerStatus(container, running) : waiting(container);
     }),
     containerStatuses: spec?.containers.map((each) => (ready ? containerStatus(each, running, true) : waiting(each))),

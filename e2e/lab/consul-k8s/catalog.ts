@@ -1,6 +1,6 @@
 import type { ConsulAgent } from '../consul.ts';
 import type { Pod } from '../kubelet.ts';
-import { annotation, connectServices, MANAGER } from './injection.ts';
+import { annotation, atLeast, connectServices, MANAGER } from './injection.ts';
 
 /** A service or proxy instance on a virtual node. */
 export interface Entry {
@@ -36,7 +36,8 @@ export async function entries(consul: ConsulAgent, meta: Record<string, string>)
 /** Whether registering this Pod indexes out of range in consul-k8s before 2.0. */
 export function crashesController(pod: Pod, kubernetesService: string): boolean {
   const ports = annotation(pod, 'connect-service-port')?.split(',') ?? [];
-  if (ports.length > 1 && ports[connectServices(pod).indexOf(kubernetesService)] === undefined) return true;
+  const indexesPorts = ports.length > 1 && !atLeast(annotation(pod, 'consul-k8s-version') ?? 'v0', 'v2.0');
+  if (indexesPorts && ports[connectServices(pod).indexOf(kubernetesService)] === undefined) return true;
   const upstreams = annotation(pod, 'connect-service-upstreams')?.split(',') ?? [];
   return upstreams.some((upstream) => {
     const parts = upstream.trim().split(':');

@@ -12,6 +12,8 @@ export interface Settings {
   transparentProxy: boolean;
   cni: boolean;
   injectByDefault: boolean;
+  /** As when the injector is down and its webhook fails open. */
+  bypassed: boolean;
 }
 
 export const defaultSettings: Settings = {
@@ -20,6 +22,7 @@ export const defaultSettings: Settings = {
   transparentProxy: true,
   cni: false,
   injectByDefault: false,
+  bypassed: false,
 };
 
 const TRUE = new Set(['1', 't', 'T', 'TRUE', 'true', 'True']);
@@ -55,7 +58,7 @@ export function logsIn(init: V1Container): boolean {
   return JSON.stringify([init.env, init.command]).includes(AUTH_METHOD);
 }
 
-function atLeast(version: string, wanted: string): boolean {
+export function atLeast(version: string, wanted: string): boolean {
   return version.localeCompare(wanted, 'en', { numeric: true }) >= 0;
 }
 
@@ -82,11 +85,12 @@ function initContainer(name: string, { version, acls, cni, transparentProxy }: S
 }
 
 function marks(pod: V1Pod, { version, cni, transparentProxy }: Settings): Record<string, string> {
-  const port = pod.spec?.containers[0]?.ports?.[0];
+  const ports = pod.spec?.containers[0]?.ports?.map(({ name, containerPort }) => name ?? containerPort) ?? [];
+  const defaultPorts = atLeast(version, '2.0') ? ports : ports.slice(0, 1);
   const values = {
     'connect-inject-status': 'injected',
     'original-pod': JSON.stringify(pod),
-    'connect-service-port': annotation(pod, 'connect-service-port') ?? port?.name ?? port?.containerPort.toString(),
+    'connect-service-port': annotation(pod, 'connect-service-port') ?? defaultPorts.join(),
     'transparent-proxy-status': transparentProxy && atLeast(version, '0.48') && 'enabled',
     'redirect-traffic-config': transparentProxy && cni && REDIRECT_CONFIG,
     'connect-k8s-version': atLeast(version, '1.0') && `v${version}`,
@@ -97,7 +101,7 @@ function marks(pod: V1Pod, { version, cni, transparentProxy }: Settings): Record
 
 /** The JSON patch that injects a Pod. Throws where the real webhook refuses it. */
 export function injectionPatch(pod: V1Pod, chart: Settings, namespaceLabels: Record<string, string> = {}): object[] {
-  if (annotation(pod, 'connect-inject-status')) return [];
+  if (chart.bypassed || annotation(pod, 'connect-inject-status')) return [];
   if (!parseBool(annotation(pod, 'connect-inject'), chart.injectByDefault)) return [];
 
   const chosen = annotation(pod, 'transparent-proxy') ?? namespaceLabels[`${PREFIX}transparent-proxy`];
@@ -108,6 +112,8 @@ export function injectionPatch(pod: V1Pod, chart: Settings, namespaceLabels: Rec
   const suffixes = services.length > 1 ? services.map((service) => `-${service}`) : [''];
   const agentless = atLeast(settings.version, '1.0');
   const sidecar = agentless ? 'consul-dataplane' : 'envoy-sidecar';
+  const sidecars = suffixes.map((suffix) => ({ name: sidecar + suffix, image: sidecar }));
+  const native = isTrue(annotation(pod, 'enable-consul-dataplane-as-sidecar'));
   const labels = { [`${PREFIX}connect-inject-status`]: 'injected', [`${PREFIX}connect-inject-managed-by`]: MANAGER };
   return Object.entries({
     '/metadata/labels': { ...pod.metadata?.labels, ...labels },
@@ -116,10 +122,8 @@ export function injectionPatch(pod: V1Pod, chart: Settings, namespaceLabels: Rec
       ...(pod.spec?.initContainers ?? []),
       ...(agentless ? [] : [{ name: 'copy-consul-bin', image: 'hashicorp/consul' }]),
       ...suffixes.map((suffix) => initContainer(INIT_CONTAINER + suffix, settings)),
+      ...(native ? sidecars.map((container) => ({ ...container, restartPolicy: 'Always' })) : []),
     ],
-    '/spec/containers': [
-      ...(pod.spec?.containers ?? []),
-      ...suffixes.map((suffix) => ({ name: sidecar + suffix, image: sidecar })),
-    ],
+    '/spec/containers': [...(pod.spec?.containers ?? []), ...(native ? [] : sidecars)],
   }).map(([path, value]) => ({ op: 'add', path, value }));
 }
