@@ -44,6 +44,8 @@ export class EndpointsController {
   readonly harm: Harm[] = [];
   /** Every entry removed so far, to show that a Pod was never deregistered. */
   readonly deregistered: Entry[] = [];
+  /** Those of them whose Pod was running at the time, and not on its way out. */
+  readonly cutOff: Entry[] = [];
   readonly #api: KubeApi;
   readonly #consul: ConsulAgent;
   readonly #endpoints: Watched<V1Endpoints>;
@@ -103,9 +105,15 @@ export class EndpointsController {
     if (!existing.some(unlisted)) return;
     // Read again: a StatefulSet's new Pod has just overwritten the entries of the old one.
     for (const entry of (await entries(this.#consul, meta)).filter(unlisted)) {
+      if (await this.#isRunning(entry)) this.cutOff.push(entry);
       await this.#consul.put('/v1/catalog/deregister', { Node: entry.Node, ServiceID: entry.ID });
       this.deregistered.push(entry);
     }
+  }
+
+  async #isRunning({ Meta }: Entry): Promise<boolean> {
+    const pod = await this.#api.find<V1Pod>(`/api/v1/namespaces/${Meta['k8s-namespace']}/pods/${Meta['pod-name']}`);
+    return pod?.status?.phase === 'Running' && pod.metadata.uid === Meta['pod-uid'] && !pod.metadata.deletionTimestamp;
   }
 
   #record(effect: Harm['effect'], { metadata }: Pod, service: string): void {

@@ -51,6 +51,10 @@ export class ConsulK8s {
     return this.controller.deregistered.filter(({ Meta }) => Meta['k8s-namespace'] === namespace);
   }
 
+  cutOff(namespace: string): Entry[] {
+    return this.controller.cutOff.filter(({ Meta }) => Meta['k8s-namespace'] === namespace);
+  }
+
   stop(): void {
     this.controller.stop();
     this.#webhook?.close().closeAllConnections();

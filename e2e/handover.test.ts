@@ -1,0 +1,184 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import {
+  commandsIn,
+  deployment,
+  eventually,
+  objectPath,
+  service,
+  startLab,
+  type Lab,
+  type Namespace,
+  type Operator,
+} from './lab/index.ts';
+import { app, deploy, front } from './setups/setup.ts';
+
+const SETTLE = ['--service-settle', '1s'];
+const REVISION = 'pod-template-hash';
+
+let lab: Lab;
+let operator: Operator;
+
+beforeAll(async () => {
+  lab = await startLab({ consulK8s: true });
+  operator = await lab.startOperator({ args: [...SETTLE, '--exclude-namespaces', 'wiped-live,wiped-down'] });
+});
+afterAll(() => lab?.stop());
+
+const NAMINGS = [
+  { names: 'same', reason: 'ServiceSuperseded', ours: '-mesh', theirs: '' },
+  { names: 'different', reason: 'MultipleServices', ours: '', theirs: '-api' },
+];
+
+/** From no Service, to a generated one, to both, with the generated one pinned. */
+async function withBoth(name: string, naming: (typeof NAMINGS)[number]) {
+  const consul = naming.names === 'same' ? { 'connect-service': name } : {};
+  const ns = await deploy(lab, name, { objects: () => [app(name, { consul, replicas: 2 })] });
+  const ours = name + naming.ours;
+  const [first] = await ns.waitForRunning('', 2);
+  const revision = first!.metadata.labels![REVISION];
+  expect(await ns.serviceNames()).toEqual([ours]);
+
+  const theirs = await lab.api.create(front(name, naming.theirs));
+  await ns.waitForSelector(ours, { app: name, [REVISION]: revision });
+  const finding = await operator.waitForFinding({ namespace: name, reason: naming.reason });
+  return { ns, ours, theirs, revision, finding };
+}
+
+/** Waits until the catalog has just the namespace's Pods, each once, through these Services. */
+async function registeredThrough(ns: Namespace, ...services: string[]) {
+  await eventually(`registration through ${services.join()}`, async () => {
+    const entries = (await lab.consulK8s.entries(ns.name)).filter(({ Kind }) => Kind !== 'connect-proxy');
+    const pods = (await ns.pods()).map(({ metadata }) => metadata.name);
+    expect(entries.map(({ Meta }) => Meta['pod-name']!).toSorted()).toEqual(pods.toSorted());
+    expect(new Set(entries.map(({ Meta }) => Meta['k8s-service-name']))).toEqual(new Set(services));
+    return true;
+  });
+}
+
+function apply(...objects: object[]) {
+  return lab.controlPlane.kubectl(['apply', '-f', '-'], objects.map((object) => JSON.stringify(object)).join('\n'));
+}
+
+describe.concurrent('handover', () => {
+  test.for(NAMINGS)('none, ours, both, theirs and ours again, with $names Consul names', async (naming) => {
+    const { ns, ours, theirs, revision, finding } = await withBoth(`round-trip-${naming.names}`, naming);
+    expect(finding.message).toContain(theirs.metadata.name);
+
+    await lab.shell(commandsIn(finding.advice)[0]!);
+    await ns.waitForRunning(`${REVISION}!=${revision}`, 2);
+    await ns.waitForNoService(ours);
+    await ns.waitForEvent('ServiceWithdrawn', 'Deployment', ns.name);
+    await operator.waitForNoFinding({ namespace: ns.name });
+    await registeredThrough(ns, theirs.metadata.name);
+    expect(lab.consulK8s.cutOff(ns.name)).toEqual([]);
+    expect(await ns.services()).toEqual([theirs]);
+
+    await lab.api.delete(objectPath(theirs));
+    const { advice } = await operator.waitForFinding({ namespace: ns.name, held: 'ServiceWasDeleted' });
+    await eventually("the user's deletion to cut both Pods off", () => lab.consulK8s.cutOff(ns.name).length === 4);
+    await lab.shell(commandsIn(advice).find((command) => command.startsWith('kubectl patch meshhealth'))!);
+    await ns.waitForSelector(ours, { app: ns.name });
+    await registeredThrough(ns, ours);
+    await operator.waitForNoFinding({ namespace: ns.name });
+    expect(operator.serviceWrites(ns.name)).toEqual(
+      ['create', 'patch', 'delete', 'create'].map((verb) => `${verb} ${ours}`),
+    );
+  });
+
+  test.for(NAMINGS)("ours is unpinned if the user's goes before the rollout, with $names names", async (naming) => {
+    const { ns, ours, theirs } = await withBoth(`second-thoughts-${naming.names}`, naming);
+    expect(lab.consulK8s.deregistered(ns.name)).toEqual([]);
+
+    await lab.api.delete(objectPath(theirs));
+    await ns.waitForSelector(ours, { app: ns.name });
+    await operator.waitForNoFinding({ namespace: ns.name });
+    expect(operator.serviceWrites(ns.name)).toEqual([`create ${ours}`, `patch ${ours}`, `patch ${ours}`]);
+    const lostThroughOurs = lab.consulK8s.cutOff(ns.name).filter(({ Meta }) => Meta['k8s-service-name'] === ours);
+    expect(lostThroughOurs).toEqual([]);
+  });
+
+  test.for(NAMINGS)('ours just goes while no Pod has an address, with $names names', async (naming) => {
+    const name = `early-${naming.names}`;
+    const release = lab.kubelet.holdBack(({ metadata }) => metadata.namespace === name);
+    const consul = naming.names === 'same' ? { 'connect-service': name } : {};
+    const ns = await deploy(lab, name, { objects: () => [app(name, { consul })] });
+    const ours = name + naming.ours;
+    await ns.waitForService(ours);
+
+    await lab.api.create(front(name, naming.theirs));
+    await ns.waitForNoService(ours);
+    release();
+    await ns.waitForRunning();
+    await registeredThrough(ns, name + naming.theirs);
+    expect(operator.serviceWrites(name)).toEqual([`create ${ours}`, `delete ${ours}`]);
+  });
+
+  test("a Service applied over ours is the user's, and the advice removes our marks", async () => {
+    const ns = await deploy(lab, 'applied-over', { objects: (name) => [app(name)] });
+    await ns.waitForRunning();
+    await apply(front(ns.name));
+
+    const { subject, advice } = await operator.waitForFinding({ namespace: ns.name, reason: 'ServiceSuperseded' });
+    expect(subject).toMatchObject({ kind: 'Service', name: ns.name });
+    await lab.shell(commandsIn(advice)[0]!);
+    await operator.waitForNoFinding({ namespace: ns.name });
+
+    const { metadata } = await ns.waitForService(ns.name);
+    expect(metadata.ownerReferences).toBeUndefined();
+    expect(JSON.stringify([metadata.labels, metadata.annotations])).not.toContain('meshhealth');
+    await registeredThrough(ns, ns.name);
+    expect(lab.consulK8s.deregistered(ns.name)).toEqual([]);
+    expect(operator.serviceWrites(ns.name)).toEqual([`create ${ns.name}`]);
+  });
+
+  test.for(['live', 'down'])('all Services are deleted while the operator is %s', async (when) => {
+    const name = `wiped-${when}`;
+    const start = () => lab.startOperator({ name, args: [...SETTLE, '--namespaces', name] });
+    const workloads = [`${name}-cart`, `${name}-orders`];
+    const manifests = workloads.map((workload) => service(name, workload));
+    const ns = await lab.namespace(name);
+    await apply(...manifests, ...workloads.map((workload) => deployment(name, workload)));
+    await ns.waitForRunning('', 2);
+    const first = await start();
+    const reportsLoss = async (by: Operator) => {
+      // Status outlives a process, so only its own metric shows what this one has seen.
+      await eventually('both losses to be counted', async () => {
+        return (await by.metric('meshhealth_findings_held', { held: 'ServiceWasDeleted' })) === 2;
+      });
+      for (const workload of workloads) {
+        await by.waitForFinding({ name: workload, reason: 'ServiceMissing', held: 'ServiceWasDeleted' });
+        await ns.waitForEvent('ServiceMissing', 'Deployment', workload);
+      }
+      expect(await by.condition('Healthy')).toBe('False');
+    };
+
+    if (when === 'down') await first.stop();
+    await lab.kubectl('delete', 'services', '--all', '-n', name);
+    if (when === 'live') {
+      await reportsLoss(first);
+      expect(await first.metric('meshhealth_services_deleted_total', { namespace: name })).toBe(2);
+      await first.kill();
+    }
+    const second = await start();
+    await reportsLoss(second);
+
+    expect((await apply(...manifests)).trim().split('\n')).toEqual(workloads.map((each) => `service/${each} created`));
+    await registeredThrough(ns, ...workloads);
+    await eventually('a healthy mesh', async () => (await second.condition('Healthy')) === 'True');
+    expect(second.serviceWrites(name)).toEqual([]);
+  });
+
+  test("when all Services are deleted, ours comes back and the user's is left to the user", async () => {
+    const ns = await deploy(lab, 'wiped-mixed', {
+      objects: (name) => [front(name), app(name), deployment(name, 'outbound-only')],
+    });
+    await ns.waitForRunning('', 2);
+    await lab.kubectl('delete', 'services', '--all', '-n', ns.name);
+
+    await operator.waitForFinding({ name: ns.name, held: 'ServiceWasDeleted' });
+    await ns.waitForService('outbound-only');
+    await apply(front(ns.name));
+    await registeredThrough(ns, ns.name, 'outbound-only');
+    expect(operator.serviceWrites(ns.name)).toEqual(['create outbound-only', 'create outbound-only']);
+  });
+});
