@@ -3,16 +3,13 @@ import { discover } from '../lab/catalog.ts';
 import { recentRepairs } from '../lab/datacenter.ts';
 import { eventually, type Lab, type Namespace, type Operator } from '../lab/index.ts';
 import { stageHostNetwork, stageMissingService, stageRollback } from './incidents.ts';
-import { done, heading, say, show } from './terminal.ts';
+import { done, heading, say, show, showCheck } from './terminal.ts';
 
 interface Stage {
   shop: Namespace;
   logging: Namespace;
   paymentsInstance: string;
 }
-
-const SHOW_FINDINGS =
-  'kubectl get meshhealth cluster -o jsonpath=\'{range .status.findings[*]}{.reason}: {.message}{"\\n\\n"}{end}\'';
 
 function showEvent(lab: Lab, namespace: string, selector: string): Promise<void> {
   const command = `kubectl get events -n ${namespace} --field-selector ${selector} -o jsonpath='{.items[-1].message}'`;
@@ -27,9 +24,14 @@ export async function tellStory(lab: Lab): Promise<Operator> {
   await stageHostNetwork(lab, logging);
   const stage = { shop, logging, paymentsInstance };
 
-  await observe(lab);
+  heading('Before: what meshhealth sees');
+  say('`meshhealth check` makes one read-only pass, and needs nothing installed in the cluster.');
+  await showCheck(lab, ['ServiceMissing', 'HostNetworkInjected', 'StaleNode']);
+
   heading('Repairing');
-  say('Starting `meshhealth run` with its default settings. It checks the evidence afresh, so allow about a minute...');
+  say(
+    'Starting `meshhealth run` with its default settings. It acts once a problem has lasted, so allow about a minute...',
+  );
   const operator = await lab.startOperator();
   try {
     await awaitRepairs(lab, stage, operator);
@@ -40,20 +42,6 @@ export async function tellStory(lab: Lab): Promise<Operator> {
     throw error;
   }
   return operator;
-}
-
-async function observe(lab: Lab): Promise<void> {
-  heading('Before: what meshhealth sees');
-  say(
-    'Starting `meshhealth run --repair none`, which only observes. It reports a problem once it has lasted (20 s for a node)...',
-  );
-  const observer = await lab.startOperator({ args: ['--repair', 'none'] });
-  for (const reason of ['ServiceMissing', 'HostNetworkInjected', 'StaleNode'])
-    await observer.waitForFinding({ reason });
-
-  await show(lab, 'kubectl get meshhealth');
-  await show(lab, SHOW_FINDINGS, 'prose');
-  await observer.stop();
 }
 
 async function awaitRepairs(lab: Lab, { shop, paymentsInstance }: Stage, operator: Operator): Promise<void> {
@@ -96,6 +84,7 @@ async function showOutcome(lab: Lab, { shop, logging }: Stage, operator: Operato
 
   heading('Result');
   await operator.waitForFinding({ reason: 'HostNetworkInjected' });
+  await showCheck(lab, ['HostNetworkInjected']);
   await show(lab, 'kubectl get meshhealth');
   say('Two problems are repaired. HEALTHY stays False until a person changes log-shipper as its Event advises.');
 }

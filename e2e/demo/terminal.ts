@@ -1,5 +1,7 @@
+import assert from 'node:assert/strict';
 import { styleText } from 'node:util';
 import type { Lab } from '../lab/index.ts';
+import { bundle } from '../lab/operator.ts';
 
 const WIDTH = 110;
 const coloured = process.stdout.isTTY && !process.env.NO_COLOR;
@@ -35,4 +37,17 @@ export async function show(lab: Lab, command: string, layout: 'table' | 'prose' 
   console.log(`\n  ${paint('cyan', `$ ${command}`)}`);
   const lines = (await lab.shell(`${command} 2>&1`)).trimEnd().split('\n');
   for (const line of lines) console.log(layout === 'prose' ? wrap(line, '  ') : `  ${line}`);
+}
+
+/** Shows `meshhealth check`, and throws unless it reports just these reasons. Commands keep their lines. */
+export async function showCheck(lab: Lab, reasons: string[]): Promise<void> {
+  console.log(`\n  ${paint('cyan', '$ meshhealth check')}`);
+  const env = { KUBECONFIG: lab.controlPlane.kubeconfig, CONSUL_HTTP_ADDR: lab.consulServer.url };
+  const { stdout, stderr } = await lab.processes.run('check', process.execPath, [bundle, 'check'], { env });
+  for (const line of (stderr + stdout).trimEnd().split('\n')) {
+    const indent = ' '.repeat(Math.max(line.search(/\S/), 0) + 2);
+    console.log(/^ +(kubectl|echo|curl|consul) /.test(line) ? `  ${line}` : wrap(line, indent));
+  }
+  const reported = [...stdout.matchAll(/^(?:error|warning) (\w+)/gm)].map(([, reason]) => reason);
+  assert.deepEqual(reported, reasons);
 }
