@@ -1,0 +1,219 @@
+import { parseAllDocuments } from 'yaml';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { OPERATOR_NAMESPACE, readWrites } from './lab/audit.ts';
+import { catalogMatches, startClient } from './lab/catalog.ts';
+import { daemonSet, eventually, type Finding, job, startLab, statefulSet, type Lab } from './lab/index.ts';
+import { type Account, grantAccess } from './lab/operator-access.ts';
+import { bundle } from './lab/operator.ts';
+import { freezeNode } from './lab/rollback.ts';
+import { FAULTS } from './setups/faults.ts';
+import { app, deploy, front, IGNORE, marked, multiPort } from './setups/setup.ts';
+import { SOUND } from './setups/sound.ts';
+
+const WRITES = [
+  'create services',
+  'patch services',
+  'delete services',
+  'create events',
+  'create leases',
+  'update leases',
+  'create meshhealths',
+  'update meshhealths/status',
+];
+
+let lab: Lab;
+let reader: Account;
+/** Can read the namespaces "clean" and "broken", and list nothing elsewhere. */
+let tenant: Account;
+
+beforeAll(async () => {
+  lab = await startLab({ consulK8s: true, crd: false });
+  reader = await grantAccess(lab.controlPlane, 'reader', WRITES);
+  tenant = await grantAccess(lab.controlPlane, 'tenant', [...WRITES, 'list pods', 'list services']);
+  const [clean, warned, broken] = await Promise.all([
+    deploy(lab, 'clean', { objects: (name) => [front(name), app(name)] }),
+    deploy(lab, 'warned', {
+      objects: (name) => [marked(front(name), { annotations: { [IGNORE]: 'true' } }), app(name)],
+    }),
+    deploy(lab, 'broken', { objects: (name) => [app(name)] }),
+  ]);
+  for (const { name } of [clean, broken]) {
+    const binding = [
+      '--clusterrole',
+      'meshhealth-reader',
+      '--serviceaccount',
+      `${OPERATOR_NAMESPACE}:meshhealth-tenant`,
+    ];
+    await lab.kubectl('create', 'rolebinding', 'tenant', '-n', name, ...binding);
+  }
+  await Promise.all([clean.waitForRunning(), warned.waitForRunning(), broken.waitForStuck()]);
+});
+afterAll(() => lab?.stop());
+
+/** Every run also shows, by the audit log, that no write was so much as attempted. */
+async function check(args: string[], { user, kubeconfig } = reader) {
+  const output = await lab.processes.run('check', process.execPath, [
+    bundle,
+    'check',
+    '--kubeconfig',
+    kubeconfig,
+    ...args,
+  ]);
+  expect(readWrites(lab.controlPlane.auditLog, user)).toEqual([]);
+  return output;
+}
+
+function findingsIn({ stdout }: { stdout: string }): Finding[] {
+  return JSON.parse(stdout).findings;
+}
+
+function summaryOf({ stdout }: { stdout: string }) {
+  return stdout.trimEnd().split('\n').at(-1);
+}
+
+describe.concurrent('meshhealth check, with read access and no CRD', () => {
+  test('covers every namespace by default, in JSON', async () => {
+    const result = await check(['-o', 'json']);
+    expect(result).toMatchObject({ code: 1, stderr: '' });
+    expect(
+      findingsIn(result).filter(({ subject }) => /^(clean|warned|broken)$/.test(subject.namespace!)),
+    ).toMatchObject([
+      {
+        reason: 'ServiceMissing',
+        severity: 'error',
+        subject: { kind: 'Deployment', namespace: 'broken', name: 'broken' },
+      },
+      { reason: 'IgnoreMisplaced', severity: 'warning', subject: { kind: 'Service', namespace: 'warned' } },
+    ]);
+  });
+
+  test('prints the worst first, what it left out, and a summary', async () => {
+    const result = await check(['-n', 'warned,clean,broken']);
+    expect(result.stdout.match(/^(error|warning) \w+/gm)).toEqual(['error ServiceMissing', 'warning IgnoreMisplaced']);
+    expect(result.stdout).toContain("Consul's catalog was not checked");
+    expect(result.stdout).not.toContain('\u001B');
+    expect(summaryOf(result)).toBe('1 error and 1 warning in 3 mesh Pods.');
+  });
+
+  test.for([
+    { args: '-n clean --fail-on warning', code: 0, summary: 'No findings in 1 mesh Pod.' },
+    { args: '-n warned', code: 0, summary: '0 errors and 1 warning in 1 mesh Pod.' },
+    { args: '-n warned --fail-on warning', code: 1, summary: '0 errors and 1 warning in 1 mesh Pod.' },
+    { args: '-n broken', code: 1, summary: '1 error and 0 warnings in 1 mesh Pod.' },
+  ])('exits $code for $args', async ({ args, code, summary }) => {
+    const result = await check(args.split(' '));
+    expect([result.code, summaryOf(result)]).toEqual([code, summary]);
+  });
+
+  test.for([
+    { title: 'a forbidden namespace', args: ['-n', 'clean,warned'], code: 2, says: /namespace warned.*forbidden/i },
+    { title: 'one beside an error', args: ['-n', 'broken,warned'], code: 1, says: /namespace warned.*forbidden/i },
+    { title: 'a forbidden cluster', args: [], code: 2, says: /cannot read the cluster.*with -n/ },
+  ])('says what it could not see: $title', async ({ args, code, says }) => {
+    const result = await check(args, tenant);
+    expect(result.code).toBe(code);
+    expect(result.stderr).toMatch(says);
+    expect(summaryOf(result)).toContain('incomplete');
+  });
+
+  test('does not call a misspelt namespace clean', async () => {
+    expect(await check(['-n', 'claen'])).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/claen.*does not exist/),
+    });
+  });
+
+  test('does not call an unreachable Consul clean', async () => {
+    const result = await check([
+      '-n',
+      'clean',
+      '-o',
+      'json',
+      '--consul-address',
+      `http://${lab.addresses.next()}:8500`,
+    ]);
+    expect(result.code).toBe(2);
+    expect(JSON.parse(result.stdout)).toMatchObject({
+      findings: [],
+      unseen: [expect.stringContaining("Consul's catalog")],
+    });
+  });
+
+  test('covers the catalog, and does not claim that a mismatch lasts', async () => {
+    const server = await lab.consul.startServer();
+    const client = await startClient(lab.consul, server, 'payments-0');
+    await eventually('the client to be in the catalog', () => catalogMatches(server, client));
+    const args = ['-n', 'clean', '--consul-address', server.url];
+    const before = await check(args);
+    expect([before.code, summaryOf(before)]).toEqual([0, 'No findings in 1 mesh Pod and 2 catalog nodes.']);
+
+    await freezeNode(client);
+    const after = await check([...args, '-o', 'json']);
+    expect(after.code).toBe(1);
+    expect(findingsIn(after)).toMatchObject([
+      {
+        reason: 'StaleNode',
+        subject: { name: client.name },
+        message: expect.stringMatching(/^Seen once/),
+        advice: expect.stringMatching(/^Check again/),
+      },
+    ]);
+    expect(server.writes()).toEqual([]);
+  });
+
+  test('--print-services gives unmarked Services that start the Pods, and none for an unsafe one', async () => {
+    const ns = await deploy(lab, 'printed', {
+      objects: (name) => [
+        multiPort(name),
+        statefulSet(name, 'queue', { consul: { 'connect-service': 'queue' } }),
+        job(name, 'import'),
+        daemonSet(name, 'shipper', { spec: { hostNetwork: true } }),
+      ],
+    });
+    await ns.waitForStuck('', 5);
+    const { code, stdout } = await check(['-n', ns.name, '--print-services']);
+    expect(code).toBe(1);
+    const names = parseAllDocuments(stdout).map((document) => document.getIn(['metadata', 'name']));
+    expect(new Set(names)).toEqual(new Set(['import', 'printed', 'printed-admin', 'queue-mesh']));
+    expect(stdout).not.toMatch(/meshhealth|ownerReferences/);
+
+    await lab.controlPlane.kubectl(['apply', '-f', '-'], stdout);
+    await ns.waitForRunning('', 3);
+    expect(findingsIn(await check(['-n', ns.name, '-o', 'json']))).toMatchObject([{ reason: 'HostNetworkInjected' }]);
+    expect(lab.consulK8s.harm(ns.name)).toEqual([]);
+  });
+});
+
+describe.concurrent('check -f agrees with a live check', () => {
+  let names: string[];
+  let live: object[];
+
+  const comparable = (output: { stdout: string }) =>
+    findingsIn(output)
+      .filter(({ subject }) => names.includes(subject.namespace!))
+      .map(({ reason, severity, subject, message, held }) => ({ reason, severity, subject, message, held }));
+
+  beforeAll(async () => {
+    names = await Promise.all(
+      [...FAULTS, ...SOUND].map(async (setup, index) => {
+        const ns = await deploy(lab, `dump${index}`, setup);
+        await ns.waitForPods('given an address', ({ status }) => !!status?.podIP);
+        return ns.name;
+      }),
+    );
+    const findings = comparable(await check(['-o', 'json']));
+    expect(new Set(findings.map(({ subject }) => subject.namespace))).toEqual(new Set(names.slice(0, FAULTS.length)));
+    live = findings;
+  });
+
+  test.for(['pods,services -o yaml', 'pods,services -o json', 'all -o yaml', 'all -o json'])(
+    'on kubectl get %s',
+    async (what) => {
+      const input = await lab.kubectl('get', '--all-namespaces', ...what.split(' '));
+      const args = [bundle, 'check', '-f', '-', '-o', 'json'];
+      const fromFile = await lab.processes.run('check', process.execPath, args, { input });
+      expect(fromFile).toMatchObject({ code: 1, stderr: '' });
+      expect(comparable(fromFile)).toEqual(live);
+    },
+  );
+});
