@@ -9,7 +9,7 @@ import type { Version } from '../mesh/annotations.ts';
 import type { CheckResult } from '../mesh/check.ts';
 import { SEVERITIES, type Severity } from '../mesh/finding.ts';
 import { listOf, printable, quoted } from '../mesh/text.ts';
-import { checkJson, checkManifests, checkSummary, checkText } from '../report/check.ts';
+import { checkJson, checkManifests, checkManifestsSummary, checkText } from '../report/check.ts';
 import { checkLive } from '../survey/live.ts';
 import { checkManifestSet } from '../survey/manifests.ts';
 import { addConnectionOptions, consulAddressOption, type ConnectionOptions } from './options.ts';
@@ -71,7 +71,7 @@ async function check(options: CheckOptions): Promise<void> {
   for (const problem of result.unseen) console.error(`meshhealth: ${printable(problem)}`);
   if (options.printServices) {
     process.stdout.write(checkManifests(result));
-    console.error(checkSummary(result));
+    console.error(checkManifestsSummary(result));
   } else {
     const coloured = process.stdout.isTTY && process.stdout.hasColors();
     process.stdout.write(options.output === 'json' ? checkJson(result) : checkText(result, coloured));
@@ -83,7 +83,7 @@ async function check(options: CheckOptions): Promise<void> {
 }
 
 async function checkFiles(paths: readonly string[], options: CheckOptions): Promise<CheckResult> {
-  const [namespace = 'default', ...more] = options.namespace ?? [];
+  const [namespace, ...more] = options.namespace ?? [];
   if (more.length > 0) throw new UserError('with -f, -n is the namespace of objects that name none. Give only one.');
   const files: ManifestFile[] = [];
   for await (const file of readManifestFiles(paths)) files.push(file);

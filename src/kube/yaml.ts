@@ -5,6 +5,12 @@ import { isRecord } from '../mesh/collections.ts';
 const MAX_DEPTH = 100;
 /** How many values aliases and merge keys may add to those that are written out. */
 const MAX_EXPANSION = 1_000_000;
+/** More would exhaust Node's heap. A Pod as kubectl prints it has a few hundred at most. */
+const MAX_MAPPINGS = 5_000_000;
+/** A long text that an alias repeats counts as one value for each so many characters. */
+const CHARACTERS_PER_VALUE = 64;
+
+const TOO_DEEP = `it nests more than ${MAX_DEPTH} levels deep`;
 
 const TRUE = /^(y|Y|yes|Yes|YES|on|On|ON|true|True|TRUE)$/;
 const FALSE = /^(n|N|no|No|NO|off|Off|OFF|false|False|FALSE)$/;
@@ -44,21 +50,33 @@ export class YamlText {
     const joined = text.replaceAll(/^\ufeff/gm, '');
     this.#text = /^\s*\{/.test(joined) ? joined.replaceAll(/(\}[ \t]*\n+)\{/g, '$1--- {') : joined;
     this.documents = this.#parse();
-    let left = MAX_EXPANSION + text.length;
-    const measure = (value: unknown, depth: number, document: unknown): void => {
-      if (--left < 0) throw new YamlError(this.lineOf(document), 'its aliases expand to more than a million values');
-      if (depth > MAX_DEPTH) throw new YamlError(this.lineOf(document), `it nests more than ${MAX_DEPTH} levels deep`);
-      if (isRecord(value)) for (const key in value) measure(value[key], depth + 1, document);
-    };
-    for (const document of this.documents) measure(document, 0, document);
+    this.#requireBounded();
   }
 
-  /** The line on which a mapping starts or, if it is there, on which `needle` first stands within it, outside comments. */
-  lineOf(value: unknown, needle?: string): number {
-    const [start = 0, end = 0] = this.#spans.get(value) ?? [];
-    const body = this.#text.slice(start, end).replaceAll(/(?<=^|\s)#.*/g, (comment) => ' '.repeat(comment.length));
-    const found = needle === undefined ? -1 : body.indexOf(needle);
+  /** The line of one of a mapping's keys or, if that is not written there, the line on which the mapping starts. */
+  lineOf(mapping: unknown, key?: string): number {
+    const escaped = key?.replaceAll(/\W/g, '\\$&');
+    return this.lineMatching(mapping, escaped ? new RegExp(`(?<![\\w./-])${escaped}["']?[ \\t]*:`) : /\S/);
+  }
+
+  /** The first line of a mapping that matches outside comments, or else the line on which it starts. */
+  lineMatching(mapping: unknown, pattern: RegExp): number {
+    const [start = 0, end = 0] = this.#spans.get(mapping) ?? [];
+    const body = this.#text.slice(start, end).replaceAll(/#(?<!\S#).*/g, (comment) => ' '.repeat(comment.length));
+    const found = body.search(pattern);
     return this.#lineAt(start + (found >= 0 ? found : Math.max(body.search(/\S/), 0)));
+  }
+
+  /** Aliases share their values, so parsing is cheap however far they expand. Walking the result is not. */
+  #requireBounded(): void {
+    let left = MAX_EXPANSION + this.#text.length;
+    const measure = (value: unknown, depth: number, document: unknown): void => {
+      left -= 1 + (typeof value === 'string' ? value.length / CHARACTERS_PER_VALUE : 0);
+      if (left < 0) throw new YamlError(this.lineOf(document), 'its aliases expand to more than a million values');
+      if (depth > MAX_DEPTH) throw new YamlError(this.lineOf(document), TOO_DEEP);
+      if (isRecord(value)) for (const item of Object.values(value)) measure(item, depth + 1, document);
+    };
+    for (const document of this.documents) measure(document, 0, document);
   }
 
   #parse(): unknown[] {
@@ -70,22 +88,21 @@ export class YamlText {
       maxDepth: MAX_DEPTH,
       maxTotalMergeKeys: MAX_EXPANSION,
       listener: (event, state) => {
-        const start = event === 'open' ? undefined : opened.pop();
-        if (start === undefined) opened.push(state.position);
-        else if (state.kind === 'mapping' && !this.#spans.has(state.result))
-          this.#spans.set(state.result, [start, state.position]);
+        if (event === 'open') return void opened.push(state.position);
+        const start = opened.pop() ?? 0;
+        // An error names the document, which may be a list.
+        const wanted = state.kind === 'mapping' || (state.kind === 'sequence' && opened.length === 0);
+        if (wanted && !this.#spans.has(state.result)) this.#spans.set(state.result, [start, state.position]);
+        if (this.#spans.size > MAX_MAPPINGS) {
+          throw new YamlError(state.line + 1, 'it has more than five million mappings. Split it');
+        }
       },
     };
     try {
       return loadAll(this.#text, null, options);
     } catch (error) {
       if (!(error instanceof YAMLException)) throw error;
-      const reason = error.reason
-        .replace(/^nesting exceeded.*/, `it nests more than ${MAX_DEPTH} levels deep`)
-        .replace(/^merge keys exceeded.*/, 'its merge keys expand to more than a million values')
-        // An unquoted secret that starts with * or ! is read as an alias or a tag.
-        .replace(/^(unidentified alias|unknown tag|undeclared tag handle) .*/s, '$1');
-      throw new YamlError(error.mark.line + 1, `invalid YAML: ${reason}`);
+      throw new YamlError(error.mark.line + 1, explain(error.reason));
     }
   }
 
@@ -99,4 +116,14 @@ export class YamlText {
     }
     return low + 1;
   }
+}
+
+function explain(reason: string): string {
+  if (reason.startsWith('nesting exceeded')) return TOO_DEEP;
+  if (reason.startsWith('merge keys exceeded')) return 'its merge keys expand to more than a million values';
+  // An unquoted secret that starts with * or ! is read as an alias or a tag, and the parser would quote it.
+  if (reason.startsWith('unidentified alias'))
+    return 'invalid YAML: unidentified alias. Quote a value that starts with *';
+  if (/\btag\b/.test(reason)) return 'invalid YAML: unknown or misused tag. Quote a value that starts with !';
+  return `invalid YAML: ${reason}`;
 }

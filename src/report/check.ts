@@ -1,10 +1,10 @@
 // What `check` prints.
 import { styleText } from 'node:util';
 import { dump } from 'js-yaml';
-import { groupBy } from '../mesh/collections.ts';
+import { groupBy, isRecord, valueAt } from '../mesh/collections.ts';
 import { describeSubject, type Severity } from '../mesh/finding.ts';
 import type { CheckedFinding, CheckResult } from '../mesh/check.ts';
-import { serviceManifest } from '../mesh/service.ts';
+import { serviceManifest, type ServicePlan } from '../mesh/service.ts';
 import { count, printable } from '../mesh/text.ts';
 
 const COLOURS = { error: 'red', warning: 'yellow' } as const satisfies Record<Severity, string>;
@@ -37,20 +37,41 @@ function findingLines({ subject, file, line, message, advice }: CheckedFinding, 
   ];
 }
 
-export function checkSummary({ findings, covered, unseen }: CheckResult): string {
+function checkSummary({ findings, covered, unseen }: CheckResult): string {
   const errors = findings.filter(({ severity }) => severity === 'error').length;
   const tally =
     findings.length === 0
       ? 'No findings'
       : `${count(errors, 'error')} and ${count(findings.length - errors, 'warning')}`;
-  return `${tally} in ${covered}${unseen.length > 0 ? `, but the check is incomplete: ${count(unseen.length, 'input')} could not be read` : ''}.`;
+  const gap = `, but the check is incomplete: ${count(unseen.length, 'input')} could not be read`;
+  return `${tally} in ${covered}${unseen.length > 0 ? gap : ''}.`;
 }
 
+/** JSON.stringify leaves some control characters as they are. Their printable form is JSON's own escape. */
 export function checkJson({ findings, unseen, notes }: CheckResult): string {
-  return `${JSON.stringify({ findings, unseen, notes }, undefined, 2)}\n`;
+  return `${JSON.stringify({ findings, unseen, notes }, undefined, 2).split('\n').map(printable).join('\n')}\n`;
 }
 
 /** The missing Services, with none of the operator's marks. */
-export function checkManifests({ services }: CheckResult): string {
-  return services.map((plan) => `---\n${dump(serviceManifest(plan))}`).join('');
+export function checkManifests(result: CheckResult): string {
+  return distinctServices(result)
+    .map((plan) => `---\n${dump(manifestOf(plan))}`)
+    .join('');
+}
+
+/** Goes beside the Services, since they need not close every finding. */
+export function checkManifestsSummary(result: CheckResult): string {
+  return `${checkSummary(result)} Printed ${count(distinctServices(result).length, 'Service')}.`;
+}
+
+/** Of two Services with one name, the second would replace the first. The next check explains the clash. */
+function distinctServices({ services }: CheckResult): ServicePlan[] {
+  return [...groupBy(services, ({ namespace, name }) => `${namespace}/${name}`).values()].map(([first]) => first);
+}
+
+function manifestOf(plan: ServicePlan): object {
+  const manifest = serviceManifest(plan);
+  const metadata = valueAt(manifest, ['metadata']);
+  if (plan.namespace === '' && isRecord(metadata)) delete metadata.namespace;
+  return manifest;
 }

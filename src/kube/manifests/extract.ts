@@ -6,10 +6,13 @@ import { isBuiltIn, WORKLOAD_KINDS } from '../../mesh/workload.ts';
 type Fields = Record<string, unknown>;
 
 export interface RawObject {
+  /** This and the kind are empty if the object leaves them out. */
   readonly apiVersion: string;
   readonly kind: string;
   readonly fields: Fields;
   readonly templates: readonly RawTemplate[];
+  /** It stands inside a custom resource, whose controller may fill in placeholders. */
+  readonly wrapped?: boolean;
 }
 
 export interface RawTemplate {
@@ -29,7 +32,10 @@ export function objectsIn(document: unknown, listed?: { apiVersion: string; kind
   if (Array.isArray(document)) return document.flatMap((item) => objectsIn(item, listed));
   if (!isRecord(document)) return [];
   const { apiVersion = listed?.apiVersion, kind = listed?.kind } = document;
-  if (typeof apiVersion !== 'string' || typeof kind !== 'string') return [];
+  if (typeof apiVersion !== 'string' || typeof kind !== 'string' || !apiVersion || !kind) {
+    const meantAsObject = valueAt(document, ['metadata', 'name']) && document.spec;
+    return meantAsObject ? [{ apiVersion: '', kind: '', fields: document, templates: [] }] : [];
+  }
   // The API leaves the type out of a typed list's items.
   if (kind.endsWith('List') && 'items' in document)
     return objectsIn(document.items, { apiVersion, kind: kind.slice(0, -4) });
@@ -37,12 +43,22 @@ export function objectsIn(document: unknown, listed?: { apiVersion: string; kind
   const object = { apiVersion, kind, fields: document, templates: [] };
   if (isBuiltIn(object) || (apiVersion === 'v1' && kind === 'Pod')) {
     const fields = valueAt(document, WORKLOAD_KINDS.get(kind)?.templatePath ?? []);
-    return [{ ...object, templates: isRecord(fields) ? [wholeTemplate(fields)] : [] }];
+    if (!isRecord(fields)) return [object];
+    return [{ ...object, templates: [{ ...wholeTemplate(fields), partial: isPatch(object, fields) }] }];
   }
   if (NO_TEMPLATES.test(kind)) return [object];
   const found: Found = { templates: [], objects: [] };
   for (const [key, value] of Object.entries(document)) if (key !== 'metadata' && key !== 'status') search(value, found);
   return [{ ...object, templates: found.templates }, ...found.objects];
+}
+
+const KNOWN_KINDS = [...WORKLOAD_KINDS.keys(), 'Pod', 'Service', 'Namespace', 'List'];
+
+/** The kind that was meant by one such as `service`, which would otherwise pass for a custom resource. */
+export function misspelledKind({ apiVersion, kind }: RawObject): string | undefined {
+  if (KNOWN_KINDS.includes(kind) || !/^((apps|batch)\/)?v1$/.test(apiVersion)) return undefined;
+  const letters = kind.normalize('NFKC').replaceAll(/\W/g, '').toLowerCase();
+  return KNOWN_KINDS.find((known) => known.toLowerCase() === letters);
 }
 
 interface Found {
@@ -55,10 +71,11 @@ function search(value: unknown, found: Found): void {
   if (!isRecord(value)) return;
   if (
     typeof value.apiVersion === 'string' &&
+    typeof value.kind === 'string' &&
     typeof valueAt(value, ['metadata', 'name']) === 'string' &&
     'spec' in value
   ) {
-    for (const object of objectsIn(value)) found.objects.push(object);
+    for (const object of objectsIn(value)) found.objects.push({ ...object, wrapped: true });
     return;
   }
   const template = templateAt(value);
@@ -77,17 +94,17 @@ function templateAt(fields: Fields): RawTemplate | undefined {
     fields.podAnnotations,
     fields.annotations,
   ].find((candidate) => isRecord(candidate) && consulKey.inject in candidate);
-  const hostNetwork = valueAt(spec, ['hostNetwork']) ?? fields.hostNetwork;
+  const hostNetwork = valueAt(spec, ['hostNetwork']) ?? fields.hostNetwork ?? fields.HostNetwork;
   if (annotations) return { fields, metadata: { annotations }, spec: { hostNetwork }, partial: true };
   return undefined;
 }
 
-/** A patch of a workload, as Kustomize takes, may have no containers. */
 function wholeTemplate(fields: Fields): RawTemplate {
-  return {
-    fields,
-    metadata: fields.metadata,
-    spec: fields.spec ?? {},
-    partial: !valueAt(fields, ['spec', 'containers']),
-  };
+  return { fields, metadata: fields.metadata, spec: fields.spec ?? {}, partial: false };
+}
+
+/** A patch of a workload, as Kustomize takes, lacks what every whole one has. */
+function isPatch({ kind, fields }: RawObject, template: Fields): boolean {
+  const labelled = valueAt(fields, ['spec', 'selector']) ?? valueAt(template, ['metadata', 'labels']);
+  return !valueAt(template, ['spec', 'containers']) || (!labelled && !/^(Pod|Job|CronJob)$/.test(kind));
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { decodeText, describeFileError } from '../../io/files.ts';
 
-/** Holds about 25,000 whole Pods as kubectl prints them. */
+/** Holds 25,000 Pods of 10 kB each, as kubectl prints them. */
 const MAX_BYTES = 256 * 1024 * 1024;
 const TOO_LARGE = 'it is larger than 256 MiB. Split it';
 
@@ -20,9 +20,14 @@ export type ManifestFile = { readonly file: string } & (
 export async function* readManifestFiles(paths: readonly string[]): AsyncGenerator<ManifestFile> {
   const seen = new Set<string>();
   for (const path of new Set(paths)) {
-    if (path === '-') yield await read('<stdin>', process.stdin, false);
+    if (path === '-') yield await readStandardInput();
     else yield* visit(path, false, seen);
   }
+}
+
+function readStandardInput(): Promise<ManifestFile> {
+  const file = '<stdin>';
+  return read(file, process.stdin, false).catch((error: unknown) => ({ file, problem: describeFileError(error) }));
 }
 
 async function* visit(path: string, incidental: boolean, seen: Set<string>): AsyncGenerator<ManifestFile> {

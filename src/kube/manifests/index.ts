@@ -1,40 +1,36 @@
 import { describeError } from '../../io/errors.ts';
-import { consulKey, parseBool } from '../../mesh/annotations.ts';
-import { valueAt } from '../../mesh/collections.ts';
+import { consulKey, parseBool, silencedBy } from '../../mesh/annotations.ts';
+import { isRecord, valueAt } from '../../mesh/collections.ts';
 import type { Subject } from '../../mesh/finding.ts';
 import type { Service } from '../../mesh/service.ts';
+import { truncate } from '../../mesh/text.ts';
 import { controllerOf } from '../resource.ts';
-import { YamlError, YamlText } from '../yaml.ts';
 import {
-  concernsMesh,
   declaredPod,
   declaredService,
   isRetired,
+  keyOf,
+  likelyOwner,
   metadataOf,
-  UnrenderedError,
-  withStrings,
   type Assumptions,
   type DeclaredPod,
   type Metadata,
-  type Unquoted,
 } from './declared.ts';
-import { objectsIn, type RawObject } from './extract.ts';
+import { misspelledKind, type RawObject, type RawTemplate } from './extract.ts';
 import type { ManifestFile } from './files.ts';
+import { parseManifestFile, type Location, type ParsedObject } from './parse.ts';
+import { concernsMesh, unquotedIn, type Unquoted } from './unquoted.ts';
 
-const UNRENDERED = 'this is an unrendered Helm template. Check the output of `helm template` instead';
-
-export interface Location {
-  readonly file: string;
-  readonly line: number;
+/** Where a Pod, a workload or a Service came from. */
+export interface Origin {
+  /** Where it stands or, given a field's name, where that does. */
+  readonly locate: (field?: string) => Location;
+  /** Neither the manifest nor the user named its namespace. */
+  readonly namespaceless: boolean;
 }
 
-/** Where an object stands or, given a field's name, where that does. */
-export type Locator = (field?: string) => Location;
-
-interface Placed {
-  readonly object: RawObject;
+interface Placed extends ParsedObject {
   readonly metadata: Metadata;
-  readonly locate: (within: unknown, field?: string) => Location;
 }
 
 /** The Pods and Services that a set of manifests declares. A file or an object that cannot be read stops no other. */
@@ -44,8 +40,8 @@ export class Manifests {
   readonly unquoted: (Unquoted & Location & { readonly subject: Subject })[] = [];
   /** Each names a file, and where it can a line. */
   readonly problems: string[] = [];
-  /** By the UID of a workload or a Service. */
-  readonly locators = new Map<string, Locator>();
+  /** By UID. */
+  readonly origins = new Map<string, Origin>();
   objects = 0;
   readonly #assumed: Assumptions;
   readonly #proxyDefaults = new Map<string, boolean | undefined>();
@@ -55,99 +51,90 @@ export class Manifests {
     this.#assumed = assumed;
     const placed = files.flatMap((file) => this.#read(file));
     for (const { object, metadata } of placed) {
-      if (object.kind === 'Namespace')
-        this.#proxyDefaults.set(metadata.name, parseBool(metadata.labels[consulKey.transparentProxy]));
+      if (object.kind !== 'Namespace') continue;
+      this.#proxyDefaults.set(metadata.name, parseBool(metadata.labels[consulKey.transparentProxy]));
     }
-    // `kubectl get all` prints a workload, its ReplicaSets and its Pods. The topmost speaks for them all.
-    const parents = new Set(
-      placed
-        .filter(({ object }) => object.templates.some(({ partial }) => !partial))
-        .map(({ metadata }) => metadata.uid),
-    );
-    for (const item of placed) {
-      if (parents.has(controllerOf(item.metadata)?.uid ?? '') || isRetired(item.object, item.metadata)) continue;
-      this.#guarded(item, () => this.#declare(item));
-    }
+    for (const item of topmost(placed)) this.#guarded(item, () => this.#declare(item));
   }
 
-  #read(source: ManifestFile): Placed[] {
-    const { file } = source;
-    const yaml = this.#parse(source);
-    if (!yaml) return [];
-    const locate = (within: unknown, field?: string): Location => ({ file, line: yaml.lineOf(within, field) });
-    const objects = yaml.documents.flatMap((document) => objectsIn(document));
-    this.objects += objects.length;
-    for (const document of yaml.documents) {
-      if (valueAt(document, ['metadata', 'name']) && valueAt(document, ['spec']) && objectsIn(document).length === 0) {
-        this.problems.push(`${file}:${yaml.lineOf(document)}: this object has no apiVersion or no kind. Add it`);
-      }
+  #read(file: ManifestFile): Placed[] {
+    const parsed = parseManifestFile(file);
+    if ('problem' in parsed) {
+      this.problems.push(parsed.problem);
+      return [];
     }
-    return objects
-      .filter(
-        ({ apiVersion, kind, templates }) =>
-          templates.length > 0 || (apiVersion === 'v1' && /^(Service|Namespace)$/.test(kind)),
-      )
-      .flatMap((object) => {
-        const metadata = this.#guarded({ object, locate }, () => metadataOf(object, this.#nextId(), this.#assumed));
-        return metadata ? [{ object, metadata, locate }] : [];
-      });
+    this.objects += parsed.length;
+    return parsed.flatMap((item) => this.#guarded(item, () => this.#place(item)) ?? []);
   }
 
-  #parse(source: ManifestFile): YamlText | undefined {
-    if ('problem' in source) return void this.problems.push(`${source.file}: ${source.problem}`);
-    const { file, text, incidental } = source;
-    if (incidental && !(text.includes('apiVersion') && text.includes('kind'))) return undefined;
-    try {
-      return new YamlText(text);
-    } catch (error) {
-      if (!(error instanceof YamlError)) throw error;
-      // The parser often stumbles a line or two after the directive that misled it.
-      const nearby = text
-        .split('\n', error.line)
-        .findLastIndex((line, index) => index >= error.line - 3 && isDirective(line));
-      this.problems.push(
-        nearby >= 0 ? `${file}:${nearby + 1}: ${UNRENDERED}` : `${file}:${error.line}: ${error.message}`,
-      );
-      return undefined;
-    }
+  #place(item: ParsedObject): Placed | undefined {
+    const { object } = item;
+    if (object.kind === '') throw new Error('apiVersion or kind is missing. Add it');
+    const meant = misspelledKind(object);
+    if (meant) throw new Error(`the kind is misspelled. Write ${meant}`);
+    const needed =
+      object.templates.length > 0 || (object.apiVersion === 'v1' && /^(Service|Namespace)$/.test(object.kind));
+    return needed ? { ...item, metadata: metadataOf(object, this.#nextId(), this.#assumed) } : undefined;
   }
 
-  #declare({ object, metadata, locate }: Placed): void {
-    const subject = { kind: object.kind, namespace: metadata.namespace, name: metadata.name };
-    const noteUnquoted = (within: Record<string, unknown>, raw: unknown, inMesh: boolean): void => {
-      for (const item of withStrings(raw).unquoted) {
-        if (inMesh || concernsMesh(item)) this.unquoted.push({ ...item, subject, ...locate(within, item.key) });
-      }
-    };
-    if (object.kind === 'Service') {
-      const service = declaredService(object, metadata, this.#assumed);
-      if (service) this.services.push(service);
-      this.locators.set(metadata.uid, (field) => locate(object.fields, field));
-      noteUnquoted(object.fields, object.fields.metadata, false);
+  #declare(item: Placed): void {
+    const { object, metadata } = item;
+    const service =
+      object.kind === 'Service' && object.apiVersion === 'v1' && declaredService(object, metadata, this.#assumed);
+    if (service) {
+      this.services.push(service);
+      this.origins.set(service.uid, this.#originOf(item));
     }
+    const pods = object.templates.flatMap((template) => this.#declarePod(item, template) ?? []);
+    const { spec } = object.fields;
+    // A bare Pod is its own template.
+    const own = object.templates[0]?.fields === object.fields ? [] : unquotedIn(object.fields.metadata);
+    this.#noteUnquoted(item, own, pods.length > 0);
+    this.#noteUnquoted(item, service ? unquotedIn(spec) : [], true);
+    this.#noteUnquoted(item, unquotedIn(valueAt(spec, ['selector'])), pods.length > 0);
+  }
+
+  #declarePod(item: Placed, template: RawTemplate): DeclaredPod | undefined {
+    const { object, metadata } = item;
     const proxyDefault = this.#proxyDefaults.get(metadata.namespace) ?? this.#assumed.defaultTransparentProxy;
-    for (const template of object.templates) {
-      const declared = declaredPod(object, template, { metadata, id: this.#nextId(), proxyDefault }, this.#assumed);
-      noteUnquoted(template.fields, template.metadata, declared !== undefined);
-      if (!declared) continue;
-      this.pods.push(declared);
-      if (this.locators.has(declared.workload.uid)) continue;
-      const whole = object.templates.length === 1 ? object.fields : template.fields;
-      this.locators.set(declared.workload.uid, (field) => (field ? locate(template.fields, field) : locate(whole)));
+    const declared = declaredPod(object, template, { metadata, id: this.#nextId(), proxyDefault }, this.#assumed);
+    if (!silences(declared?.pod)) this.#noteUnquoted(item, unquotedIn(template.metadata), declared !== undefined);
+    if (!declared) return undefined;
+    const origin = this.#originOf(item, template);
+    this.pods.push(declared);
+    this.origins.set(declared.pod.uid, origin);
+    if (!this.origins.has(declared.workload.uid)) this.origins.set(declared.workload.uid, origin);
+    return declared;
+  }
+
+  #originOf({ object, locate }: Placed, template?: RawTemplate): Origin {
+    const { metadata, fields } = template ?? { metadata: object.fields.metadata, fields: object.fields };
+    const whole = object.templates.length > 1 ? fields : object.fields;
+    const places = [valueAt(metadata, ['annotations']), valueAt(fields, ['spec']), fields];
+    return {
+      namespaceless: this.#assumed.namespace === undefined && !valueAt(object.fields, ['metadata', 'namespace']),
+      locate: (field) => {
+        const place = field && places.find((mapping) => isRecord(mapping) && field in mapping);
+        return place ? locate(place, field) : locate(whole);
+      },
+    };
+  }
+
+  /** Outside the mesh, only Consul's own keys are our business. */
+  #noteUnquoted({ object, metadata, locate }: Placed, items: readonly Unquoted[], inMesh: boolean): void {
+    if (silences(metadata)) return;
+    const subject = { kind: object.kind, namespace: metadata.namespace, name: metadata.name };
+    for (const item of items) {
+      if (inMesh || concernsMesh(item)) this.unquoted.push({ ...item, subject, ...locate(item.within, item.key) });
     }
   }
 
-  #guarded<T>({ object, locate }: Omit<Placed, 'metadata'>, work: () => T): T | undefined {
+  #guarded<T>({ object, locate }: ParsedObject, work: () => T): T | undefined {
     try {
       return work();
     } catch (error) {
-      // `name: {{ .Values.name }}` is valid YAML: a mapping whose key is a mapping.
-      const unrendered =
-        error instanceof UnrenderedError || JSON.stringify(object.fields).includes('"[object Object]":');
-      const { file, line } = locate(object.fields, unrendered ? '{{' : undefined);
-      this.problems.push(
-        `${file}:${line}: ${unrendered ? UNRENDERED : `in this ${object.kind}, ${describeError(error)}`}`,
-      );
+      const { file, line } = locate(object.fields);
+      this.problems.push(`${file}:${line}: in this ${truncate(object.kind, 63) || 'object'}, ${describeError(error)}`);
       return undefined;
     }
   }
@@ -157,6 +144,22 @@ export class Manifests {
   }
 }
 
-function isDirective(line: string): boolean {
-  return /(?<!\$)\{\{/.test(line) && !line.trimStart().startsWith('#');
+/** `kubectl get all` prints a workload, its ReplicaSets and its Pods. The topmost speaks for them all. */
+function topmost(placed: readonly Placed[]): Placed[] {
+  const makesPods = ({ templates }: RawObject): boolean => templates.some(({ partial }) => !partial);
+  const parents = new Set(
+    placed
+      .filter(({ object }) => makesPods(object))
+      .map(({ object, metadata }) => keyOf(metadata.namespace, { kind: object.kind, name: metadata.name })),
+  );
+  return placed.filter(({ object, metadata }) => {
+    const owners = makesPods(object) ? [controllerOf(metadata), likelyOwner(metadata)] : [];
+    return (
+      !isRetired(object, metadata) && !owners.some((owner) => owner && parents.has(keyOf(metadata.namespace, owner)))
+    );
+  });
+}
+
+function silences(object: Pick<Metadata, 'annotations'> | undefined): boolean {
+  return silencedBy(object?.annotations ?? {}).includes('InvalidAnnotation');
 }
