@@ -1,0 +1,105 @@
+// Times the built `meshhealth check -f` on generated manifests: npm run build && npx tsx e2e/bench/check.ts
+import { spawnSync } from 'node:child_process';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const BUNDLE = fileURLToPath(new URL('../../dist/main.js', import.meta.url));
+const [SMALL, LARGE] = [5000, 50_000];
+const OBJECTS_PER_APP = 4;
+
+/** A Deployment, a ServiceAccount, a ConfigMap and a Service, as a chart renders them. */
+function app(name: string, namespace: string, sound: boolean): string {
+  const head = (apiVersion: string, kind: string, suffix = ''): string => `---
+# Source: ${name}/templates/${kind.toLowerCase()}.yaml
+apiVersion: ${apiVersion}
+kind: ${kind}
+metadata:
+  name: ${name}${suffix}
+  namespace: ${namespace}
+  labels:
+    app.kubernetes.io/name: ${name}
+    app.kubernetes.io/version: "1.16.0"
+    app.kubernetes.io/managed-by: Helm`;
+  return `${head('v1', 'ServiceAccount')}
+${head('v1', 'ConfigMap')}
+data:
+  alert.tmpl: "{{ .Labels.instance }} is down"
+  app.properties: |
+    listen=:8080
+    database=localhost:5432
+${head('v1', 'Service', sound ? '' : '-old')}
+spec:
+  selector:
+    app.kubernetes.io/name: ${name}${sound ? '' : '-old'}
+  ports:
+    - name: http
+      port: 80
+      targetPort: http
+${head('apps/v1', 'Deployment')}
+spec:
+  replicas: 3
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ${name}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: ${name}
+        app.kubernetes.io/part-of: shop
+      annotations:
+        consul.hashicorp.com/connect-inject: "true"
+        consul.hashicorp.com/connect-service-upstreams: "database:5432,cache:6379"
+    spec:
+      serviceAccountName: ${name}
+      containers:
+        - name: app
+          image: example/${name}:1.16.0
+          ports:
+            - name: http
+              containerPort: 8080
+          env:
+            - name: LOG_LEVEL
+              value: info
+          readinessProbe:
+            httpGet:
+              path: /ready
+              port: http
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+`;
+}
+
+function seconds(file: string, objects: number, spread: boolean, sound: boolean): number {
+  const apps = objects / OBJECTS_PER_APP;
+  const texts = Array.from({ length: apps }, (_, index) => app(`app-${index}`, `team-${spread ? index : 0}`, sound));
+  writeFileSync(file, texts.join(''));
+  const start = performance.now();
+  const { stdout, stderr } = spawnSync(process.execPath, [BUNDLE, 'check', '-f', file], {
+    encoding: 'utf8',
+    maxBuffer: Infinity,
+  });
+  const elapsed = (performance.now() - start) / 1000;
+  const summary = `${sound ? 'No findings' : `${apps} errors and 0 warnings`} in ${objects} objects.\n`;
+  if (!stdout.endsWith(summary)) throw new Error(`expected ${summary}but got ${stdout.slice(-200)}${stderr}`);
+  return elapsed;
+}
+
+const folder = mkdtempSync(join(tmpdir(), 'meshhealth-bench-'));
+try {
+  const file = join(folder, 'manifests.yaml');
+  for (const spread of [false, true]) {
+    for (const sound of [true, false]) {
+      const [small, large] = [seconds(file, SMALL, spread, sound), seconds(file, LARGE, spread, sound)];
+      console.log(
+        `${spread ? 'a namespace per app' : 'one namespace'}, ${sound ? 'no findings' : 'a finding per app'}: ` +
+          `${SMALL} objects in ${small.toFixed(2)} s, ${LARGE} in ${large.toFixed(2)} s, ratio ${(large / small).toFixed(1)}`,
+      );
+    }
+  }
+} finally {
+  rmSync(folder, { recursive: true });
+}
