@@ -1,6 +1,6 @@
 import { append, getOrCreate } from '../mesh/collections.ts';
 import { compareText } from '../mesh/finding.ts';
-import { acceptsName, consulName, declaredNames, isLive, isMultiPort, type Pod } from '../mesh/pod.ts';
+import { acceptsName, declaredNames, isLive, isMultiPort, type Pod } from '../mesh/pod.ts';
 import { selects, type Labels } from '../mesh/selector.ts';
 import { isOurs, unpinnedSelector, type OwnService, type Service } from '../mesh/service.ts';
 
@@ -40,6 +40,7 @@ export function byName(a: { name: string }, b: { name: string }): number {
 /** The mesh Pods and the Services of one namespace at one moment, indexed so that a pass takes linear time. */
 export class Namespace {
   readonly name: string;
+  readonly all: readonly Pod[];
   /** The live Pods that need a Service. */
   readonly applications: readonly Pod[];
   readonly services: readonly Service[];
@@ -48,11 +49,11 @@ export class Namespace {
   readonly #services: ReadonlyMap<string, Service>;
   readonly #selecting = new Map<Pod, [Service, ...Service[]]>();
   readonly #reaching = new Map<Pod, [OwnService, ...OwnService[]]>();
-  #userNames: Map<string, [Pod, ...Pod[]]> | undefined;
 
   constructor(name: string, pods: readonly Pod[], services: readonly Service[]) {
     const sorted = services.toSorted(byName);
     this.name = name;
+    this.all = pods;
     this.applications = pods.filter((pod) => isLive(pod) && !pod.infrastructure);
     this.services = sorted;
     this.ownServices = sorted.filter(isOurs);
@@ -104,18 +105,5 @@ export class Namespace {
   /** Our Services that select this Pod, or would if they were not pinned. */
   reaching(pod: Pod): readonly OwnService[] {
     return this.#reaching.get(pod) ?? [];
-  }
-
-  /** The Pods that users' Services register under a Consul name. */
-  registeredAs(name: string): readonly Pod[] {
-    if (!this.#userNames) {
-      this.#userNames = new Map();
-      for (const pod of this.applications) {
-        for (const service of this.serving(pod)) {
-          if (!isOurs(service)) append(this.#userNames, consulName(pod, service.name), pod);
-        }
-      }
-    }
-    return this.#userNames.get(name) ?? [];
   }
 }

@@ -32,7 +32,12 @@ export const serviceAccountMismatch: PodRule = {
           ? "ACLs are on and its Pods run as the ServiceAccount default, which consul-k8s's binding rule refuses, so they cannot log in to Consul."
           : `ACLs are on and its Pods run as the ServiceAccount ${serviceAccount}, but register as ${quoted(name)}. Consul's init container fails unless the two are equal.`,
       advice: lines(
-        changeTemplate(workload, `Run them as the ServiceAccount ${account}`, change, create),
+        changeTemplate(
+          workload,
+          `Create a ServiceAccount ${account} if there is none, and run them as that`,
+          change,
+          create,
+        ),
         serviceAccount !== 'default' &&
           annotate(workload, `Or register them as ${serviceAccount}, and update their callers and intentions`, {
             [consulKey.service]: serviceAccount,

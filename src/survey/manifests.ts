@@ -1,16 +1,13 @@
 import type { Manifests, Origin } from '../kube/manifests/index.ts';
-import { consulKey } from '../mesh/annotations.ts';
 import type { CheckedFinding, CheckResult } from '../mesh/check.ts';
-import { getOrCreate, groupBy, unique } from '../mesh/collections.ts';
+import { groupBy, unique } from '../mesh/collections.ts';
 import type { Drift } from '../mesh/drift.ts';
-import { worstFirst } from '../mesh/finding.ts';
-import { consulName, type Pod } from '../mesh/pod.ts';
+import { worstFirst, type Diagnosis } from '../mesh/finding.ts';
 import { inScope } from '../mesh/scope.ts';
-import { isOurs, type ServicePlan } from '../mesh/service.ts';
+import type { ServicePlan } from '../mesh/service.ts';
 import { count, printable } from '../mesh/text.ts';
 import { diagnose } from '../rules/diagnose.ts';
 import { Namespace } from '../rules/namespace.ts';
-import type { Surroundings } from '../rules/rule.ts';
 import { nameHolderAmong } from './namespace.ts';
 
 /** The operator's rules, on the Pods that the manifests would give. */
@@ -21,7 +18,7 @@ export function checkManifestSet(manifests: Manifests): CheckResult {
   const namespaces = names
     .filter(isChecked)
     .map((name) => new Namespace(name, pods.get(name)?.map(({ pod }) => pod) ?? [], services.get(name) ?? []));
-  const nameHolder = indexedNameHolder(namespaces);
+  const nameHolder = nameHolderAmong(() => namespaces);
   const drifts = namespaces.flatMap((namespace) => {
     const workloads = new Map(pods.get(namespace.name)?.map(({ pod, workload }) => [pod, workload]));
     return diagnose({ namespace, workloads, owners: new Map(), departed: [], nameHolder });
@@ -30,7 +27,9 @@ export function checkManifestSet(manifests: Manifests): CheckResult {
   const originOf = ({ objects: [subject, pod = subject] }: Drift): Origin | undefined =>
     pod && manifests.origins.get(pod.uid);
   const findings = drifts.flatMap((drift): CheckedFinding[] =>
-    drift.diagnosis ? [{ ...drift.diagnosis, held: drift.remedy?.hold, ...originOf(drift)?.locate(drift.field) }] : [],
+    drift.diagnosis
+      ? [{ ...withoutCommands(drift.diagnosis), held: drift.remedy?.hold, ...originOf(drift)?.locate(drift.field) }]
+      : [],
   );
   const unquoted = manifests.unquoted.filter(({ subject }) => isChecked(subject.namespace ?? ''));
   return {
@@ -54,20 +53,9 @@ function suggestionsOf({ diagnosis, suggestion = [] }: Drift, origin: Origin | u
   return origin?.namespaceless ? suggestion.map((plan) => ({ ...plan, namespace: '' })) : suggestion;
 }
 
-/** Asking every namespace about every missing Service would take quadratic time. */
-function indexedNameHolder(namespaces: readonly Namespace[]): Surroundings['nameHolder'] {
-  const keyOf = (name: string, pod: Pod): string => `${pod.annotations[consulKey.namespace]}/${name}`;
-  const holders = new Map<string, Set<Namespace>>();
-  for (const namespace of namespaces) {
-    for (const pod of namespace.applications) {
-      for (const service of namespace.serving(pod)) {
-        const known = getOrCreate(holders, keyOf(consulName(pod, service.name), pod), () => new Set<Namespace>());
-        // Of two, at least one is not the asker's own.
-        if (known.size < 2 && !isOurs(service)) known.add(namespace);
-      }
-    }
-  }
-  return (name, pod) => nameHolderAmong(() => [...(holders.get(keyOf(name, pod)) ?? [])])(name, pod);
+/** The commands of a rule's advice change a cluster, and here the fix is an edit. */
+function withoutCommands(diagnosis: Diagnosis): Diagnosis {
+  return { ...diagnosis, advice: diagnosis.advice.replaceAll(/: (kubectl|echo) .*/g, '.') };
 }
 
 /** Only a file can have this fault, since the API server refuses such an object. */

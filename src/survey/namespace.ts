@@ -1,11 +1,12 @@
 import type { Owners } from '../kube/owners.ts';
-import { unique } from '../mesh/collections.ts';
+import { getOrCreate, memoised, unique } from '../mesh/collections.ts';
 import type { Drift, ServiceAction } from '../mesh/drift.ts';
 import { consulKey } from '../mesh/annotations.ts';
-import type { Pod } from '../mesh/pod.ts';
+import { consulName, type Pod } from '../mesh/pod.ts';
+import { isOurs } from '../mesh/service.ts';
 import { isBuiltIn, type Workload } from '../mesh/workload.ts';
 import { diagnose, troubledPods } from '../rules/diagnose.ts';
-import type { Namespace } from '../rules/namespace.ts';
+import { byName, type Namespace } from '../rules/namespace.ts';
 import type { Surroundings } from '../rules/rule.ts';
 import { serviceOwner } from '../rules/service-missing.ts';
 import { awaitingUpkeep } from '../rules/upkeep.ts';
@@ -34,13 +35,31 @@ export async function surveyNamespace(
 
 /** Without Consul namespaces, one name is one service, whichever Kubernetes namespace its Pods are in. */
 export function nameHolderAmong(namespaces: () => readonly Namespace[]): Surroundings['nameHolder'] {
+  let holders: Map<string, string[]> | undefined;
   return (name, pod) => {
-    const sharesName = (other: Pod): boolean =>
-      other.annotations[consulKey.namespace] === pod.annotations[consulKey.namespace];
-    const [holder] = namespaces()
-      .filter((other) => other.name !== pod.namespace && other.registeredAs(name).some(sharesName))
-      .map((other) => other.name)
-      .toSorted();
+    // Indexed on first use, since asking every namespace about every missing Service would take quadratic time.
+    if (!holders) {
+      holders = new Map();
+      for (const namespace of namespaces().toSorted(byName)) {
+        for (const taken of userNames(namespace)) getOrCreate(holders, taken, () => []).push(namespace.name);
+      }
+    }
+    const holder = holders.get(fullName(name, pod))?.find((other) => other !== pod.namespace);
     return holder && `Pods in namespace ${holder}`;
   };
+}
+
+/** The Consul names under which users' Services register a namespace's Pods. */
+const userNames = memoised((namespace: Namespace): ReadonlySet<string> => {
+  const names = new Set<string>();
+  for (const pod of namespace.applications) {
+    for (const service of namespace.serving(pod))
+      if (!isOurs(service)) names.add(fullName(consulName(pod, service.name), pod));
+  }
+  return names;
+});
+
+function fullName(name: string, pod: Pod): string {
+  const consulNamespace = pod.annotations[consulKey.namespace];
+  return consulNamespace === undefined ? name : `${consulNamespace}/${name}`;
 }

@@ -61,7 +61,7 @@ export function declaredPod(
   const uid = named ? `${keyOf(namespace, { kind: object.kind, name })}/${common.silenced.join()}` : id;
   const identity = { apiVersion: object.apiVersion, kind: object.kind, namespace, name, uid };
   // What kubectl printed has been through the injector, so nothing need be assumed.
-  if (object.kind === 'Pod' && valueAt(object.fields, ['status', 'phase'])) {
+  if (isSavedPod(object)) {
     const pod = PODS.project({ ...object.fields, metadata });
     if (!pod) return undefined;
     const owner = likelyOwner(metadata);
@@ -96,6 +96,10 @@ export function declaredPod(
       ...(template.partial && { silenced: [...common.silenced, ...NEED_WHOLE_POD] }),
     },
   };
+}
+
+export function isSavedPod({ kind, fields }: RawObject): boolean {
+  return kind === 'Pod' && Boolean(valueAt(fields, ['status', 'phase']));
 }
 
 function selectorOf({ fields }: RawObject): unknown {

@@ -1,7 +1,8 @@
 import { describeError } from '../../io/errors.ts';
 import { consulKey, parseBool, silencedBy } from '../../mesh/annotations.ts';
-import { isRecord, valueAt } from '../../mesh/collections.ts';
+import { groupBy, isRecord, valueAt } from '../../mesh/collections.ts';
 import type { Subject } from '../../mesh/finding.ts';
+import { isLive } from '../../mesh/pod.ts';
 import type { Service } from '../../mesh/service.ts';
 import { truncate } from '../../mesh/text.ts';
 import { controllerOf } from '../resource.ts';
@@ -9,6 +10,7 @@ import {
   declaredPod,
   declaredService,
   isRetired,
+  isSavedPod,
   keyOf,
   likelyOwner,
   metadataOf,
@@ -16,7 +18,7 @@ import {
   type DeclaredPod,
   type Metadata,
 } from './declared.ts';
-import { misspelledKind, type RawObject, type RawTemplate } from './extract.ts';
+import { misspelledKind, type RawTemplate } from './extract.ts';
 import type { ManifestFile } from './files.ts';
 import { parseManifestFile, type Location, type ParsedObject } from './parse.ts';
 import { concernsMesh, unquotedIn, type Unquoted } from './unquoted.ts';
@@ -35,7 +37,7 @@ interface Placed extends ParsedObject {
 
 /** The Pods and Services that a set of manifests declares. A file or an object that cannot be read stops no other. */
 export class Manifests {
-  readonly pods: DeclaredPod[] = [];
+  readonly pods = new Set<DeclaredPod>();
   readonly services: Service[] = [];
   readonly unquoted: (Unquoted & Location & { readonly subject: Subject })[] = [];
   /** Each names a file, and where it can a line. */
@@ -54,7 +56,11 @@ export class Manifests {
       if (object.kind !== 'Namespace') continue;
       this.#proxyDefaults.set(metadata.name, parseBool(metadata.labels[consulKey.transparentProxy]));
     }
-    for (const item of topmost(placed)) this.#guarded(item, () => this.#declare(item));
+    for (const [top, family] of families(placed)) {
+      const [template] = this.#guarded(top, () => this.#declare(top)) ?? [];
+      const saved = family.filter((item) => item !== top && isSavedPod(item.object));
+      for (const item of saved) this.#guarded(item, () => this.#declareSaved(item, top, template));
+    }
   }
 
   #read(file: ManifestFile): Placed[] {
@@ -77,7 +83,7 @@ export class Manifests {
     return needed ? { ...item, metadata: metadataOf(object, this.#nextId(), this.#assumed) } : undefined;
   }
 
-  #declare(item: Placed): void {
+  #declare(item: Placed): DeclaredPod[] {
     const { object, metadata } = item;
     const service =
       object.kind === 'Service' && object.apiVersion === 'v1' && declaredService(object, metadata, this.#assumed);
@@ -92,6 +98,18 @@ export class Manifests {
     this.#noteUnquoted(item, own, pods.length > 0);
     this.#noteUnquoted(item, service ? unquotedIn(spec) : [], true);
     this.#noteUnquoted(item, unquotedIn(valueAt(spec, ['selector'])), pods.length > 0);
+    return pods;
+  }
+
+  /** An admitted Pod shows what its template cannot, such as ACLs and the injector's version, so it takes its place. */
+  #declareSaved(item: Placed, top: Placed, template: DeclaredPod | undefined): void {
+    const [saved] = this.#declare(item);
+    if (!saved) return;
+    this.pods.delete(saved);
+    if (!isLive(saved.pod)) return;
+    this.pods.add({ pod: saved.pod, workload: template?.workload ?? saved.workload });
+    this.origins.set(saved.pod.uid, this.#originOf(top, top.object.templates[0]));
+    if (template) this.pods.delete(template);
   }
 
   #declarePod(item: Placed, template: RawTemplate): DeclaredPod | undefined {
@@ -101,7 +119,7 @@ export class Manifests {
     if (!silences(declared?.pod)) this.#noteUnquoted(item, unquotedIn(template.metadata), declared !== undefined);
     if (!declared) return undefined;
     const origin = this.#originOf(item, template);
-    this.pods.push(declared);
+    this.pods.add(declared);
     this.origins.set(declared.pod.uid, origin);
     if (!this.origins.has(declared.workload.uid)) this.origins.set(declared.workload.uid, origin);
     return declared;
@@ -144,20 +162,24 @@ export class Manifests {
   }
 }
 
-/** `kubectl get all` prints a workload, its ReplicaSets and its Pods. The topmost speaks for them all. */
-function topmost(placed: readonly Placed[]): Placed[] {
-  const makesPods = ({ templates }: RawObject): boolean => templates.some(({ partial }) => !partial);
-  const parents = new Set(
+/** `kubectl get all` prints a workload, its ReplicaSets and its Pods. This groups them under the topmost. */
+function families(placed: readonly Placed[]): Map<Placed, Placed[]> {
+  const makesPods = ({ object }: Placed): boolean => object.templates.some(({ partial }) => !partial);
+  const byKey = new Map(
     placed
-      .filter(({ object }) => makesPods(object))
-      .map(({ object, metadata }) => keyOf(metadata.namespace, { kind: object.kind, name: metadata.name })),
+      .filter(makesPods)
+      .map((item) => [keyOf(item.metadata.namespace, { kind: item.object.kind, name: item.metadata.name }), item]),
   );
-  return placed.filter(({ object, metadata }) => {
-    const owners = makesPods(object) ? [controllerOf(metadata), likelyOwner(metadata)] : [];
-    return (
-      !isRetired(object, metadata) && !owners.some((owner) => owner && parents.has(keyOf(metadata.namespace, owner)))
-    );
-  });
+  const topOf = (item: Placed, depth = 0): Placed => {
+    const owners = makesPods(item) ? [controllerOf(item.metadata), likelyOwner(item.metadata)] : [];
+    const [parent] = owners.flatMap((owner) => (owner && byKey.get(keyOf(item.metadata.namespace, owner))) ?? []);
+    // In a file, owners can form a ring.
+    return parent && depth < 8 ? topOf(parent, depth + 1) : item;
+  };
+  return groupBy(
+    placed.filter(({ object, metadata }) => !isRetired(object, metadata)),
+    topOf,
+  );
 }
 
 function silences(object: Pick<Metadata, 'annotations'> | undefined): boolean {
