@@ -1,5 +1,6 @@
 import { Command, CommanderError } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
+import { addApproveCommand } from './cli/approve.ts';
 import { addCheckCommand } from './cli/check.ts';
 import { addRunCommand } from './cli/run.ts';
 import { describeError, UserError } from './io/errors.ts';
@@ -16,6 +17,7 @@ const program = new Command('meshhealth')
   });
 addRunCommand(program);
 addCheckCommand(program);
+addApproveCommand(program);
 
 // A reader such as `head` may leave early. The exit code still says what was found.
 process.stdout.on('error', () => {});

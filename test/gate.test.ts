@@ -84,6 +84,27 @@ describe('the gate', () => {
     }
   });
 
+  test('lifts OwnerUnproven only for an approval that names the node', () => {
+    const diagnosis = {
+      reason: 'GhostInstance',
+      subject: { kind: 'Pod', namespace: 'shop', name: 'web' },
+      node: 'n-virtual',
+    };
+    const named = (name) =>
+      verdict({
+        drift: { diagnosis },
+        remedy: { hold: 'OwnerUnproven' },
+        spec: approval({ reason: 'GhostInstance', name }),
+      });
+    expect([undefined, 'web', 'shop/web', 'n'].map(named)).toEqual(Array(4).fill('OwnerUnproven'));
+    expect(named('n-virtual')).toBe('acts');
+  });
+
+  test('does not settle on evidence that has not been read again', () => {
+    expect(verdict({ drift: { observedAt: NOW - 1 } })).toBe('Settling');
+    expect(verdict({ drift: { observedAt: NOW } })).toBe('acts');
+  });
+
   test('holds while the spec cannot be read', () => expect(verdict({ spec: unknown('down') })).toBe('SourceUnknown'));
 
   test('shows Settling before any other hold', () => {

@@ -12,11 +12,18 @@ import { listOf, printable, quoted } from '../mesh/text.ts';
 import { checkJson, checkManifests, checkManifestsSummary, checkText } from '../report/check.ts';
 import { checkLive } from '../survey/live.ts';
 import { checkManifestSet } from '../survey/manifests.ts';
-import { addConnectionOptions, consulAddressOption, type ConnectionOptions } from './options.ts';
+import {
+  addClaimOptions,
+  addConnectionOptions,
+  consulAddressOption,
+  toClaim,
+  type ClaimOptions,
+  type ConnectionOptions,
+} from './options.ts';
 import { Progress } from './progress.ts';
 import { parseBoolean, parseNames, parseRelease } from './values.ts';
 
-interface CheckOptions extends ConnectionOptions {
+interface CheckOptions extends ConnectionOptions, ClaimOptions {
   readonly filename?: string[];
   readonly namespace?: string[];
   readonly consulAddress?: string;
@@ -32,8 +39,8 @@ interface CheckOptions extends ConnectionOptions {
 export function addCheckCommand(program: Command): void {
   const assumption = (flags: string, description: string): Option =>
     new Option(flags, description).argParser(parseBoolean).preset('true');
-  const command = addConnectionOptions(
-    program.command('check').description('check a cluster or manifests once, and write nothing'),
+  const command = addClaimOptions(
+    addConnectionOptions(program.command('check').description('check a cluster or manifests once, and write nothing')),
   )
     .addOption(consulAddressOption())
     .option(
@@ -46,6 +53,8 @@ export function addCheckCommand(program: Command): void {
         'kubeconfig',
         'context',
         'consulAddress',
+        'soleCluster',
+        'clusterMarker',
       ]),
     )
     .addOption(new Option('-o, --output <format>', 'the format').choices(['text', 'json']).default('text'))
@@ -121,6 +130,7 @@ async function checkCluster(options: CheckOptions): Promise<CheckResult> {
     consul: settings && new ConsulClient(settings, readOnly),
     scope: { namespaces: options.namespace, excluded: [] },
     instance: options.name,
+    claim: toClaim(options),
     onProgress: (step) => progress.show(step),
   }).finally(() => progress.end());
 }

@@ -1,6 +1,7 @@
 // The options that more than one command takes.
 import { Option, type Command } from 'commander';
-import { parseName } from './values.ts';
+import type { ClusterClaim } from '../rules/ownership.ts';
+import { parseMarker, parseName } from './values.ts';
 
 export interface ConnectionOptions {
   readonly kubeconfig?: string;
@@ -35,4 +36,19 @@ export function consulAddressOption(): Option {
     '--consul-address <list>',
     "Consul's servers (default: CONSUL_HTTP_ADDR; unset: Kubernetes rules only)",
   );
+}
+
+export interface ClaimOptions {
+  readonly soleCluster?: boolean;
+  readonly clusterMarker?: ClusterClaim['marker'];
+}
+
+export function addClaimOptions(command: Command): Command {
+  return command
+    .option('--sole-cluster', 'no other cluster registers Pods in this Consul datacenter')
+    .option('--cluster-marker <key=value>', "the node metadata that marks this cluster's virtual nodes", parseMarker);
+}
+
+export function toClaim({ soleCluster = false, clusterMarker }: ClaimOptions): ClusterClaim {
+  return { soleCluster, marker: clusterMarker };
 }

@@ -1,26 +1,38 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { consulSettings, type ConsulFlags } from '../consul/settings.ts';
+import { consulSettings, DEFAULT_LOAD, type ConsulFlags } from '../consul/settings.ts';
 import { UserError } from '../io/errors.ts';
 import { createLogger, LOG_FORMATS, LOG_LEVELS } from '../io/log.ts';
-import type { Repair } from '../mesh/drift.ts';
+import { REPAIRS, type Repair } from '../mesh/drift.ts';
 import { LIMITS } from '../mesh/meshhealth.ts';
 import { requestNamespaces } from '../mesh/scope.ts';
 import type { Config } from '../operator/config.ts';
 import { runOperator } from '../operator/operator.ts';
 import type { BindAddress } from '../operator/servers.ts';
-import { addConnectionOptions, consulAddressOption, parsedOption, type ConnectionOptions } from './options.ts';
+import {
+  addClaimOptions,
+  addConnectionOptions,
+  consulAddressOption,
+  parsedOption,
+  toClaim,
+  type ClaimOptions,
+  type ConnectionOptions,
+} from './options.ts';
 import { parseBindAddress, parseDuration, parseName, parseNames, wholeNumber } from './values.ts';
 
 /** Inside Kubernetes' default grace period of 30 s. */
 const STOP_DEADLINE_MS = 25_000;
-const AVAILABLE_REPAIRS: readonly Repair[] = ['services', 'nodes'];
 
-interface RunOptions extends ConnectionOptions, ConsulFlags {
+interface RunOptions extends ConnectionOptions, ConsulFlags, ClaimOptions {
   readonly namespaces?: string[];
   readonly excludeNamespaces?: string[];
   readonly repair?: Repair[];
   readonly serviceSettle: number;
   readonly nodeSettle: number;
+  readonly instanceSettle: number;
+  readonly registrationGrace: number;
+  readonly sweepInterval: number;
+  readonly instanceBudget: number;
+  readonly instanceBreaker: number;
   readonly endSessions?: boolean;
   readonly nodeBudget: number;
   readonly budgetWindow: number;
@@ -41,22 +53,58 @@ export function addRunCommand(program: Command): void {
     .addOption(consulAddressOption())
     .option('--consul-auth-method <name>', 'log in to Consul through this Kubernetes auth method')
     .option('--consul-login-token-file <file>', "the token to log in with (default: the Pod's ServiceAccount token)")
+    .addOption(
+      parsedOption(
+        '--consul-max-requests <count>',
+        'requests to Consul a second',
+        wholeNumber(10, 10_000),
+        String(DEFAULT_LOAD.requestsPerSecond),
+      ),
+    )
+    .addOption(
+      parsedOption(
+        '--consul-max-connections <count>',
+        'connections to Consul',
+        wholeNumber(2, 200),
+        String(DEFAULT_LOAD.connections),
+      ),
+    )
     .option('--namespaces <list>', 'watch only these namespaces (default: all)', parseNames)
     .option('--exclude-namespaces <list>', 'leave these namespaces alone', parseNames)
     .option(
       '--repair <list>',
-      'any of services, nodes; or none (default: services,nodes; with --namespaces, services)',
+      'any of services, nodes, instances; or none (default: services,nodes; with --namespaces, services)',
       parseRepairs,
     )
     .addOption(
       parsedOption('--service-settle <duration>', 'how long a finding on Pods must stand first', parseDuration, '5s'),
     )
     .addOption(parsedOption('--node-settle <duration>', "how long a node's ID must differ first", parseDuration, '20s'))
+    .addOption(
+      parsedOption(
+        '--instance-settle <duration>',
+        'how long an entry must outlive its Pod first',
+        parseDuration,
+        '60s',
+      ),
+    )
+    .addOption(
+      parsedOption('--registration-grace <duration>', 'how long a Pod may lack an entry', parseDuration, '60s'),
+    )
+    .addOption(
+      parsedOption('--sweep-interval <duration>', "how often each node's instances are read", parseDuration, '1m'),
+    )
     .option('--end-sessions', 'replace a stale node even if it has Consul sessions')
     .addOption(parsedOption('--node-budget <count>', 'nodes replaced per window without an approval', budget, '5'))
+    .addOption(
+      parsedOption('--instance-budget <count>', "Pods' entries removed per window without an approval", budget, '100'),
+    )
     .addOption(parsedOption('--budget-window <duration>', 'the window of the budget', parseDuration, '10m'))
     .addOption(
       parsedOption('--node-breaker <count>', 'stale nodes that never trip the breaker', wholeNumber(0, 1e6), '3'),
+    )
+    .addOption(
+      parsedOption('--instance-breaker <count>', 'ghosts that never trip the breaker', wholeNumber(0, 1e6), '10'),
     )
     .addOption(
       parsedOption('--breaker-percent <percent>', 'the share that never trips the breaker', wholeNumber(0, 100), '20'),
@@ -76,7 +124,7 @@ export function addRunCommand(program: Command): void {
     )
     .addOption(new Option('--log-level <level>', 'the least level logged').choices(LOG_LEVELS).default('info'))
     .addOption(new Option('--log-format <format>', '(default: json; pretty on a terminal)').choices(LOG_FORMATS));
-  command.action(() => run(command.opts<RunOptions>()));
+  addClaimOptions(command).action(() => run(command.opts<RunOptions>()));
 }
 
 async function run(options: RunOptions): Promise<void> {
@@ -107,11 +155,14 @@ function toConfig(options: RunOptions): Config {
     scope,
     policy: {
       repairs: repairs.filter((repair) => repair === 'services' || consul),
-      settleMs: { services: options.serviceSettle, nodes: options.nodeSettle, instances: 0 },
+      settleMs: { services: options.serviceSettle, nodes: options.nodeSettle, instances: options.instanceSettle },
       endSessions: options.endSessions ?? false,
-      budget: { nodes: options.nodeBudget, instances: 0, windowMs: options.budgetWindow },
-      breaker: { nodes: options.nodeBreaker, instances: 0, percent: options.breakerPercent },
+      budget: { nodes: options.nodeBudget, instances: options.instanceBudget, windowMs: options.budgetWindow },
+      breaker: { nodes: options.nodeBreaker, instances: options.instanceBreaker, percent: options.breakerPercent },
     },
+    claim: toClaim(options),
+    sweepMs: options.sweepInterval,
+    registrationGraceMs: options.registrationGrace,
     election: options.leaderElect ? { namespace: options.leaderElectionNamespace } : undefined,
     metricsAddress: options.metricsBindAddress || undefined,
     probeAddress: options.healthProbeBindAddress || undefined,
@@ -120,7 +171,7 @@ function toConfig(options: RunOptions): Config {
 
 function parseRepairs(text: string): Repair[] {
   const words = text.split(',').map((word) => word.trim());
-  const repairs = AVAILABLE_REPAIRS.filter((repair) => words.includes(repair));
+  const repairs = REPAIRS.filter((repair) => words.includes(repair));
   if (text === 'none' || repairs.length === new Set(words).size) return repairs;
-  throw new InvalidArgumentError(`Give any of ${AVAILABLE_REPAIRS.join(', ')}, separated by commas; or none.`);
+  throw new InvalidArgumentError(`Give any of ${REPAIRS.join(', ')}, separated by commas; or none.`);
 }

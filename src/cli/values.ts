@@ -56,3 +56,12 @@ export function parseRelease(text: string): Version {
   if (!version) throw new InvalidArgumentError('Give a whole version, such as 1.9.11.');
   return version;
 }
+
+export function parseMarker(text: string): { key: string; value: string } {
+  const [, key, value] = /^([\w-]+)=(.+)$/.exec(text) ?? [];
+  // Every cluster's virtual nodes have synthetic-node, so it would claim them all.
+  if (key && value && key !== 'synthetic-node') return { key, value };
+  throw new InvalidArgumentError(
+    "Give KEY=VALUE, as set for this cluster alone in consul-k8s's connectInject.consulNode.meta.",
+  );
+}

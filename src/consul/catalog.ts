@@ -7,26 +7,45 @@ import { TRANSACTION, type ConsulCall, type ConsulClient, type ConsulReply } fro
 
 const meta = z.record(z.string(), z.string()).nullish();
 
-const catalogNode = z
-  .object({
-    Node: z.string(),
-    ID: z.string(),
-    Address: z.string(),
-    Datacenter: z.string(),
-    ModifyIndex: z.number(),
-    Meta: meta,
-  })
-  .transform((row): CatalogNode => ({
+// Loose, because a removal is logged whole, with fields that we know nothing of.
+const rawService = z.looseObject({
+  ID: z.string(),
+  Service: z.string(),
+  Address: z.string().nullish(),
+  ModifyIndex: z.number(),
+  Meta: meta,
+});
+const rawCheck = z.looseObject({ CheckID: z.string(), ServiceID: z.string(), Status: z.string() });
+const rawNode = z.object({
+  Node: z.string(),
+  ID: z.string(),
+  Address: z.string(),
+  Datacenter: z.string().default(''),
+  ModifyIndex: z.number(),
+  Meta: meta,
+  TaggedAddresses: meta,
+});
+const nodeServices = z.object({ Node: rawNode.nullable(), Services: z.array(rawService).nullable() }).nullable();
+
+type RawNode = z.infer<typeof rawNode>;
+export type RawService = z.infer<typeof rawService>;
+
+export function toCatalogNode(row: RawNode): CatalogNode {
+  const marks = row.Meta ?? {};
+  const virtual = marks['synthetic-node'] === 'true';
+  return {
     name: row.Node,
     id: row.ID,
     address: row.Address,
     datacenter: row.Datacenter,
     modifyIndex: row.ModifyIndex,
-    agentless:
-      row.Meta?.['synthetic-node'] === 'true' ||
-      row.Meta?.['external-node'] === 'true' ||
-      row.Meta?.['external-source'] !== undefined,
-  }));
+    agentless: virtual || marks['external-node'] === 'true' || 'external-source' in marks,
+    virtual,
+    meta: marks,
+  };
+}
+
+const catalogNodes = z.array(rawNode.transform(toCatalogNode));
 
 /** Asks the leader to confirm that it still leads. Every read that a write depends on does. */
 export const CONSISTENT = { consistent: '' } as const;
@@ -35,7 +54,7 @@ export async function readNodes(
   client: ConsulClient,
   options: ConsulCall = { query: CONSISTENT },
 ): Promise<ConsulReply<CatalogNode[]>> {
-  const reply = await client.call('/v1/catalog/nodes', z.array(catalogNode), options);
+  const reply = await client.call('/v1/catalog/nodes', catalogNodes, options);
   await requireRead(client, 'node');
   if (reply.value.length === 0) throw new Error("the catalog lists no nodes, not even Consul's own servers");
   return reply;
@@ -51,37 +70,32 @@ export async function countSessions(client: ConsulClient, node: string): Promise
   return value?.length ?? 0;
 }
 
-// Loose, because a removal is logged whole, with fields that we know nothing of.
-const rawService = z.looseObject({ ID: z.string(), Service: z.string(), ModifyIndex: z.number(), Meta: meta });
-const rawCheck = z.looseObject({ CheckID: z.string(), ServiceID: z.string(), Status: z.string() });
-const rawNode = z.looseObject({
-  Node: z.string(),
-  ID: z.string(),
-  Address: z.string(),
-  Meta: meta,
-  TaggedAddresses: meta,
-});
-const nodeServices = z.object({ Node: rawNode.nullable(), Services: z.array(rawService).nullable() }).nullable();
-
-export type RawService = z.infer<typeof rawService>;
-
 /** Everything that the catalog holds for one node. */
 export interface NodeContents {
-  readonly node: z.infer<typeof rawNode>;
+  readonly node: RawNode;
   readonly services: readonly RawService[];
   readonly checks: readonly z.infer<typeof rawCheck>[];
 }
 
 /** Undefined when the node is absent. */
-export async function readContents(client: ConsulClient, name: string): Promise<NodeContents | undefined> {
-  const { value } = await client.call(path`/v1/catalog/node-services/${name}`, nodeServices, { query: CONSISTENT });
-  if (!value?.Node) return undefined;
-  const checks = await client.call(path`/v1/health/node/${name}`, z.array(rawCheck), { query: CONSISTENT });
-  return { node: value.Node, services: value.Services ?? [], checks: checks.value };
+export async function readServices(
+  client: ConsulClient,
+  name: string,
+  call: ConsulCall,
+): Promise<Omit<NodeContents, 'checks'> | undefined> {
+  const { value } = await client.call(path`/v1/catalog/node-services/${name}`, nodeServices, call);
+  return value?.Node ? { node: value.Node, services: value.Services ?? [] } : undefined;
 }
 
-/** The bodies that put these contents back through /v1/catalog/register: the node's, then one per service. */
-export function registrations({ node, services, checks }: NodeContents): object[] {
+export async function readContents(client: ConsulClient, name: string): Promise<NodeContents | undefined> {
+  const found = await readServices(client, name, { query: CONSISTENT });
+  if (!found) return undefined;
+  const checks = await client.call(path`/v1/health/node/${name}`, z.array(rawCheck), { query: CONSISTENT });
+  return { ...found, checks: checks.value };
+}
+
+/** The bodies that put these contents back through /v1/catalog/register. */
+export function registrations({ node, services, checks }: NodeContents): { node: object; services: object[] } {
   const { ID, Node, Address, TaggedAddresses, Meta: NodeMeta } = node;
   const withChecksOf = (serviceId: string): object => ({
     ID,
@@ -91,7 +105,7 @@ export function registrations({ node, services, checks }: NodeContents): object[
     NodeMeta,
     Checks: checks.filter(({ ServiceID }) => ServiceID === serviceId),
   });
-  return [withChecksOf(''), ...services.map((Service) => ({ ...withChecksOf(Service.ID), Service }))];
+  return { node: withChecksOf(''), services: services.map((Service) => ({ ...withChecksOf(Service.ID), Service })) };
 }
 
 /** Rejects with status 409 only when a guard failed, and so nothing changed. */

@@ -3,6 +3,7 @@ import { lookup } from 'node:dns/promises';
 import http from 'node:http';
 import https from 'node:https';
 import { isIP } from 'node:net';
+import PQueue from 'p-queue';
 import type * as z from 'zod';
 import { describeError, hasStatus, StatusError } from '../io/errors.ts';
 import { parseJson, readText, retryAfterMs, send, urlOf, validate, type Query, type Request } from '../io/http.ts';
@@ -11,7 +12,7 @@ import type { ConsulSettings } from './settings.ts';
 
 /** Without a leader Consul takes about 7 s to say so, and that answer is worth waiting for. */
 const DEADLINE_MS = 10_000;
-const MAX_CONNECTIONS = 8;
+
 export const TRANSACTION = '/v1/txn';
 
 /** One agent's HTTP API: a configured address, and one of the IPs that its name stands for. */
@@ -38,7 +39,9 @@ export interface ConsulReply<T> {
 }
 
 export class ConsulClient {
+  readonly requestsPerSecond: number;
   readonly #settings: ConsulSettings;
+  readonly #pace: PQueue;
   readonly #beforeWrite: () => void;
   readonly #agents: Readonly<Record<string, http.Agent>>;
   readonly #login: Login | undefined;
@@ -46,8 +49,11 @@ export class ConsulClient {
 
   /** `beforeWrite` runs last thing before a transaction is sent, and may throw to stop it. */
   constructor(settings: ConsulSettings, beforeWrite: () => void) {
-    const pool = { keepAlive: true, maxSockets: MAX_CONNECTIONS, timeout: 60_000 };
+    const pool = { keepAlive: true, timeout: 60_000 };
+    this.requestsPerSecond = settings.load.requestsPerSecond;
     this.#settings = settings;
+    // A little over a second, since requests can bunch up on their way.
+    this.#pace = new PQueue({ intervalCap: this.requestsPerSecond, interval: 1100, strict: true });
     this.#beforeWrite = beforeWrite;
     this.#agents = { 'http:': new http.Agent(pool), 'https:': new https.Agent(pool) };
     const post: Post = async (path, schema, token, body) =>
@@ -61,7 +67,11 @@ export class ConsulClient {
       const found = await lookup(address.hostname.replaceAll(/[[\]]/g, ''), { all: true });
       return found.map(({ address: ip }) => ({ address, ip }));
     });
-    return (await anyOf(lookups)).flat();
+    const endpoints = (await anyOf(lookups)).flat();
+    // One server gets the reads, and each of the others a connection for its members. A blocking query holds one for good.
+    const maxSockets = Math.max(this.#settings.load.connections - (endpoints.length - 1), 2);
+    for (const agent of Object.values(this.#agents)) agent.maxSockets = maxSockets;
+    return endpoints;
   }
 
   async call<T>(path: string, schema: z.ZodType<T>, options: ConsulCall = {}): Promise<ConsulReply<T>> {
@@ -113,6 +123,7 @@ export class ConsulClient {
     // Unless a server name is set, the certificate is checked against this host, and not the IP that we dial.
     const headers = { host: address.host, ...(token && { 'x-consul-token': token }) };
     const transport = { agent: this.#agents[url.protocol], auth: basicAuth, ...(url.protocol === 'https:' && tls()) };
+    await this.#pace.add(() => {});
     if (path === TRANSACTION) this.#beforeWrite();
     try {
       return await decode(await send({ method, url, headers, body, deadlineMs, signal, transport }), schema);

@@ -8,10 +8,14 @@ import { quoted } from '../mesh/text.ts';
 
 export const POD_TOKEN_FILE = '/var/run/secrets/kubernetes.io/serviceaccount/token';
 
+export const DEFAULT_LOAD = { requestsPerSecond: 50, connections: 8 } as const;
+
 export interface ConsulFlags {
   readonly consulAddress?: string;
   readonly consulAuthMethod?: string;
   readonly consulLoginTokenFile?: string;
+  readonly consulMaxRequests?: number;
+  readonly consulMaxConnections?: number;
 }
 
 /** Files are behind functions, and read again on use, so that a rotation needs no restart. */
@@ -21,6 +25,7 @@ export interface ConsulSettings {
   readonly token: () => string | undefined;
   readonly login: { readonly method: string; readonly bearerToken: () => string } | undefined;
   readonly basicAuth: string | undefined;
+  readonly load: { readonly requestsPerSecond: number; readonly connections: number };
   readonly tls: () => Pick<ConnectionOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;
   /** Consul Enterprise's namespace and partition, sent with every request. */
   readonly tenancy: { readonly ns: string | undefined; readonly partition: string | undefined };
@@ -44,6 +49,10 @@ export function consulSettings(flags: ConsulFlags, environment: NodeJS.ProcessEn
     token: () => (tokenFile ? readToken('CONSUL_HTTP_TOKEN_FILE', tokenFile) : variable('CONSUL_HTTP_TOKEN')),
     login: method ? { method, bearerToken: () => readToken('--consul-login-token-file', loginFile) } : undefined,
     basicAuth: variable('CONSUL_HTTP_AUTH'),
+    load: {
+      requestsPerSecond: flags.consulMaxRequests ?? DEFAULT_LOAD.requestsPerSecond,
+      connections: flags.consulMaxConnections ?? DEFAULT_LOAD.connections,
+    },
     tls: () => readTls(variable),
     tenancy: { ns: variable('CONSUL_NAMESPACE'), partition: variable('CONSUL_PARTITION') },
   };

@@ -20,11 +20,16 @@ export class NodeWatch extends EventEmitter<{ change: [] }> {
   nodes: readonly CatalogNode[] = [];
   gossip: Gossip = [];
   readonly #client: ConsulClient;
+  #names: ReadonlySet<string> = new Set();
   #index = 0;
 
   constructor(client: ConsulClient) {
     super();
     this.#client = client;
+  }
+
+  has(name: string): boolean {
+    return this.#names.has(name);
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -49,6 +54,7 @@ export class NodeWatch extends EventEmitter<{ change: [] }> {
     this.#index = index < this.#index ? 0 : Math.max(index, 1);
     const changed = !isDeepStrictEqual(value, this.nodes);
     this.nodes = value;
+    if (changed) this.#names = new Set(value.map(({ name }) => name));
     this.catalog.succeed();
     if (changed) this.emit('change');
   }

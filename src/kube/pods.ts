@@ -39,6 +39,7 @@ const initContainer = z.object({
 type InitContainer = z.infer<typeof initContainer>;
 
 const podSpec = z.object({
+  nodeName: z.string().nullish(),
   hostNetwork: z.boolean().nullish(),
   serviceAccountName: z.string().nullish(),
   serviceAccount: z.string().nullish(),
@@ -97,6 +98,7 @@ function projectPod(raw: unknown): Pod | undefined {
     controller: controllerOf(parsed.metadata),
     state: stateOf(parsed),
     address: parsed.status.podIP || undefined,
+    nodeName: parsed.spec.nodeName ?? undefined,
     ...podSettings(parsed),
   };
 }

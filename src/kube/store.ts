@@ -15,6 +15,10 @@ export class Store<T extends Named> extends EventEmitter<{ change: [namespace: s
     return this.#namespaces.has(namespace);
   }
 
+  all(): T[] {
+    return [...this.#namespaces.values()].flatMap((objects) => [...objects.values()]);
+  }
+
   in(namespace: string): T[] {
     return [...(this.#namespaces.get(namespace)?.values() ?? [])];
   }

@@ -9,6 +9,9 @@ export interface CatalogNode {
   readonly modifyIndex: number;
   /** Registered by consul-k8s, catalog sync or a person, and not by an agent. */
   readonly agentless: boolean;
+  /** Made by consul-k8s to stand for a Kubernetes Node. */
+  readonly virtual: boolean;
+  readonly meta: Readonly<Record<string, string>>;
 }
 
 export const MEMBER_STATUSES = ['none', 'alive', 'leaving', 'left', 'failed'] as const;

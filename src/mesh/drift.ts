@@ -1,5 +1,6 @@
 import type { CatalogNode, Member } from './catalog.ts';
 import type { Diagnosis, Hold } from './finding.ts';
+import type { Registration } from './instance.ts';
 import type { Reference } from './pod.ts';
 import type { Labels } from './selector.ts';
 import type { OwnService, ServicePlan } from './service.ts';
@@ -18,7 +19,12 @@ export interface NodeAction {
   readonly member: Member;
 }
 
-export type Action = ServiceAction | NodeAction;
+export interface InstanceAction {
+  readonly verb: 'remove';
+  readonly registration: Registration;
+}
+
+export type Action = ServiceAction | NodeAction | InstanceAction;
 
 /** What a rule returns: a disagreement, and what could be done about it. Whether it is done is the gate's decision. */
 export interface Drift<A extends Action = Action> {
@@ -34,6 +40,12 @@ export interface Drift<A extends Action = Action> {
   readonly field?: string;
   /** Services that a person could commit to close it. */
   readonly suggestion?: readonly ServicePlan[];
+  /** For evidence that is not watched: when it was read. It has to be read again after the settle time. */
+  readonly observedAt?: number;
+  /** Its rule has done the waiting already. */
+  readonly settled?: boolean;
+  /** It may be another cluster's business, so it sends no Event. */
+  readonly quiet?: boolean;
   /** Consul's leader mends this kind itself, given time. */
   readonly leftToConsul?: boolean;
   readonly remedy?: Remedy<A>;
@@ -45,9 +57,14 @@ export interface Remedy<A extends Action = Action> {
   readonly hold?: Hold;
   /** Waiting would do harm, so there is no settle time. */
   readonly urgent?: boolean;
-  /** How many things of this kind look broken at once, and out of how many. For the breaker. */
-  readonly spread?: { readonly affected: number; readonly of: number };
+  readonly spread?: Spread;
+}
+
+/** How many things of one kind look broken at once, and out of how many. For the breaker. */
+export interface Spread {
+  readonly affected: number;
+  readonly of: number;
 }
 
 /** The reasons of the Events that are sent on acting. */
-export type ActionReason = 'ServiceCreated' | 'ServiceWithdrawn' | 'NodeReplaced';
+export type ActionReason = 'ServiceCreated' | 'ServiceWithdrawn' | 'NodeReplaced' | 'InstanceRemoved';

@@ -11,6 +11,9 @@ export const REASONS = [
   'HeadlessProxyUnsupported',
   'ServiceSuperseded',
   'StaleNode',
+  'DuplicateNodeName',
+  'GhostInstance',
+  'PodNotRegistered',
 ] as const;
 export type Reason = (typeof REASONS)[number];
 
@@ -59,6 +62,8 @@ export interface Diagnosis {
   readonly reason: Reason;
   readonly severity: Severity;
   readonly subject: Subject;
+  /** The catalog node that an instance is on. */
+  readonly node?: string;
   readonly message: string;
   readonly advice: string;
 }
@@ -70,6 +75,11 @@ export interface Finding extends Diagnosis {
 
 export function qualifiedName({ namespace, name }: Subject): string {
   return namespace === undefined ? name : `${namespace}/${name}`;
+}
+
+/** Whether an approval's name means this finding. */
+export function isNamedBy({ subject, node }: Diagnosis, name: string): boolean {
+  return name === subject.name || name === qualifiedName(subject) || name === node;
 }
 
 export function describeSubject(subject: Subject): string {

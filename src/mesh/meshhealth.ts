@@ -16,6 +16,7 @@ export const LIMITS = {
   approvals: 256,
   firstSeen: 2000,
   removals: 1000,
+  deletedNodes: 1000,
   awaiting: 20,
   name: 512,
   text: 4096,
@@ -32,7 +33,7 @@ const subject = z.object({ kind: name, namespace: name.optional(), name });
 
 const approval = z.object({
   reason: z.enum(REASONS).describe('The reason of the findings to release.'),
-  name: name.min(1).optional().describe('Only the finding on this subject: NAME or NAMESPACE/NAME.'),
+  name: name.min(1).optional().describe('Only the finding on this subject: NAME, NAMESPACE/NAME, or a virtual node.'),
   before: time.describe('Only findings first seen before this time, and before the approval itself was seen.'),
 });
 
@@ -58,6 +59,7 @@ const finding = z.object({
   reason: z.enum(REASONS),
   severity: z.enum(SEVERITIES),
   subject,
+  node: name.optional().describe('The catalog node that an instance is on.'),
   message: text,
   advice: text,
   since: time,
@@ -77,6 +79,11 @@ const removal = z.object({
 
 export const ledgerSchema = z.object({
   removals: z.array(removal).max(LIMITS.removals).default([]).describe('The budget and the cooldowns.'),
+  deletedNodes: z
+    .array(z.object({ name, addresses: z.array(name).max(8), time }))
+    .max(LIMITS.deletedNodes)
+    .default([])
+    .describe('Proof that their virtual nodes were ours.'),
   firstSeen: z
     .array(z.object({ id: name, time }))
     .max(LIMITS.firstSeen)

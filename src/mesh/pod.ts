@@ -42,6 +42,7 @@ export interface Pod extends PodSettings {
   /** `started` is past Consul's init container, which proves that the Pod once had a Service. */
   readonly state: 'waiting' | 'started' | 'terminating' | 'finished';
   readonly address: string | undefined;
+  readonly nodeName?: string;
 }
 
 /** Only live Pods appear in Endpoints, so only they can be registered, or harmed, through a Service. */

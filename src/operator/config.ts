@@ -2,6 +2,7 @@ import type { ConsulSettings } from '../consul/settings.ts';
 import type { KubeTarget } from '../kube/kubeconfig.ts';
 import type { Scope } from '../mesh/scope.ts';
 import type { Policy } from '../repair/gate.ts';
+import type { ClusterClaim } from '../rules/ownership.ts';
 import type { BindAddress } from './servers.ts';
 
 /** The options of `run`, parsed and checked once. */
@@ -11,6 +12,10 @@ export interface Config {
   readonly consul: ConsulSettings | undefined;
   readonly scope: Scope;
   readonly policy: Policy;
+  readonly claim: ClusterClaim;
+  /** How old the last read of a node's instances may get. */
+  readonly sweepMs: number;
+  readonly registrationGraceMs: number;
   /** Undefined runs without an election. With no namespace, the Lease is in our own. */
   readonly election: { readonly namespace: string | undefined } | undefined;
   readonly metricsAddress: BindAddress | undefined;

@@ -4,26 +4,32 @@ import type { KubeClient } from '../kube/client.ts';
 import { getOrCreate } from '../mesh/collections.ts';
 import type { Spec } from '../mesh/meshhealth.ts';
 import { known, unknown, type Source } from '../mesh/source.ts';
-import { Ledger } from '../repair/ledger.ts';
+import type { Ledger } from '../repair/ledger.ts';
 import { Board } from '../report/board.ts';
 import { EventSender } from '../report/events.ts';
 import type { Metrics, Readings } from '../report/metrics.ts';
 import { Reporter } from '../report/reporter.ts';
 import { sourceStates, type Snapshot } from '../report/status.ts';
 import { StatusWriter } from '../report/status-writer.ts';
+import { instancesAbroad } from '../rules/ghost-instance.ts';
 import type { Config } from './config.ts';
 import { WorkQueue } from './queue.ts';
 import { Reconciler, type Context } from './reconciler.ts';
 import type { Sources } from './sources.ts';
-import { namespaceTrack, nodesTrack } from './tracks.ts';
+import { instancesTrack } from './tracks/instances.ts';
+import { namespaceTrack } from './tracks/namespace.ts';
+import { nodesTrack } from './tracks/nodes.ts';
 
 /** Any other key is a namespace, whose name cannot hold a slash. */
 const NODES_KEY = 'catalog/nodes';
+const INSTANCES_KEY = 'catalog/instances';
+const CATALOG_KEYS: readonly string[] = [NODES_KEY, INSTANCES_KEY];
 
 export interface ControllerParts {
   readonly config: Config;
   readonly client: KubeClient;
   readonly sources: Sources;
+  readonly ledger: Ledger;
   readonly metrics: Metrics;
   readonly log: Logger;
 }
@@ -46,7 +52,7 @@ export class Controller {
   constructor(parts: ControllerParts) {
     const { config, client, sources, metrics, log } = parts;
     this.#parts = parts;
-    this.#ledger = new Ledger(config.policy.budget.windowMs);
+    this.#ledger = parts.ledger;
     this.#events = new EventSender(client, log);
     this.#status = new StatusWriter({
       client,
@@ -77,8 +83,22 @@ export class Controller {
       metrics,
     };
     if (sources.consul) {
-      const track = nodesTrack(sources.consul.client, sources.consul.nodes, this.#context, log);
-      this.#reconcilers.set(NODES_KEY, new Reconciler(NODES_KEY, track, this.#context));
+      const { client: consul, nodes, instances } = sources.consul;
+      const ghosts = instancesTrack({
+        kube: client,
+        consul,
+        watch: instances,
+        catalog: nodes.catalog,
+        cluster: sources.cluster,
+        view: () => sources.instancesView(),
+        graceMs: config.registrationGraceMs,
+        log,
+      });
+      this.#reconcilers.set(
+        NODES_KEY,
+        new Reconciler(NODES_KEY, nodesTrack(consul, nodes, this.#context, log), this.#context),
+      );
+      this.#reconcilers.set(INSTANCES_KEY, new Reconciler(INSTANCES_KEY, ghosts, this.#context));
     }
     this.#listen();
   }
@@ -103,6 +123,12 @@ export class Controller {
     const { sources, metrics } = this.#parts;
     const { cluster, consul, meshHealths } = sources;
     cluster.on('change', (namespace) => this.#queue.add(namespace));
+    if (consul) {
+      const soon = (): void => this.#queue.addSoon(INSTANCES_KEY);
+      cluster.on('change', soon);
+      cluster.nodes.on('change', soon);
+      consul.instances.on('change', soon);
+    }
     consul?.nodes.on('change', () => this.#queue.add(NODES_KEY));
     for (const input of sources.all) input.on('change', () => this.#surveyAll());
     meshHealths.on('change', () => {
@@ -119,7 +145,7 @@ export class Controller {
 
   #surveyAll(): void {
     for (const key of [...this.#reconcilers.keys(), ...this.#parts.sources.cluster.namespaceNames()]) {
-      if (!this.#reconcilers.has(key) || key === NODES_KEY) this.#unsurveyed.add(key);
+      if (!this.#reconcilers.has(key) || CATALOG_KEYS.includes(key)) this.#unsurveyed.add(key);
       this.#queue.add(key);
     }
     this.#status.touch();
@@ -135,13 +161,14 @@ export class Controller {
         cluster: sources.cluster,
         instance: config.name,
         onDeleting,
+        abroad: () => instancesAbroad(sources.instancesView()),
       });
       return new Reconciler(key, track, this.#context);
     });
     const { delay, surveyed } = await reconciler.pass();
     if (surveyed) this.#unsurveyed.delete(key);
     // Nothing is in drift there, so there is nothing to remember.
-    if (surveyed && delay === Infinity && key !== NODES_KEY) this.#reconcilers.delete(key);
+    if (surveyed && delay === Infinity && !CATALOG_KEYS.includes(key)) this.#reconcilers.delete(key);
     return delay;
   }
 

@@ -3,6 +3,7 @@ import { describeError, UserError } from '../io/errors.ts';
 import type { Logger } from '../io/log.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Lease, LEASES } from '../kube/lease.ts';
+import { Ledger } from '../repair/ledger.ts';
 import { Metrics, type Readings } from '../report/metrics.ts';
 
 import type { Config } from './config.ts';
@@ -34,7 +35,8 @@ export async function runOperator(config: Config, log: Logger, stop: AbortSignal
   await preflight(client, config, leaseName, log);
   lease = leaseName && new Lease(client, leaseName, log);
 
-  const sources = new Sources(client, config, log, fence);
+  const ledger = new Ledger(config.policy.budget.windowMs);
+  const sources = new Sources(client, config, ledger, log, fence);
   let controller: Controller | undefined;
   const readings = (): Readings => ({
     ...sources.readings,
@@ -60,7 +62,7 @@ export async function runOperator(config: Config, log: Logger, stop: AbortSignal
   await lease?.acquire(stop);
   const keeping = lease?.keep(running.signal);
   try {
-    if (!stop.aborted) controller = await lead({ config, client, sources, metrics, log });
+    if (!stop.aborted) controller = await lead({ config, client, sources, ledger, metrics, log });
     await Promise.race([stopped, keeping ?? stopped]);
     await controller?.stop();
   } finally {

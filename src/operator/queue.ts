@@ -3,6 +3,7 @@ import { backoffMs } from '../io/retry.ts';
 import { QUEUE_LABELS, type Metrics, type Readings } from '../report/metrics.ts';
 
 const WORKERS = 4;
+const SOON_MS = 1000;
 
 /** Resolves with how soon the key should run again even if nothing changes. Infinity is never. */
 export type Handler = (key: string) => Promise<number>;
@@ -17,6 +18,7 @@ export class WorkQueue {
   readonly #waiting = new Map<string, number>();
   readonly #running = new Map<string, number>();
   readonly #timers = new Map<string, NodeJS.Timeout>();
+  readonly #soon = new Set<string>();
   readonly #failures = new Map<string, number>();
 
   constructor(handler: Handler, onError: (key: string, error: unknown) => void, metrics: Metrics) {
@@ -46,6 +48,13 @@ export class WorkQueue {
     this.#waiting.set(key, performance.now());
     this.#metrics.queueAdds.inc(QUEUE_LABELS);
     if (!this.#running.has(key)) this.#submit(key);
+  }
+
+  /** For a key that is costly to run and in no hurry: all the changes of the next while make one pass. */
+  addSoon(key: string): void {
+    if (this.#soon.has(key)) return;
+    this.#soon.add(key);
+    setTimeout(() => this.#soon.delete(key) && this.add(key), SOON_MS).unref();
   }
 
   #submit(key: string): void {

@@ -8,7 +8,7 @@ import { actionKey, execute, type Repairer, type Result } from '../repair/execut
 import { decide, settleTime, type Situation, type Verdict } from '../repair/gate.ts';
 import type { Ledger } from '../repair/ledger.ts';
 import type { Entry } from '../report/board.ts';
-import { releaseAdvice } from '../report/holds.ts';
+import { releaseAdvice } from '../report/approval.ts';
 import type { Metrics } from '../report/metrics.ts';
 import type { Reporter } from '../report/reporter.ts';
 import { Sightings, type Attempt, type Sighting } from './sightings.ts';
@@ -29,8 +29,8 @@ export interface Track<A extends Action> {
   /** At most `batch` repairs share one live read, and batches are `intervalMs` apart, approved or not. */
   readonly pace: { readonly batch: number; readonly intervalMs: number };
   survey(): Promise<Drift<A>[]>;
-  /** Work that follows a pass. Resolves with how soon the track wants another. */
-  afterwards(): Promise<number>;
+  /** Work that follows a pass. `unconfirmed` wait only for their evidence to be read again. Resolves with how soon to run again. */
+  afterwards(unconfirmed: readonly Drift<A>[]): Promise<number>;
 }
 
 export interface Context {
@@ -76,7 +76,13 @@ export class Reconciler<A extends Action> {
     if (due.length > 0 && situation.now >= this.#nextBatchAt) await this.#repair(due.map(({ sighting }) => sighting));
     const wakes = sightings.map((sighting) => this.#nextWake(sighting, situation));
     const wake = wakes.reduce((a, b) => Math.min(a, b), due.length > 0 ? this.#nextBatchAt : Infinity);
-    return { delay: Math.min(await track.afterwards(), wake - Date.now()), surveyed: true };
+    const unconfirmed = judged.flatMap(({ sighting: { drift, steadySince }, verdict }) =>
+      verdict.held === 'Settling' &&
+      situation.now >= steadySince + settleTime({ drift, repair: track.repair }, situation.policy)
+        ? drift
+        : [],
+    );
+    return { delay: Math.min(await track.afterwards(unconfirmed), wake - Date.now()), surveyed: true };
   }
 
   #decide(sighting: Sighting<A>, situation: Situation): Verdict {
@@ -110,7 +116,7 @@ export class Reconciler<A extends Action> {
       finding: { ...finding, advice },
       open: settled || firstSeen < noticed,
       objects: drift.objects,
-      settled,
+      announced: settled && !drift.quiet,
     };
   }
 

@@ -1,4 +1,5 @@
 import { ConsulClient } from '../consul/client.ts';
+import { InstanceWatch } from '../consul/instance-watch.ts';
 import { NodeWatch } from '../consul/watch.ts';
 import { describeError } from '../io/errors.ts';
 import type { Freshness } from '../io/freshness.ts';
@@ -7,8 +8,14 @@ import type { KubeClient } from '../kube/client.ts';
 import { Informer } from '../kube/informer.ts';
 import { MESH_HEALTHS, type MeshHealth } from '../kube/meshhealths.ts';
 import { Store } from '../kube/store.ts';
+import { catalogNamesOf } from '../mesh/instance.ts';
+import { inScope } from '../mesh/scope.ts';
+import type { Ledger } from '../repair/ledger.ts';
 import type { Readings } from '../report/metrics.ts';
 import { sourceStates } from '../report/status.ts';
+import type { InstancesView } from '../rules/ghost-instance.ts';
+import { ownershipBy } from '../rules/ownership.ts';
+import { podIndex } from '../survey/instances.ts';
 import { Cluster } from './cluster.ts';
 import type { Config } from './config.ts';
 
@@ -17,18 +24,35 @@ export class Sources {
   readonly cluster: Cluster;
   readonly meshHealths = new Store<MeshHealth>();
   readonly meshHealthInformer: Informer<MeshHealth>;
-  readonly consul: { readonly client: ConsulClient; readonly nodes: NodeWatch } | undefined;
+  readonly consul:
+    { readonly client: ConsulClient; readonly nodes: NodeWatch; readonly instances: InstanceWatch } | undefined;
   readonly all: readonly Freshness[];
   readonly #log: Logger;
+  readonly #config: Config;
+  readonly #ledger: Ledger;
 
-  constructor(client: KubeClient, config: Config, log: Logger, beforeWrite: () => void) {
+  constructor(client: KubeClient, config: Config, ledger: Ledger, log: Logger, beforeWrite: () => void) {
+    this.#config = config;
+    this.#ledger = ledger;
     this.#log = log;
     this.cluster = new Cluster(client, config.scope, config.name, log);
     const query = { fieldSelector: `metadata.name=${config.name}` };
     this.meshHealthInformer = new Informer({ client, resource: MESH_HEALTHS, store: this.meshHealths, query, log });
     const consul = config.consul && new ConsulClient(config.consul, beforeWrite);
-    this.consul = consul && { client: consul, nodes: new NodeWatch(consul) };
-    this.all = [...this.#kubernetes, ...(this.consul ? [this.consul.nodes.catalog, this.consul.nodes.members] : [])];
+    const nodes = consul && new NodeWatch(consul);
+    this.consul = consul &&
+      nodes && { client: consul, nodes, instances: new InstanceWatch(consul, nodes, config.sweepMs) };
+    const readAgain = (nodeName = ''): void => this.consul?.instances.request(catalogNamesOf(nodeName));
+    this.cluster.pods.on('delete', ({ nodeName }) => readAgain(nodeName));
+    this.cluster.nodes.on('delete', (node) => {
+      // A standby remembers too, since the Node may go while there is no leader.
+      ledger.recordDeletedNode(node);
+      readAgain(node.name);
+    });
+    this.all = [
+      ...this.#kubernetes,
+      ...(this.consul ? [this.consul.nodes.catalog, this.consul.nodes.members, this.consul.instances.freshness] : []),
+    ];
     for (const input of this.all) {
       input.on('change', () => {
         const { source, problem } = input;
@@ -48,12 +72,31 @@ export class Sources {
     return { sources: sourceStates(this.all), members: watch?.members.problem ? undefined : watch?.gossip[0] };
   }
 
+  /** The last known instances, beside the Pods and Nodes as they are now. */
+  instancesView(): InstancesView {
+    const { pods, nodes } = this.cluster;
+    const { instances } = this.consul ?? {};
+    return {
+      nodes: instances?.nodes ?? [],
+      critical: instances?.critical ?? new Map(),
+      watches: (namespace) => inScope(this.#config.scope, namespace),
+      ownership: ownershipBy([...nodes.all(), ...this.#ledger.deletedNodes], this.#config.claim),
+      podNamed: (namespace, name) => pods.get(namespace, name),
+      pods: podIndex(() => pods.all()),
+    };
+  }
+
   get #kubernetes(): Freshness[] {
     return [...this.cluster.inputs(), this.meshHealthInformer.freshness];
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([this.cluster.run(signal), this.meshHealthInformer.run(signal), this.consul?.nodes.run(signal)]);
+    await Promise.all([
+      this.cluster.run(signal),
+      this.meshHealthInformer.run(signal),
+      this.consul?.nodes.run(signal),
+      this.consul?.instances.run(signal),
+    ]);
     await this.consul?.client
       .close()
       .catch((error: unknown) => this.#log.warn(`cannot log out of Consul: ${describeError(error)}`));

@@ -40,6 +40,7 @@ export function actionKey(action: Action): string {
     return `create ${action.plans.map(({ name, selector }) => `${name} ${formatLabels(selector)}`).join()}`;
   }
   if (action.verb === 'replace') return `replace ${action.node.name} ${action.node.id} ${action.member.id}`;
+  if (action.verb === 'remove') return `remove ${JSON.stringify(removalOf(action))}`;
   const target = `${action.service.uid} ${formatLabels(action.service.selector)}`;
   return action.verb === 'select' ? `select ${target} ${formatLabels(action.selector)}` : `delete ${target}`;
 }

@@ -1,6 +1,7 @@
 // The one decision that every repair passes. Pure: the time is an argument.
+import { groupBy, memoised } from '../mesh/collections.ts';
 import type { Drift, Repair } from '../mesh/drift.ts';
-import { HOLDS, isApprovable, qualifiedName, type Hold } from '../mesh/finding.ts';
+import { HOLDS, isApprovable, isNamedBy, type Hold } from '../mesh/finding.ts';
 import type { Approval, Removal, Spec } from '../mesh/meshhealth.ts';
 import type { Source, Unknown } from '../mesh/source.ts';
 import { count } from '../mesh/text.ts';
@@ -48,13 +49,13 @@ export interface Verdict {
 type Holds = Partial<Record<Hold, string | boolean | undefined>>;
 
 export function settleTime({ repair, drift }: Pick<Candidate, 'repair' | 'drift'>, policy: Policy): number {
-  if (drift.remedy?.urgent) return 0;
+  if (drift.remedy?.urgent || drift.settled) return 0;
   return Math.max(policy.settleMs[repair], drift.leftToConsul ? LEADER_GRACE_MS : 0);
 }
 
 export function decide(candidate: Candidate, situation: Situation): Verdict {
-  const { remedy } = candidate.drift;
-  const settling = situation.now - candidate.steadySince < settleTime(candidate, situation.policy);
+  const { remedy, observedAt = situation.now } = candidate.drift;
+  const settling = observedAt - candidate.steadySince < settleTime(candidate, situation.policy);
   if (settling) return { act: false, held: 'Settling' };
   if (!remedy) return { act: false };
 
@@ -79,25 +80,39 @@ function generalHolds({ repair, blind, denied }: Candidate, { policy, spec }: Si
   };
 }
 
-function removalHolds({ drift }: Candidate, { now, policy, removals }: Situation): Holds {
+/** Worked out once for the thousands of candidates that one pass may have. */
+const history = memoised(({ now, policy, removals }: Situation) => {
+  const within = (ms: number): Removal[] =>
+    removals.filter(({ state, time }) => state !== 'refused' && now - Date.parse(time) < ms);
+  const charged = within(policy.budget.windowMs);
+  return {
+    cooling: groupBy(within(COOLDOWN_MS), ({ name }) => name),
+    spent: groupBy(charged, ({ repair }) => repair),
+    unfinished: groupBy(
+      charged.filter(({ state }) => state === 'attempted'),
+      ({ name }) => name,
+    ),
+  };
+});
+
+function removalHolds({ drift }: Candidate, situation: Situation): Holds {
   const { action, spread = { affected: 0, of: 0 } } = drift.remedy ?? {};
   const removing = action && removalOf(action);
   if (!removing) return {};
-  const { repair } = removing;
-  const made = removals.filter((removal) => removal.repair === repair && removal.state !== 'refused');
-  const others = made.filter((removal) => !isRetryOf(removal, removing));
-  const within = (ms: number): Removal[] => others.filter(({ time }) => now - Date.parse(time) < ms);
-  const limit = Math.max(policy.breaker[repair], (spread.of * policy.breaker.percent) / 100);
+  const { repair, name } = removing;
+  const { budget, breaker } = situation.policy;
+  const { cooling, spent, unfinished } = history(situation);
+  const paidFor = unfinished.get(name)?.some((removal) => isRetryOf(removal, removing)) ?? false;
   return {
     Contested:
-      within(COOLDOWN_MS).some(({ name }) => name === removing.name) &&
+      cooling.get(name)?.some((removal) => removal.repair === repair && !isRetryOf(removal, removing)) &&
       `It came back after a repair, so something else is writing it. It is left alone for ${COOLDOWN_MS / 60_000} minutes from that repair.`,
     TooWidespread:
-      spread.affected > limit &&
+      spread.affected > Math.max(breaker[repair], (spread.of * breaker.percent) / 100) &&
       `${spread.affected} of ${spread.of} look broken at once, so the view itself may be wrong.`,
     BudgetSpent:
-      within(policy.budget.windowMs).length >= policy.budget[repair] &&
-      `The budget of ${count(policy.budget[repair], 'removal')} in ${policy.budget.windowMs / 1000} s is spent.`,
+      (spent.get(repair)?.length ?? 0) - Number(paidFor) >= budget[repair] &&
+      `The budget of ${count(budget[repair], 'removal')} in ${budget.windowMs / 1000} s is spent.`,
   };
 }
 
@@ -106,7 +121,9 @@ function isRetryOf(removal: Removal, { name, fingerprint }: Removing): boolean {
   return removal.state === 'attempted' && removal.name === name && removal.fingerprint === fingerprint;
 }
 
-function covers({ reason, name, before }: Approval, { drift: { diagnosis }, firstSeen }: Candidate): boolean {
+function covers({ reason, name, before }: Approval, { drift: { diagnosis, remedy }, firstSeen }: Candidate): boolean {
   if (diagnosis?.reason !== reason || !(firstSeen < Date.parse(before))) return false;
-  return name === undefined || name === diagnosis.subject.name || name === qualifiedName(diagnosis.subject);
+  // It may be another cluster's live Pod, so nothing less than naming its node will do.
+  if (remedy?.hold === 'OwnerUnproven') return name !== undefined && name === diagnosis.node;
+  return name === undefined || isNamedBy(diagnosis, name);
 }

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { KubeNode } from '../mesh/catalog.ts';
 import { getOrCreate } from '../mesh/collections.ts';
 import type { Action } from '../mesh/drift.ts';
 import { LIMITS, type Approval, type Removal, type StoredLedger } from '../mesh/meshhealth.ts';
@@ -6,6 +7,9 @@ import { truncate } from '../mesh/text.ts';
 
 /** For this long after a removal, the return of the same thing is `Contested`. */
 export const COOLDOWN_MS = 30 * 60_000;
+
+/** In time, another cluster may get the same name and address. */
+const DELETED_NODE_KEPT_MS = 7 * 24 * 3_600_000;
 
 export interface Removing {
   readonly repair: 'nodes' | 'instances';
@@ -15,6 +19,13 @@ export interface Removing {
 
 /** What an action takes out of the catalog, if anything. */
 export function removalOf(action: Action): Removing | undefined {
+  if (action.verb === 'remove') {
+    const { node, instances } = action.registration;
+    const [{ namespace, pod, podUid, address }] = instances;
+    // A StatefulSet's next Pod has the same name, and its ghost is not the return of this one.
+    const name = truncate(`${digest(`${node.name}/${podUid ?? address}`)} ${namespace}/${pod}`, LIMITS.name);
+    return { repair: 'instances', name, fingerprint: digest(instances.map(({ modifyIndex }) => modifyIndex).join()) };
+  }
   if (action.verb !== 'replace') return undefined;
   const { name, id, modifyIndex } = action.node;
   return { repair: 'nodes', name: truncate(name, LIMITS.name), fingerprint: digest(`${id}/${modifyIndex}`) };
@@ -23,6 +34,7 @@ export function removalOf(action: Action): Removing | undefined {
 /** The operator's memory. It is kept in the MeshHealth status, so that a restart or a failover forgets nothing. */
 export class Ledger {
   removals: readonly Removal[] = [];
+  deletedNodes: StoredLedger['deletedNodes'] = [];
   readonly #keepMs: number;
   readonly #restored = new Map<string, number>();
   #approvalsSeen = new Map<string, number>();
@@ -36,9 +48,14 @@ export class Ledger {
   absorb(stored: StoredLedger): void {
     const theirs = stored.removals.filter((removal) => !this.removals.some((ours) => isSame(ours, removal)));
     this.removals = [...theirs, ...this.removals];
+    this.#keepNodes([...stored.deletedNodes, ...this.deletedNodes]);
     // Later loads mostly return our own list, which may name findings that have closed since.
     if (!this.#loaded) for (const { id, time } of stored.firstSeen) this.#restored.set(id, Date.parse(time));
     this.#loaded = true;
+  }
+
+  recordDeletedNode({ name, addresses }: KubeNode): void {
+    this.#keepNodes([...this.deletedNodes, { name, addresses: addresses.slice(0, 8), time: new Date().toISOString() }]);
   }
 
   record(removal: Removal): void {
@@ -81,10 +98,17 @@ export class Ledger {
       this.removals.filter((removal) => removal.repair === repair).slice(-LIMITS.removals / 2);
     return {
       removals: [...latest('nodes'), ...latest('instances')],
+      deletedNodes: this.deletedNodes,
       firstSeen: [...times]
         .slice(0, LIMITS.firstSeen)
         .map(([id, time]) => ({ id, time: new Date(time).toISOString() })),
     };
+  }
+
+  #keepNodes(nodes: StoredLedger['deletedNodes']): void {
+    const recent = nodes.filter(({ time }) => Date.now() - Date.parse(time) < DELETED_NODE_KEPT_MS);
+    const distinct = new Map(recent.map((node) => [`${node.name} ${node.addresses.join()}`, node]));
+    this.deletedNodes = [...distinct.values()].slice(-LIMITS.deletedNodes);
   }
 }
 

@@ -11,6 +11,7 @@ import { LIMITS, type Removal } from '../mesh/meshhealth.ts';
 import { listOf, printable, quoted } from '../mesh/text.ts';
 import { surveyNodes } from '../survey/nodes.ts';
 import type { Repairer, Written } from './execute.ts';
+import { logRemoval } from './removal-log.ts';
 
 /** A refused agent retries every 15 to 30 s, and less often in a large cluster. */
 const RETURN_DEADLINE_MS = 180_000;
@@ -35,7 +36,8 @@ export class NodeRepair implements Repairer<NodeAction> {
     await requireRead(this.#client, 'service');
     const contents = await readContents(this.#client, node.name);
     if (!contents) throw new StatusError(404, 'the node has gone');
-    logRemoval(this.#log, node.name, registrations(contents));
+    const restore = registrations(contents);
+    logRemoval(this.#log, node.name, [restore.node, ...restore.services]);
     await transact(this.#client, swapOperations(node, member));
     const names = unique(contents.services.map(({ Service }) => Service));
     return {
@@ -68,11 +70,4 @@ export class NodeRepair implements Repairer<NodeAction> {
       message: `Node ${printable(name)} was replaced, but ${lost} did not come back. Read its agent's log.`,
     };
   }
-}
-
-/** Written at every log level: it is the only way to undo a removal. */
-export function logRemoval(log: Logger, node: string, restore: readonly object[]): void {
-  log
-    .child({}, { level: 'info' })
-    .info({ node, restore }, 'removing from the catalog; PUT each body in "restore" to /v1/catalog/register to undo');
 }

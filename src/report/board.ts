@@ -7,8 +7,8 @@ export interface Entry {
   readonly finding: Finding;
   /** It counts toward `Healthy` and the metrics. */
   readonly open: boolean;
-  /** It may be told in Events. */
-  readonly settled: boolean;
+  /** It is told in Events and the log. */
+  readonly announced: boolean;
   readonly objects: readonly Reference[];
 }
 

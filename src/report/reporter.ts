@@ -50,7 +50,7 @@ export class Reporter {
     status.touch();
     const before = this.#told.get(key);
     const told = entries
-      .filter(({ settled }) => settled)
+      .filter(({ announced }) => announced)
       .map((entry) => [entry.id, this.#tell(entry, before?.get(entry.id))] as const);
     if (told.length > 0) this.#told.set(key, new Map(told));
     else this.#told.delete(key);

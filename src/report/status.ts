@@ -65,9 +65,11 @@ export function buildStatus(snapshot: Snapshot, stored: StoredObject): Status {
       settling: entries.length - open.length,
       held: open.filter(({ held }) => held).length,
     },
-    findings: entries
-      .slice(0, LIMITS.findings)
-      .map(({ finding }) => ({ ...bounded(finding), advice: boundedAdvice(finding.advice) })),
+    findings: entries.slice(0, LIMITS.findings).map(({ finding }) => ({
+      ...bounded(finding),
+      node: finding.node && truncate(finding.node, LIMITS.name),
+      advice: boundedAdvice(finding.advice),
+    })),
     omittedFindings: Math.max(entries.length - LIMITS.findings, 0),
     sources: sources.map(({ name, problem, lastSuccess }) => ({
       name,

@@ -54,3 +54,11 @@ export function restart(workload: Workload, purpose: string): string {
     ? `${purpose}: its next run does that.`
     : `${purpose}, by deleting its Pods and creating them again.`;
 }
+
+export function curl(path: string): string {
+  return `curl -sS -H "X-Consul-Token: $CONSUL_HTTP_TOKEN" "$CONSUL_HTTP_ADDR"${shellWord(path)}`;
+}
+
+export function transaction(operations: readonly object[]): string {
+  return `${curl('/v1/txn')} -X PUT -d ${shellWord(JSON.stringify(operations))}`;
+}

@@ -1,5 +1,6 @@
 import type { Drift, Remedy, ServiceAction } from '../mesh/drift.ts';
 import type { Reason, Severity } from '../mesh/finding.ts';
+import type { Instance } from '../mesh/instance.ts';
 import type { Pod } from '../mesh/pod.ts';
 import type { Service } from '../mesh/service.ts';
 import type { Workload } from '../mesh/workload.ts';
@@ -11,6 +12,8 @@ export interface Surroundings {
   readonly departed: readonly Service[];
   /** Who else already uses a Consul name that this Pod would get. */
   readonly nameHolder: (name: string, pod: Pod) => string | undefined;
+  /** The instances that may be another cluster's, by the last known catalog. */
+  readonly abroad?: () => readonly Instance[];
 }
 
 export interface View extends Surroundings {

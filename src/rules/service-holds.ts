@@ -31,7 +31,16 @@ type Check = (proposal: Proposal, view: View) => Obstacle | undefined;
 
 export function obstacleTo(proposal: Proposal, view: View): Obstacle | undefined {
   // The only approvable hold is last, so an approval can never uncover a check that was not made.
-  for (const check of [unreadOwner, optedOut, nameTaken, nameInvalid, nameInUse, noSafeSelector, wasDeleted]) {
+  for (const check of [
+    unreadOwner,
+    optedOut,
+    nameTaken,
+    nameInvalid,
+    nameInUse,
+    namesakeAbroad,
+    noSafeSelector,
+    wasDeleted,
+  ]) {
     const obstacle = check(proposal, view);
     if (obstacle) return obstacle;
   }
@@ -128,7 +137,10 @@ const nameInUse: Check = ({ workload, pods: [pod], naming: { names, from } }, vi
   const [name] = names;
   if (name === undefined || (from !== 'workload' && from !== 'account')) return undefined;
   const borrowed = from === 'account' && /^(Cron)?Job$/.test(workload.kind) && name !== workload.name;
-  const holder = borrowed ? `whatever else uses the ServiceAccount ${name}` : view.nameHolder(name, pod);
+  const holder = borrowed
+    ? `whatever else uses the ServiceAccount ${name}`
+    : (view.nameHolder(name, pod) ??
+      (view.abroad?.().some(({ service }) => service === name) && "another cluster's Pods"));
   if (!holder) return undefined;
   // With ACLs on, the Consul name has to be the ServiceAccount's.
   const purpose = from === 'account' ? 'If sharing that name is intended, say so' : 'Give it a Consul name of its own';
@@ -138,6 +150,22 @@ const nameInUse: Check = ({ workload, pods: [pod], naming: { names, from } }, vi
     why: `A generated one would register them as ${name}, the Consul name of ${holder}, and they would get a share of its traffic.`,
     advice: annotate(workload, purpose, { [consulKey.service]: chosen }),
   };
+};
+
+/** consul-k8s finds a Service's instances by name and namespace alone, and deregisters those that its Endpoints lack. */
+const namesakeAbroad: Check = (proposal, { abroad }) => {
+  const { owner, naming } = proposal;
+  const rival = abroad?.().find(
+    ({ namespace, kubernetesService = '' }) =>
+      namespace === owner.namespace && naming.names.includes(kubernetesService),
+  );
+  return (
+    rival && {
+      hold: 'NameInUse',
+      why: `Another cluster seems to have a Service ${owner.namespace}/${rival.kubernetesService}, and one here would make consul-k8s deregister its Pods.`,
+      advice: lines(chooseAnotherName(proposal), 'If no other cluster shares this Consul, say so with --sole-cluster.'),
+    }
+  );
 };
 
 const noSafeSelector: Check = (proposal, view) => {

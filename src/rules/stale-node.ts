@@ -4,7 +4,8 @@ import { groupBy } from '../mesh/collections.ts';
 import type { Drift, NodeAction } from '../mesh/drift.ts';
 import type { Hold } from '../mesh/finding.ts';
 import type { Source } from '../mesh/source.ts';
-import { count, lines, printable, quoted, shellWord } from '../mesh/text.ts';
+import { count, lines, printable, quoted } from '../mesh/text.ts';
+import { curl, transaction } from './advice.ts';
 import { byName } from './namespace.ts';
 
 export interface Mismatch {
@@ -51,7 +52,10 @@ export function staleNodes(view: NodesView): Drift<NodeAction>[] {
         severity: 'error',
         subject: { kind: 'ConsulNode', name: node.name },
         message: [describe(node, member), obstacle?.why].filter(Boolean).join(' '),
-        advice: lines(obstacle?.advice, actionable && `To replace the node yourself: ${swapCommand(node, member)}`),
+        advice: lines(
+          obstacle?.advice,
+          actionable && `To replace the node yourself: ${transaction(swapOperations(node, member))}`,
+        ),
       },
       objects: [],
       remedy: { action: actionable ? { verb: 'replace', node, member } : undefined, hold: obstacle?.hold, spread },
@@ -105,12 +109,4 @@ function obstacleTo(
       : `Replacing it would end any session it has, and they cannot be seen: ${sessions?.why ?? 'not read'}.`,
     advice: `See the sessions: ${curl(`/v1/session/node/${encodeURIComponent(node.name)}`)}`,
   };
-}
-
-function swapCommand(node: CatalogNode, member: Member): string {
-  return `${curl('/v1/txn')} -X PUT -d ${shellWord(JSON.stringify(swapOperations(node, member)))}`;
-}
-
-function curl(path: string): string {
-  return `curl -sS -H "X-Consul-Token: $CONSUL_HTTP_TOKEN" "$CONSUL_HTTP_ADDR"${shellWord(path)}`;
 }

@@ -1,7 +1,5 @@
 // One pass over a live cluster, with no caches and no memory.
-import { readNodes } from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
-import { readGossip } from '../consul/members.ts';
 import { describeError, hasStatus } from '../io/errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { list } from '../kube/list.ts';
@@ -16,8 +14,9 @@ import { worstFirst } from '../mesh/finding.ts';
 import { inScope, requestNamespaces, type Scope } from '../mesh/scope.ts';
 import { count, listOf } from '../mesh/text.ts';
 import { Namespace } from '../rules/namespace.ts';
+import type { ClusterClaim } from '../rules/ownership.ts';
+import { checkCatalog, type CatalogCheck, type Part } from './live-catalog.ts';
 import { nameHolderAmong, surveyNamespace } from './namespace.ts';
-import { surveyNodes } from './nodes.ts';
 
 const ONE_PASS =
   'This is one pass, so it cannot tell whether a finding lasts. A rollout or a restart can cause one briefly.';
@@ -26,19 +25,16 @@ export interface LiveCheck {
   readonly kube: KubeClient;
   readonly consul: ConsulClient | undefined;
   readonly scope: Scope;
+  readonly claim: ClusterClaim;
   readonly instance: string;
   readonly onProgress: (step: string) => void;
 }
 
-interface Part {
-  readonly drifts: readonly Drift[];
-  readonly unseen: readonly string[];
-  readonly covered: string | undefined;
-}
-
 export async function checkLive(check: LiveCheck): Promise<CheckResult> {
   const since = new Date().toISOString();
-  const parts = [await checkKubernetes(check), ...(check.consul ? [await checkCatalog(check.consul, check)] : [])];
+  const { consul } = check;
+  const kubernetes = await checkKubernetes(check);
+  const parts = [kubernetes, ...(consul ? await checkCatalog({ ...check, ...kubernetes, consul }) : [])];
   const drifts = parts.flatMap((part) => part.drifts);
   const findings = drifts.flatMap(({ diagnosis, remedy }): CheckedFinding[] =>
     diagnosis ? [{ ...diagnosis, since, held: remedy?.hold }] : [],
@@ -49,6 +45,7 @@ export async function checkLive(check: LiveCheck): Promise<CheckResult> {
     services: drifts.flatMap(({ diagnosis, suggestion }) => (diagnosis && suggestion) ?? []),
     unseen: parts.flatMap((part) => part.unseen),
     notes: [
+      ...parts.flatMap((part) => part.notes ?? []),
       ...skipped.map((name) => `Namespace ${name} was not checked, since consul-k8s skips it.`),
       ...(check.consul ? [] : ["Consul's catalog was not checked. Give --consul-address to include it."]),
       ...(findings.length > 0 ? [ONE_PASS] : []),
@@ -57,12 +54,14 @@ export async function checkLive(check: LiveCheck): Promise<CheckResult> {
   };
 }
 
-async function checkKubernetes(check: LiveCheck): Promise<Part> {
+async function checkKubernetes(check: LiveCheck): Promise<Part & Pick<CatalogCheck, 'namespaces' | 'watches'>> {
+  const read = new Set<string | undefined>();
   const unseen: string[] = [];
   const namespaces: Namespace[] = [];
   for (const name of requestNamespaces(check.scope)) {
     try {
       namespaces.push(...(await readNamespaces(check, name, unseen)));
+      read.add(name);
     } catch (error) {
       const fix = name === undefined && hasStatus(error, 403) ? '. Name the namespaces that you can read with -n' : '';
       unseen.push(`cannot read ${name ? `namespace ${name}` : 'the cluster'}: ${describeError(error)}${fix}`);
@@ -81,7 +80,8 @@ async function checkKubernetes(check: LiveCheck): Promise<Part> {
       `cannot read ${count(unread.length, 'workload')}, so some findings name a ReplicaSet or a Job: ${unread[0].why}`,
     );
   const pods = namespaces.reduce((sum, { applications }) => sum + applications.length, 0);
-  return { drifts, unseen, covered: count(pods, 'mesh Pod') };
+  const watches = (name: string): boolean => inScope(check.scope, name) && (read.has(name) || read.has(undefined));
+  return { drifts, unseen, covered: count(pods, 'mesh Pod'), namespaces, watches };
 }
 
 /** Without both lists there is no result: Pods alone would all seem to lack a Service. */
@@ -103,23 +103,4 @@ async function readNamespaces(check: LiveCheck, only: string | undefined, unseen
     throw new Error('it does not exist, or is being deleted. Check the spelling');
   }
   return names.map((name = '') => new Namespace(name, pods.get(name) ?? [], services.get(name) ?? []));
-}
-
-async function checkCatalog(consul: ConsulClient, { onProgress }: LiveCheck): Promise<Part> {
-  onProgress('reading the catalog');
-  try {
-    const [nodes, gossip] = await Promise.all([readNodes(consul), readGossip(consul)]);
-    const drifts = await surveyNodes(consul, nodes.value, gossip);
-    return { drifts: drifts.map(unconfirmed), unseen: [], covered: count(nodes.value.length, 'catalog node') };
-  } catch (error) {
-    return { drifts: [], unseen: [`cannot read Consul's catalog: ${describeError(error)}`], covered: undefined };
-  }
-}
-
-/** Consul mends most mismatches itself within minutes, so one sighting is no ground for a removal. */
-function unconfirmed(drift: Drift): Drift {
-  if (!drift.diagnosis) return drift;
-  const message = `Seen once, and perhaps only passing: ${drift.diagnosis.message}`;
-  const advice = `Check again in three minutes, and act only if it is still there.\n${drift.diagnosis.advice}`;
-  return { ...drift, diagnosis: { ...drift.diagnosis, message, advice } };
 }

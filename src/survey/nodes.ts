@@ -4,6 +4,7 @@ import { unknownBecause } from '../io/errors.ts';
 import type { CatalogNode, Gossip } from '../mesh/catalog.ts';
 import type { Drift, NodeAction } from '../mesh/drift.ts';
 import { known, type Source } from '../mesh/source.ts';
+import { duplicateNodeNames } from '../rules/duplicate-node-name.ts';
 import { mismatches, staleNodes } from '../rules/stale-node.ts';
 
 /** Reads the sessions of the nodes that look stale, then runs the rule. */
@@ -16,5 +17,5 @@ export async function surveyNodes(
   for (const { node } of mismatches(nodes, gossip)) {
     sessions.set(node.name, await countSessions(client, node.name).then(known, unknownBecause));
   }
-  return staleNodes({ nodes, gossip, sessions });
+  return [...staleNodes({ nodes, gossip, sessions }), ...duplicateNodeNames(gossip)];
 }

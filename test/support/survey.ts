@@ -18,7 +18,7 @@ export function index(objects, name = NAMESPACE) {
 }
 
 /** Runs the rules on one namespace of these objects. `failing` is a status with which look-ups of workloads fail. */
-export function survey(nested, { departed = [], failing, namespace = {} } = {}) {
+export function survey(nested, { departed = [], abroad = [], failing, namespace = {} } = {}) {
   const objects = nested.flat();
   const get = async (path) => {
     if (path === `/api/v1/namespaces/${NAMESPACE}`) return { metadata: namespace };
@@ -32,6 +32,7 @@ export function survey(nested, { departed = [], failing, namespace = {} } = {}) 
   const all = [...new Set(objects.map(({ metadata }) => metadata.namespace))].map((name) => index(objects, name));
   return surveyNamespace(index(objects), new Owners({ get }), {
     departed: departed.map(SERVICES.project),
+    abroad: () => abroad,
     nameHolder: nameHolderAmong(() => all),
   });
 }

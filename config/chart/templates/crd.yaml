@@ -80,9 +80,12 @@ spec:
                           - HeadlessProxyUnsupported
                           - ServiceSuperseded
                           - StaleNode
+                          - DuplicateNodeName
+                          - GhostInstance
+                          - PodNotRegistered
                         description: The reason of the findings to release.
                       name:
-                        description: "Only the finding on this subject: NAME or NAMESPACE/NAME."
+                        description: "Only the finding on this subject: NAME, NAMESPACE/NAME, or a virtual node."
                         type: string
                         minLength: 1
                         maxLength: 512
@@ -187,6 +190,9 @@ spec:
                           - HeadlessProxyUnsupported
                           - ServiceSuperseded
                           - StaleNode
+                          - DuplicateNodeName
+                          - GhostInstance
+                          - PodNotRegistered
                       severity:
                         type: string
                         enum:
@@ -207,6 +213,10 @@ spec:
                         required:
                           - kind
                           - name
+                      node:
+                        description: The catalog node that an instance is on.
+                        type: string
+                        maxLength: 512
                       message:
                         type: string
                         maxLength: 4096
@@ -361,6 +371,30 @@ spec:
                           - fingerprint
                           - time
                           - state
+                    deletedNodes:
+                      default: []
+                      description: Proof that their virtual nodes were ours.
+                      maxItems: 1000
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            maxLength: 512
+                          addresses:
+                            maxItems: 8
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 512
+                          time:
+                            type: string
+                            format: date-time
+                        required:
+                          - name
+                          - addresses
+                          - time
                     firstSeen:
                       default: []
                       description: When each held finding, and each approval dated in the future, was first seen.

@@ -1,0 +1,101 @@
+import { createInterface } from 'node:readline';
+import { Argument, type Command } from 'commander';
+import * as z from 'zod';
+import { describeError, hasStatus, UserError } from '../io/errors.ts';
+import { validate } from '../io/http.ts';
+import { KubeClient, unreachable } from '../kube/client.ts';
+import { MESH_HEALTHS } from '../kube/meshhealths.ts';
+import { objectPath } from '../kube/resource.ts';
+import { LIMITS, specSchema, statusSchema, type Approval } from '../mesh/meshhealth.ts';
+import { describeRequest, planApproval, type ApprovalRequest } from '../report/approval.ts';
+import { addConnectionOptions, type ConnectionOptions } from './options.ts';
+
+const APPROVABLE_REASONS = ['ServiceMissing', 'StaleNode', 'GhostInstance'] as const;
+/** Older approvals are dropped, so that the list does not fill up. What they released is long done. */
+const APPROVAL_KEPT_MS = 7 * 24 * 3_600_000;
+
+const meshHealth = z.object({
+  metadata: z.object({ generation: z.number() }),
+  spec: specSchema,
+  status: statusSchema.pick({ findings: true, omittedFindings: true, heartbeat: true }).optional(),
+});
+type MeshHealth = z.infer<typeof meshHealth>;
+
+interface ApproveOptions extends ConnectionOptions {
+  readonly yes?: boolean;
+}
+
+export function addApproveCommand(program: Command): void {
+  addConnectionOptions(program.command('approve').description('show the held repairs, ask, and release them once'))
+    .addArgument(new Argument('<reason>', 'the reason of the findings').choices(APPROVABLE_REASONS))
+    .argument('[subject]', 'only this one: NAME, NAMESPACE/NAME, or a virtual node')
+    .option('-y, --yes', 'do not ask')
+    .action((reason: ApprovalRequest['reason'], name: string | undefined, options: ApproveOptions) =>
+      approve({ reason, name }, options),
+    );
+}
+
+async function approve(request: ApprovalRequest, options: ApproveOptions): Promise<void> {
+  // An unset shell variable must not widen the approval to every finding.
+  if (request.name === '') throw new UserError('the subject is empty. Name one, or leave it out to cover all.');
+  const client = new KubeClient(options);
+  const object = await read(client, options.name);
+  if (!object.status)
+    throw new UserError(`MeshHealth ${options.name} has no status yet. Check that the operator is running.`);
+  const plan = planApproval(request, object.status);
+  process.stdout.write(describeRequest(request, plan, object.status.heartbeat));
+  if (plan.approvals.length === 0 || !(options.yes ?? (await confirmed()))) {
+    console.log('Nothing was approved.');
+    process.exitCode = 1;
+    return;
+  }
+  await store(client, options.name, object, plan.approvals);
+  console.log(
+    `Approved. Each repair is still re-checked and paced${object.spec.suspend ? ', and waits until spec.suspend is cleared' : ''}.`,
+  );
+}
+
+async function read(client: KubeClient, name: string): Promise<MeshHealth> {
+  try {
+    return validate(meshHealth, await client.get(objectPath(MESH_HEALTHS, { name })));
+  } catch (error) {
+    if (hasStatus(error, 404))
+      throw new UserError(`there is no MeshHealth ${name}. Check --name, and that the operator is installed.`);
+    if (hasStatus(error, 403))
+      throw new UserError(`${describeError(error)}. Approving needs get and patch on meshhealths.`);
+    throw unreachable(client, error);
+  }
+}
+
+/** The end of the input is a no. */
+async function confirmed(): Promise<boolean> {
+  process.stdout.write('Approve? [y/N] ');
+  for await (const line of createInterface({ input: process.stdin })) return /^y(es)?$/i.test(line.trim());
+  console.log('\nNo answer came. In a script, pass --yes.');
+  return false;
+}
+
+async function store(
+  client: KubeClient,
+  name: string,
+  { metadata, spec }: MeshHealth,
+  added: readonly Approval[],
+): Promise<void> {
+  const kept = spec.approvals.filter(({ before }) => Date.now() - Date.parse(before) < APPROVAL_KEPT_MS);
+  const body = [
+    // The generation, since the resourceVersion moves with every status write.
+    { op: 'test', path: '/metadata/generation', value: metadata.generation },
+    { op: 'add', path: '/spec/approvals', value: [...kept, ...added].slice(-LIMITS.approvals) },
+  ];
+  try {
+    await client.call('PATCH', objectPath(MESH_HEALTHS, { name }), {
+      body,
+      headers: { 'content-type': 'application/json-patch+json' },
+    });
+  } catch (error) {
+    const fix = hasStatus(error, 403)
+      ? 'Approving needs patch on meshhealths.'
+      : 'The spec may have changed meanwhile: run this again.';
+    throw new UserError(`cannot store the approval: ${describeError(error)}. ${fix}`);
+  }
+}

@@ -1,0 +1,226 @@
+import { describe, expect, test } from 'vitest';
+import { ConsulClient } from '../src/consul/client.ts';
+import { readInstances } from '../src/consul/instances.ts';
+import { consulSettings } from '../src/consul/settings.ts';
+import { StatusError } from '../src/io/errors.ts';
+import { PODS } from '../src/kube/pods.ts';
+import { planApproval } from '../src/report/approval.ts';
+import { duplicateNodeNames } from '../src/rules/duplicate-node-name.ts';
+import { ownershipBy } from '../src/rules/ownership.ts';
+import { isWidespread, unregisteredPods } from '../src/rules/pod-not-registered.ts';
+import { podIndex, readDirectly, surveyGhosts } from '../src/survey/instances.ts';
+import { deployment, pod, service } from './support/objects.ts';
+import { fakeServer } from './support/server.ts';
+import { briefs, index } from './support/survey.ts';
+
+const NODE = { name: 'n', addresses: ['192.0.2.9'] };
+const virtual = (changes) => ({ name: 'n-virtual', address: '192.0.2.9', virtual: true, meta: {}, ...changes });
+const entry = (changes) => ({
+  id: 'web-web',
+  service: 'web',
+  address: '192.0.2.1',
+  modifyIndex: 1,
+  namespace: 'shop',
+  pod: 'web',
+  podUid: 'uid-Pod-web',
+  kubernetesService: 'web',
+  ...changes,
+});
+const pair = [entry(), entry({ id: 'web-web-sidecar-proxy' })];
+const marker = { key: 'cluster', value: 'east' };
+
+test.for([
+  ['ours', 'its name and address match a Node', virtual(), {}],
+  ['ours', 'its address is spelt another way', virtual({ address: '::ffff:192.0.2.9' }), {}],
+  ['unproven', 'only its name matches', virtual({ address: '192.0.2.8' }), {}],
+  ['unproven', 'only its address matches', virtual({ name: 'm-virtual' }), {}],
+  ['unproven', 'it lacks the suffix', virtual({ name: 'n' }), {}],
+  ['ours', 'there is one cluster', virtual({ name: 'm-virtual' }), { soleCluster: true }],
+  ['ours', 'it has the marker', virtual({ name: 'm-virtual', meta: { cluster: 'east' } }), { marker }],
+  ['ours', 'it matches a Node and is older than the marker', virtual(), { marker }],
+  ['foreign', 'it has neither the marker nor a Node', virtual({ name: 'm-virtual' }), { marker }],
+  [
+    'foreign',
+    "it matches a Node but has another cluster's marker",
+    virtual({ meta: { cluster: 'west' } }),
+    { marker, soleCluster: true },
+  ],
+])('a node is %s when %s', ([expected, , node, claim]) => {
+  expect(ownershipBy([NODE], claim)(node)).toBe(expected);
+});
+
+/** `cached` are the Pods in the informer's store, and `live` is what the API server has or says. */
+async function ghosts({
+  node = virtual(),
+  instances = pair,
+  cached = [],
+  live = cached[0],
+  critical = [],
+  watched = true,
+} = {}) {
+  const pods = cached.map(PODS.project);
+  const get = async () => {
+    if (live instanceof Error) throw live;
+    return live ?? Promise.reject(new StatusError(404, 'pods "web" not found'));
+  };
+  const view = {
+    nodes: [{ node, instances, readAt: 0 }],
+    critical: new Map([[node.name, new Set(critical)]]),
+    watches: () => watched,
+    ownership: ownershipBy([NODE], {}),
+    podNamed: (_, name) => pods.find((candidate) => candidate.name === name),
+    pods: podIndex(() => pods),
+  };
+  return (await surveyGhosts(view, { read: readDirectly({ get }) })).drifts;
+}
+
+function brief({ diagnosis, remedy, quiet }) {
+  const removed = remedy?.action?.registration.instances.length;
+  return [
+    diagnosis.severity,
+    remedy?.hold,
+    removed && `remove ${removed}`,
+    quiet && 'quietly',
+    remedy?.spread.affected && 'counted',
+  ]
+    .filter(Boolean)
+    .join(', ');
+}
+
+describe('an entry', () => {
+  const successor = pod('web', { state: 'running' });
+  successor.metadata.uid = 'another';
+  test.for([
+    ['of a deleted Pod', {}, 'error, remove 2, counted'],
+    ['of a finished Pod', { cached: [pod('web', { state: 'finished' })] }, 'error, remove 2, counted'],
+    ['of a Pod whose name another now has', { cached: [successor] }, 'error, remove 2, counted'],
+    ['that is a lone proxy', { instances: pair.slice(1) }, 'error, remove 1, counted'],
+    ['whose checks all fail', { critical: pair.map(({ id }) => id) }, 'warning, remove 2, counted'],
+    ['whose proxy still passes', { critical: ['web-web'] }, 'error, remove 2, counted'],
+    [
+      'on a node that is not proved ours',
+      { node: virtual({ address: '192.0.2.8' }) },
+      'warning, OwnerUnproven, remove 2, quietly',
+    ],
+    ['on an agent', { node: virtual({ name: 'n', virtual: false }) }, 'error'],
+    ['whose Pod cannot be read', { live: new StatusError(500, 'down') }, 'error, SourceUnknown, counted'],
+    ['whose Pod may not be read', { live: new StatusError(403, 'no') }, 'error, PermissionDenied, counted'],
+    [
+      "whose Pod gets a proxy's 404",
+      { live: new StatusError(404, '404 page not found') },
+      'error, SourceUnknown, counted',
+    ],
+  ])('%s is a ghost', async ([, given, expected]) => {
+    expect((await ghosts(given)).map(brief)).toEqual([expected]);
+  });
+
+  test.for([
+    ['of a running Pod', { cached: [pod('web', { state: 'running' })] }],
+    ['of a terminating Pod', { cached: [pod('web', { state: 'terminating' })] }],
+    ['of a Pod that only a direct read finds', { live: pod('web') }],
+    ['with no UID, while a Pod has its name', { instances: [entry({ podUid: undefined })], cached: [successor] }],
+    [
+      "with a live Pod's UID and an overwritten name",
+      { instances: [entry({ podUid: 'uid-Pod-real' })], cached: [pod('real')], live: null },
+    ],
+    ['in a namespace that is not watched', { watched: false }],
+  ])('%s is not', async ([, given]) => {
+    expect(await ghosts(given)).toEqual([]);
+  });
+
+  test('says which Pod has its address now', async () => {
+    const [{ diagnosis }] = await ghosts({ cached: [pod('heir', { state: 'running' })], live: null });
+    expect(diagnosis.message).toContain('192.0.2.1 now belongs to Pod shop/heir');
+  });
+});
+
+test("a server that ignores the filter gives us nobody else's entries", async () => {
+  const Meta = { 'managed-by': 'consul-k8s-endpoints-controller', 'k8s-namespace': 'shop', 'pod-name': 'web' };
+  const metas = [
+    Meta,
+    null,
+    { ...Meta, 'managed-by': 'vm' },
+    { ...Meta, 'pod-name': 'other' },
+    { ...Meta, 'k8s-namespace': '' },
+  ];
+  const Services = metas.map((meta, i) => ({ ID: `web-${i}`, Service: 'web', ModifyIndex: 1, Meta: meta }));
+  const consulAddress = await fakeServer(({ json }) =>
+    json({ Node: { Node: 'n', ID: '', Address: '', ModifyIndex: 1 }, Services }),
+  );
+  const { instances } = await readInstances(new ConsulClient(consulSettings({ consulAddress }, {})), 'n');
+  expect(instances.map(({ id }) => id)).toEqual(['web-0']);
+});
+
+test.for([
+  ['with an address, a Service and no entry', { state: 'running' }, [], true],
+  ["with only its predecessor's entry", { state: 'running' }, [entry({ podUid: 'old' })], true],
+  ['with an entry', { state: 'running' }, [entry()], false],
+  ['with an entry that has no UID', { state: 'running' }, [entry({ podUid: undefined })], false],
+  ['with no address', {}, [], false],
+  ['with no Service', { state: 'running', labels: { app: 'other' } }, [], false],
+  ['that is terminating', { state: 'terminating' }, [], false],
+  ['that was not injected', { state: 'running', injected: false }, [], false],
+  ['in another Consul namespace', { state: 'running', consul: { 'consul-namespace': 'x' } }, [], false],
+])('a Pod %s', ([, options, instances, unregistered]) => {
+  const namespace = index([pod('web', options), service('web', { app: 'web' })]);
+  const pods = namespace.pods({ app: options.labels?.app ?? 'web' });
+  expect(unregisteredPods(pods, [{ instances }], () => namespace)).toEqual(unregistered ? pods : []);
+});
+
+test('many Pods of one workload do not blame the controller; of several, they do', () => {
+  const pods = (controllers, each) =>
+    Array.from({ length: controllers * each }, (_, i) => ({ controller: { uid: i % controllers } }));
+  expect([pods(1, 50), pods(4, 1), pods(5, 1), pods(3, 4)].map(isWidespread)).toEqual([false, false, true, true]);
+});
+
+test.for([
+  ['its Consul name', {}, entry({ namespace: 'other' }), true],
+  [
+    "its Service's name and namespace",
+    { 'connect-service': 'x' },
+    entry({ service: 'x', kubernetesService: 'web-mesh' }),
+    true,
+  ],
+  ['only a Consul name that the user chose', { 'connect-service': 'web' }, entry(), false],
+])('a Service, when another cluster has %s', async ([, consul, instance, held]) => {
+  const [line] = await briefs([deployment('web', { consul })], { abroad: [instance] });
+  expect(line.includes('held NameInUse')).toBe(held);
+});
+
+test('live members that differ only in case are one finding', () => {
+  const member = (name, status = 'alive') => ({ name, status, address: '192.0.2.1' });
+  const found = duplicateNodeNames([[member('Web'), member('web'), member('db'), member('DB', 'failed')]]);
+  expect(found.map(({ diagnosis }) => diagnosis.subject.name)).toEqual(['web']);
+});
+
+describe('approve', () => {
+  const at = (second) => `2030-01-01T00:00:0${second}.000Z`;
+  const finding = (name, held, second) => ({
+    reason: 'GhostInstance',
+    subject: { kind: 'Pod', namespace: 'shop', name },
+    node: `${name}-virtual`,
+    held,
+    since: at(second),
+  });
+  const findings = [
+    finding('a', 'TooWidespread', 1),
+    finding('b', 'OwnerUnproven', 2),
+    finding('c', 'Contested', 3),
+    finding('d', 'Settling', 0),
+  ];
+  test.for([
+    ['names each finding that it showed', undefined, 0, [['shop/a', 1]]],
+    ['covers the unlisted up to the heartbeat', undefined, 7, [[undefined, 5]]],
+    ['takes a virtual node for unproven entries', 'b-virtual', 0, [['b-virtual', 2]]],
+    ["does not take such an entry's Pod", 'b', 0, []],
+    ['has nothing for a hold that it cannot lift', 'c', 0, []],
+  ])('%s', ([, name, omittedFindings, expected]) => {
+    const { approvals } = planApproval(
+      { reason: 'GhostInstance', name },
+      { findings, omittedFindings, heartbeat: at(5) },
+    );
+    expect(
+      approvals.map((approval) => [approval.name, (Date.parse(approval.before) - 1 - Date.parse(at(0))) / 1000]),
+    ).toEqual(expected);
+  });
+});
