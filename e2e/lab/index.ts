@@ -11,6 +11,7 @@ import { createNamespace, type Namespace } from './namespace.ts';
 import { grantAccess, installCrd } from './operator-access.ts';
 import { Operator, type OperatorOptions } from './operator.ts';
 import { Processes, tool } from './processes.ts';
+import { ReverseProxy } from './proxy.ts';
 
 export { eventually } from './eventually.ts';
 export { objectPath } from './kube-api.ts';
@@ -43,6 +44,7 @@ export class Lab {
   readonly controlPlane: ControlPlane;
   /** Starts further agents. */
   readonly consul: Consul;
+  readonly #proxies: ReverseProxy[] = [];
   #consulServer: ConsulAgent | undefined;
   #kubelet: Kubelet | undefined;
   #consulK8s: ConsulK8s | undefined;
@@ -112,12 +114,31 @@ export class Lab {
     return this.processes.output('shell', 'sh', ['-c', command], { env });
   }
 
+  /** A proxy to the API server, for an operator's `through.kube`. */
+  kubeProxy(): Promise<ReverseProxy> {
+    return this.#startProxy(new ReverseProxy(this.controlPlane.url, this.controlPlane.servingCertificate()));
+  }
+
+  /** A proxy to an agent's plain HTTP port, for an operator's `through.consul`. */
+  consulProxy(agent = this.consulServer): Promise<ReverseProxy> {
+    return this.#startProxy(new ReverseProxy(agent.url));
+  }
+
+  async #startProxy(proxy: ReverseProxy): Promise<ReverseProxy> {
+    this.#proxies.push(proxy);
+    await proxy.start();
+    return proxy;
+  }
+
   /** Starts the operator without waiting for it, for scenarios in which it must fail. */
   async spawnOperator(options: OperatorOptions = {}): Promise<Operator> {
     const { processes, controlPlane } = this;
     const account = await grantAccess(controlPlane, options.name ?? 'cluster', options.denied);
+    const { kube, consul } = options.through ?? {};
+    if (kube)
+      account.kubeconfig = controlPlane.writeKubeconfig(`via-${new URL(kube.url).port}`, account.token, kube.url);
     const placement = { processes, controlPlane, account, address: this.addresses.next() };
-    return new Operator(placement, { consulAddress: this.#consulServer?.url, ...options });
+    return new Operator(placement, { consulAddress: (consul ?? this.#consulServer)?.url, ...options });
   }
 
   async startOperator(options: OperatorOptions = {}): Promise<Operator> {
@@ -129,6 +150,7 @@ export class Lab {
   async stop(): Promise<void> {
     this.#kubelet?.stop();
     this.#consulK8s?.stop();
+    for (const proxy of this.#proxies) proxy.stop();
     await this.processes.close();
     this.addresses.release();
   }

@@ -5,6 +5,7 @@ import type { ControlPlane } from './control-plane.ts';
 import { eventually, type Patience } from './eventually.ts';
 import { type Account, MESHHEALTHS } from './operator-access.ts';
 import { type Child, type Exit, type Processes, repositoryRoot } from './processes.ts';
+import type { ReverseProxy } from './proxy.ts';
 
 export const bundle = join(repositoryRoot, 'dist', 'main.js');
 
@@ -18,6 +19,8 @@ export interface OperatorOptions {
   denied?: string[];
   /** Default: the lab's Consul server, if it has one. False leaves the flag out. */
   consulAddress?: string | false;
+  /** Proxies to put between the operator and its servers. */
+  through?: { kube?: ReverseProxy; consul?: ReverseProxy };
 }
 
 // The public interface is restated here rather than imported, so that a change to it fails a scenario.
