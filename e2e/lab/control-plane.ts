@@ -38,6 +38,7 @@ export class ControlPlane {
   readonly #adminToken = randomUUID();
   #api: KubeApi | undefined;
   #apiServer: Child | undefined;
+  #controllers: Child | undefined;
 
   constructor(processes: Processes, address: string) {
     this.#processes = processes;
@@ -82,6 +83,10 @@ export class ControlPlane {
     this.#startEtcd();
     await this.startApiServer();
     await this.#startControllers();
+  }
+
+  async killControllers(): Promise<void> {
+    await this.#controllers?.kill();
   }
 
   async killApiServer(): Promise<void> {
@@ -144,6 +149,7 @@ export class ControlPlane {
       'kube-api-qps': 500,
       'kube-api-burst': 1000,
     });
+    this.#controllers = manager;
     await eventually('the controllers', () => {
       manager.assertRunning();
       return this.api.find('/api/v1/namespaces/default/serviceaccounts/default');
