@@ -74,7 +74,8 @@ function summaryOf({ stdout }: { stdout: string }) {
 describe.concurrent('meshhealth check, with read access and no CRD', () => {
   test('covers every namespace by default, in JSON', async () => {
     const result = await check(['-o', 'json']);
-    expect(result).toMatchObject({ code: 1, stderr: '' });
+    // A slow machine adds lines of progress, and nothing else may be there.
+    expect([result.code, result.stderr.replaceAll(/.*…\n/g, '')]).toEqual([1, '']);
     expect(
       findingsIn(result).filter(({ subject }) => /^(clean|warned|broken)$/.test(subject.namespace!)),
     ).toMatchObject([
@@ -143,9 +144,10 @@ describe.concurrent('meshhealth check, with read access and no CRD', () => {
     const server = await lab.consul.startServer();
     const client = await startClient(lab.consul, server, 'payments-0');
     await eventually('the client to be in the catalog', () => catalogMatches(server, client));
-    const args = ['-n', 'clean', '--consul-address', server.url];
+    // No Pod is registered with this server, so the namespace has to be one with none.
+    const args = ['-n', 'default', '--consul-address', server.url];
     const before = await check(args);
-    expect([before.code, summaryOf(before)]).toEqual([0, 'No findings in 1 mesh Pod and 2 catalog nodes.']);
+    expect([before.code, summaryOf(before)]).toEqual([0, 'No findings in 0 mesh Pods and 2 catalog nodes.']);
 
     await freezeNode(client);
     const after = await check([...args, '-o', 'json']);
