@@ -28,6 +28,7 @@ describe.concurrent('the arguments', () => {
       namespaces: ['shop'],
       excludeNamespaces: ['legacy'],
       repair: { endSessions: true },
+      instances: { soleCluster: true, clusterMarker: 'cluster=east' },
       consul: { authMethod: { name: 'k8s', tokenFile: '/tokens/consul' } },
       kubeconfig: { secretName: 'remote', context: 'east' },
     });
@@ -49,6 +50,9 @@ describe.concurrent('the arguments', () => {
     { values: { namespaces: ['shop'] }, arg: '--repair=services' },
     { values: { namespaces: ['shop'], repair: { services: false, nodes: true } }, arg: '--repair=nodes' },
     { values: { repair: { services: false, nodes: false } }, arg: '--repair=none' },
+    { values: { repair: { instances: true } }, arg: '--repair=services,nodes,instances' },
+    { values: { instances: { clusterMarker: 'cluster=east' } }, arg: '--cluster-marker=cluster=east' },
+    { values: { budget: { instances: 0 } }, arg: '--instance-budget=0' },
     { values: { budget: { nodes: 0 } }, arg: '--node-budget=0' },
     { values: { breaker: { nodes: 1_000_000 } }, arg: '--node-breaker=1000000' },
     {
@@ -66,6 +70,8 @@ describe.concurrent('values', () => {
     { values: { consul: { tls: { caCert: { secret: 'ca' } } } }, error: /consul\/tls\/caCert.*secret/ },
     { values: { admission: { guard: { mode: 'block' } } }, error: /admission\/guard\/mode/ },
     { values: { settle: { nodes: '20' } }, error: /settle\/nodes/ },
+    { values: { instances: { clusterMarker: 'east' } }, error: /instances\/clusterMarker/ },
+    { values: { repair: { instances: true }, consul: { addresses: [] } }, error: /needs consul.addresses/ },
     { values: { namespaces: ['shop,bank'] }, error: /namespaces\/0/ },
     { values: { namespaces: ['kube-system'] }, error: /every entry of namespaces is excluded/ },
     { values: { leaderElection: { enabled: false } }, error: /more than one replica/ },
@@ -117,7 +123,11 @@ describe.concurrent('the roles', () => {
     const matching = (pattern: RegExp) => new Set(grants.filter((grant) => pattern.test(grant)));
 
     expect(matching(/\*|secrets|configmaps|deletecollection/)).toEqual(new Set());
-    expect(matching(/^list pods/)).toEqual(new Set(places.map((place) => `list pods () in ${place}`)));
+    for (const verb of ['get', 'list']) {
+      expect(matching(new RegExp(`^${verb} pods`))).toEqual(
+        new Set(places.map((place) => `${verb} pods () in ${place}`)),
+      );
+    }
     expect(matching(/^(?!(get|list|watch) )\w+ (?!events|leases|meshhealths)/)).toEqual(
       new Set(
         (services ? ['create', 'patch', 'delete'] : []).flatMap((verb) =>

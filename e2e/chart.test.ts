@@ -15,6 +15,7 @@ import {
   type Namespace,
   type Operator,
 } from './lab/index.ts';
+import { registerLeftover } from './lab/leftover.ts';
 
 const CRD = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions/meshhealths.meshhealth.dev';
 
@@ -89,7 +90,7 @@ describe('an install with default values', () => {
 
 describe.concurrent('the operator, as the chart runs it,', () => {
   test('repairs across the cluster, after an upgrade', async () => {
-    const excludeNamespaces = ['listed', 'unlisted', 'observed'];
+    const excludeNamespaces = ['listed', 'unlisted', 'observed', 'haunted'];
     await first.upgrade({ ...inLab(), excludeNamespaces, networkPolicy: { enabled: true } });
     expect(await lab.kubectl('get', 'networkpolicy', '-n', home.name, '-o=name')).toContain('/meshhealth');
     await expectRepairs(await lab.namespace('anywhere'), await start(first));
@@ -106,6 +107,18 @@ describe.concurrent('the operator, as the chart runs it,', () => {
     expect(await release.may('get', 'meshhealths', { group: 'meshhealth.dev', name: 'cluster' })).toBe(false);
     const othersLease = { group: 'coordination.k8s.io', namespace: home.name, name: 'meshhealth-cluster' };
     expect(await release.may('update', 'leases', othersLease)).toBe(false);
+  });
+
+  test('removes a ghost once that repair is turned on', async () => {
+    const { name: namespace } = await lab.namespace('haunted');
+    await registerLeftover(lab, namespace, 'coupons');
+    expect(await lab.consulK8s.entries(namespace)).toHaveLength(2);
+    const values = { namespaces: [namespace], repair: { instances: true }, settle: { instances: '1s' } };
+    const { operator } = await installBeside('haunted', values);
+
+    await (await lab.namespace('default')).waitForEvent('InstanceRemoved', 'MeshHealth', 'haunted');
+    expect(await lab.consulK8s.entries(namespace)).toEqual([]);
+    await expectNothingRefused(operator);
   });
 
   test.for([

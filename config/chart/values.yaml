@@ -13,6 +13,8 @@ repair:
   # Replace stale catalog nodes: true, false or auto. Auto is off when namespaces are listed, so that releases that
   # split a cluster do not each spend a budget on the same nodes.
   nodes: auto
+  # Remove the catalog entries of Pods that are gone. With ACLs, the token needs write on services.
+  instances: false
   # Replace a stale node even if it has Consul sessions, which releases their locks.
   endSessions: false
 
@@ -20,15 +22,31 @@ repair:
 settle:
   services: 5s
   nodes: 20s
+  instances: 60s
+
+# How consul-k8s's catalog entries are judged, whether or not repair.instances is on.
+instances:
+  # No entry names its cluster. With neither of these two, a catalog node is this cluster's only if its name and
+  # address are those of a Node. Set this one if no other cluster registers Pods in the Consul datacenter.
+  soleCluster: false
+  # KEY=VALUE, as in this cluster's connectInject.consulNode.meta.
+  clusterMarker: ''
+  # How long a Pod may lack an entry before it is reported.
+  registrationGrace: 60s
+  # How often each catalog node's entries are read.
+  sweepInterval: 1m
 
 # How much may be removed from the catalog per window without an approval.
 budget:
   nodes: 5
+  # Counted in Pods.
+  instances: 100
   window: 10m
 
 # Removals stop when what looks stale is above both this count and this share.
 breaker:
   nodes: 3
+  instances: 10
   percent: 20
 
 consul:
@@ -37,6 +55,9 @@ consul:
   addresses:
     - consul-server.consul.svc
     - consul-consul-server.consul.svc
+  # Each replica's load on the servers: requests a second, and open connections.
+  maxRequests: 50
+  maxConnections: 8
   # Every Secret below must be in this release's namespace. The kubelet mounts it; the operator reads no Secret by API.
   tls:
     enabled: false

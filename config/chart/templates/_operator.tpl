@@ -7,6 +7,7 @@
 {{- if or (eq $nodes "true") (and (eq $nodes "auto") (not .Values.namespaces)) -}}
 {{- $repairs = append $repairs "nodes" -}}
 {{- end -}}
+{{- if .Values.repair.instances }}{{ $repairs = append $repairs "instances" }}{{ end -}}
 {{- join "," $repairs | default "none" -}}
 {{- end -}}
 
@@ -24,6 +25,9 @@
 {{- define "meshhealth.validate" -}}
 {{- if and (gt (int .Values.replicaCount) 1) (not .Values.leaderElection.enabled) -}}
 {{- fail "more than one replica needs leaderElection.enabled, or each would repair on its own" -}}
+{{- end -}}
+{{- if and .Values.repair.instances (not .Values.consul.addresses) -}}
+{{- fail "repair.instances needs consul.addresses" -}}
 {{- end -}}
 {{- with .Values.consul -}}
 {{- if and .token.secretName .authMethod.name -}}
@@ -46,11 +50,19 @@
   "repair" (include "meshhealth.repairs" .)
   "service-settle" .Values.settle.services
   "node-settle" .Values.settle.nodes
+  "instance-settle" .Values.settle.instances
+  "registration-grace" .Values.instances.registrationGrace
+  "sweep-interval" .Values.instances.sweepInterval
+  "cluster-marker" .Values.instances.clusterMarker
+  "instance-budget" (.Values.budget.instances | int | toString)
   "node-budget" (.Values.budget.nodes | int | toString)
   "budget-window" .Values.budget.window
   "node-breaker" (.Values.breaker.nodes | int | toString)
+  "instance-breaker" (.Values.breaker.instances | int | toString)
   "breaker-percent" (.Values.breaker.percent | int | toString)
   "consul-address" (include "meshhealth.consulAddress" .)
+  "consul-max-requests" (.Values.consul.maxRequests | int | toString)
+  "consul-max-connections" (.Values.consul.maxConnections | int | toString)
   "consul-auth-method" .Values.consul.authMethod.name
   "consul-login-token-file" .Values.consul.authMethod.tokenFile
   "kubeconfig" (and .Values.kubeconfig.secretName (printf "/etc/meshhealth/kubeconfig/%s" .Values.kubeconfig.key))
@@ -67,6 +79,7 @@
 {{- end -}}
 {{- if .Values.leaderElection.enabled }}{{ $args = append $args "--leader-elect" }}{{ end -}}
 {{- if .Values.repair.endSessions }}{{ $args = append $args "--end-sessions" }}{{ end -}}
+{{- if .Values.instances.soleCluster }}{{ $args = append $args "--sole-cluster" }}{{ end -}}
 {{- concat $args .Values.extraArgs | toYaml -}}
 {{- end -}}
 

@@ -51,6 +51,9 @@ metadata:
 - apiGroups: [""]
   resources: [pods, services]
   verbs: [list, watch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get]
 {{- if .Values.repair.services }}
 - apiGroups: [""]
   resources: [services]
