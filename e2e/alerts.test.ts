@@ -5,8 +5,10 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { OPERATOR_NAMESPACE } from './lab/audit.ts';
-import { startClient } from './lab/catalog.ts';
+import { discover, startClient } from './lab/catalog.ts';
+import { approve } from './lab/datacenter.ts';
 import {
+  commandsIn,
   daemonSet,
   deployment,
   eventually,
@@ -16,6 +18,7 @@ import {
   service,
   startLab,
 } from './lab/index.ts';
+import { registerLeftover } from './lab/leftover.ts';
 import { repositoryRoot, tool } from './lab/processes.ts';
 import { type Prometheus, type RuleGroup, startPrometheus } from './lab/prometheus.ts';
 import { freezeNode } from './lab/rollback.ts';
@@ -62,7 +65,10 @@ async function wipe(namespace: string, count: number) {
 beforeAll(async () => {
   lab = await startLab({ consulK8s: true });
   const election = ['--leader-elect', '--leader-election-namespace', OPERATOR_NAMESPACE];
-  const args = [...election, '--service-settle', '1s', '--node-settle', '1s'];
+  const quickly = ['--service-settle=1s', '--node-settle=1s', '--instance-settle=5s'];
+  const sweep = ['--sweep-interval=1s', '--registration-grace=8s'];
+  // With no budget, a ghost stays until it is approved.
+  const args = [...election, ...quickly, ...sweep, '--repair=services,nodes,instances', '--instance-budget=0'];
   [leader, chart] = await Promise.all([lab.startOperator({ args }), render()]);
   await eventually('a leader', async () => (await leader.metric('leader_election_master_status')) === 1);
   standby = await lab.startOperator({ args });
@@ -155,6 +161,44 @@ describe.concurrent('an incident', () => {
     await prometheus.waitForNoAlert({ reason: 'StaleNode' });
   });
 
+  test('pages for a ghost that can get traffic, and raises no second alert as an error', async () => {
+    const { name: namespace } = await lab.namespace('haunted');
+    await registerLeftover(lab, namespace, 'coupons');
+    const { labels, value } = await prometheus.waitForFiring('MeshHealthGhostInstances', { namespace });
+    expect(labels.severity).toBe('critical');
+    expect(Number(value)).toBe(1);
+    expect(await prometheus.alerts({ namespace })).toHaveLength(1);
+  });
+
+  test("raises nothing for entries that may be another cluster's", async () => {
+    const { name: namespace } = await lab.namespace('abroad');
+    await registerLeftover(lab, namespace, 'ledger', 'west-1');
+    const held = 'meshhealth_findings_held{held="OwnerUnproven"}';
+    await eventually('the hold to be scraped', async () => (await prometheus.values(held)).includes(1));
+    await prometheus.catchUp();
+    expect(await prometheus.alerts({ namespace })).toEqual([]);
+    expect(await prometheus.alerts({ held: 'OwnerUnproven' })).toEqual([]);
+  });
+
+  test('pages for a running Pod that has no entry, and raises no second alert as an error', async () => {
+    const { name: namespace } = await lab.namespace('dropped');
+    await lab.api.create(service(namespace, 'search'));
+    await lab.api.create(deployment(namespace, 'search'));
+    // The proxy's turning healthy is consul-k8s's last write.
+    await eventually('the proxy', async () => (await discover(lab.consulServer, 'search-sidecar-proxy')).length > 0);
+    for (const { Node, ID } of await lab.consulK8s.entries(namespace)) {
+      await lab.consulServer.put('/v1/catalog/deregister', { Node, ServiceID: ID });
+    }
+    await prometheus.waitForFiring('MeshHealthPodsUnregistered', { namespace, severity: 'critical' });
+    expect(await prometheus.alerts({ namespace })).toHaveLength(1);
+  });
+
+  test('is a ticket when two agents differ only in letter case', async () => {
+    for (const name of ['cache-0', 'Cache-0']) await lab.consul.startAgent({ name, join: [lab.consulServer.address] });
+    await prometheus.waitForFiring('MeshHealthErrorFindings', { reason: 'DuplicateNodeName', severity: 'warning' });
+    expect(await prometheus.alerts({ reason: 'DuplicateNodeName' })).toHaveLength(1);
+  });
+
   test('pages when running Pods lose their Service, until it is restored', async () => {
     const ns = await lab.namespace('lost');
     const lost = await lab.api.create(service(ns.name, 'stock'));
@@ -195,6 +239,15 @@ test('every metric that a rule or panel names exists, and every panel has data',
   });
 });
 
+test("the pages for a ghost and an unregistered Pod end with their findings' advice", async () => {
+  await approve(lab, await leader.waitForFinding({ namespace: 'haunted', held: 'BudgetSpent' }));
+  const { advice } = await leader.waitForFinding({ namespace: 'dropped', reason: 'PodNotRegistered' });
+  await lab.shell(commandsIn(advice)[0]!);
+  for (const namespace of ['haunted', 'dropped']) await prometheus.waitForNoAlert({ namespace });
+  expect(await lab.consulK8s.entries('haunted')).toEqual([]);
+  expect(await lab.consulK8s.entries('dropped')).toHaveLength(2);
+});
+
 test('many Services that vanish with their Pods page, counted once across a failover', async () => {
   await leader.stop();
   await wipe('many', 4);
@@ -215,7 +268,7 @@ test('an operator that cannot read Consul pages', async () => {
   expect(await prometheus.alerts({ alertname: 'MeshHealthBlind' })).toEqual([]);
   await lab.consulServer.kill();
   const { labels } = await prometheus.waitForFiring('MeshHealthBlind');
-  expect(labels).toMatchObject({ severity: 'critical', source: expect.stringMatching(/catalog|members/) });
+  expect(labels).toMatchObject({ severity: 'critical', source: expect.stringMatching(/catalog|members|instances/) });
 });
 
 test('an operator that is gone pages', async () => {

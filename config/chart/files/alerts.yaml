@@ -28,6 +28,28 @@ groups:
           summary: Consul's discovery hands out addresses that are out of date.
           description: '{{ $labels.reason }} findings that no repair has cleared: {{ $value }}.'
 
+      - alert: MeshHealthGhostInstances
+        # A ghost is an error only if it is proved this cluster's and no check of it fails.
+        expr: |
+          max by (job, namespace) (meshhealth_findings{job="meshhealth", reason="GhostInstance", severity="error"}) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Consul sends traffic to Pods that are gone.
+          description: 'Pods in {{ $labels.namespace }} that are gone, but healthy in the catalog: {{ $value }}.'
+
+      - alert: MeshHealthPodsUnregistered
+        expr: max by (job, namespace) (meshhealth_findings{job="meshhealth", reason="PodNotRegistered"}) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Mesh Pods are missing from Consul's catalog.
+          description: >-
+            {{ with $labels.namespace }}Workloads in {{ . }} with Pods that the mesh cannot reach: {{ $value }}.{{ else }}consul-k8s
+            is not registering the Pods of many workloads.{{ end }}
+
       - alert: MeshHealthServiceLost
         expr: max by (job) (meshhealth_findings_held{job="meshhealth", held="ServiceWasDeleted"}) > 0
         for: 2m
@@ -81,7 +103,8 @@ groups:
       - alert: MeshHealthErrorFindings
         expr: |
           max by (job, namespace, reason) (
-            meshhealth_findings{job="meshhealth", severity="error", reason!~"HostNetworkInjected|StaleNode"}
+            meshhealth_findings{job="meshhealth", severity="error",
+              reason!~"HostNetworkInjected|StaleNode|GhostInstance|PodNotRegistered"}
           ) > 0
         for: 15m
         labels:
@@ -92,7 +115,11 @@ groups:
             {{ $labels.reason }} errors{{ with $labels.namespace }} in {{ . }}{{ end }}: {{ $value }}.
 
       - alert: MeshHealthWarningFindings
-        expr: max by (job, namespace, reason) (meshhealth_findings{job="meshhealth", severity="warning"}) > 0
+        # A ghost that is only a warning gets no traffic, or may be another cluster's live Pod. The dashboard shows those.
+        expr: |
+          max by (job, namespace, reason) (
+            meshhealth_findings{job="meshhealth", severity="warning", reason!="GhostInstance"}
+          ) > 0
         for: 1h
         labels:
           severity: warning
@@ -102,10 +129,11 @@ groups:
             {{ $labels.reason }} warnings{{ with $labels.namespace }} in {{ . }}{{ end }}: {{ $value }}.
 
       - alert: MeshHealthRepairHeld
-        # Left out: a hold that passes, two that are settings, and two that page.
+        # Left out: a hold that passes, two that are settings, two that page, and one that a shared Consul has for ever.
         expr: |
           max by (job, reason, held) (
-            meshhealth_findings_held{job="meshhealth", held!~"Settling|ObserveOnly|OptedOut|SourceUnknown|ServiceWasDeleted"}
+            meshhealth_findings_held{job="meshhealth",
+              held!~"Settling|ObserveOnly|OptedOut|SourceUnknown|ServiceWasDeleted|OwnerUnproven"}
           ) > 0
         for: 15m
         labels:
