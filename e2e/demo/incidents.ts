@@ -1,5 +1,5 @@
 import { discover, offerService, startClient } from '../lab/catalog.ts';
-import { daemonSet, deployment, eventually, type Lab, type Namespace } from '../lab/index.ts';
+import { daemonSet, deployment, eventually, type Lab, type Namespace, objectPath, service } from '../lab/index.ts';
 import { rollBack } from '../lab/rollback.ts';
 import { heading, say, show } from './terminal.ts';
 
@@ -36,8 +36,32 @@ export async function stageMissingService(lab: Lab, shop: Namespace): Promise<vo
   say("Consul registers a Pod only through a Service, so this one never gets past Consul's init container.");
 }
 
+export async function stageGhost(lab: Lab, shop: Namespace): Promise<void> {
+  heading('Problem 3: a Pod is gone, and Consul still sends it traffic');
+  say('Starting "coupons", then deleting its Deployment and its Service while consul-k8s is down...');
+  const objects = [
+    service(shop.name, 'coupons'),
+    deployment(shop.name, 'coupons', { consul: { 'connect-service-port': '8080' } }),
+  ];
+  for (const object of objects) await lab.api.create(object);
+  const healthyInstance = (name: string) =>
+    eventually(`${name} to be healthy`, async () => (await discover(lab.consulServer, name))[0]);
+  await healthyInstance('coupons-sidecar-proxy');
+  lab.consulK8s.controller.pause();
+  for (const object of objects) await lab.api.delete(objectPath(object));
+  const endpoints = `/api/v1/namespaces/${shop.name}/endpoints/coupons`;
+  await eventually('the Endpoints to go', async () => !(await lab.api.find(endpoints)));
+  await eventually('the Pod to go', async () => (await shop.pods('app=coupons')).length === 0);
+
+  await show(lab, 'kubectl get pods -n shop -l app=coupons');
+  lab.consulK8s.controller.resume();
+  await show(lab, 'consul catalog services');
+  const ghost = await healthyInstance('coupons');
+  say(`consul-k8s is back, but it missed the deletion and never looks again. Consul calls ${ghost} healthy.`);
+}
+
 export async function stageHostNetwork(lab: Lab, logging: Namespace): Promise<void> {
-  heading('Problem 3: the same symptom, but here the cure is an outage');
+  heading('Problem 4: another stuck Pod, but here the cure is an outage');
   say('The DaemonSet "log-shipper" has no Service either. It runs on the host\'s network.');
   const consul = { 'connect-service': 'log-shipper', 'kubernetes-service': 'log-shipper' };
   await lab.api.create(daemonSet(logging.name, 'log-shipper', { consul, spec: { hostNetwork: true } }));

@@ -37,8 +37,8 @@ async function main(): Promise<void> {
 
   heading('meshhealth demo');
   say(
-    'This takes a little over a minute. It breaks a Consul service mesh in three ways, then lets meshhealth repair two ' +
-      'and refuse the third. etcd, the Kubernetes API server and controllers, and Consul are real, on loopback. ' +
+    'This takes under two minutes. It breaks a Consul service mesh in four ways, then lets meshhealth repair three ' +
+      'and refuse the fourth. etcd, the Kubernetes API server and controllers, and Consul are real, on loopback. ' +
       'The kubelet and consul-k8s are simulated, so no container runs. No cluster of yours is touched.',
   );
   say('Starting the servers...');

@@ -2,8 +2,10 @@ import assert from 'node:assert/strict';
 import { discover } from '../lab/catalog.ts';
 import { recentRepairs } from '../lab/datacenter.ts';
 import { eventually, type Lab, type Namespace, type Operator } from '../lab/index.ts';
-import { stageHostNetwork, stageMissingService, stageRollback } from './incidents.ts';
+import { stageGhost, stageHostNetwork, stageMissingService, stageRollback } from './incidents.ts';
 import { done, heading, say, show, showCheck } from './terminal.ts';
+
+const RUN_FLAGS = ['--repair', 'services,nodes,instances', '--instance-settle', '10s'];
 
 interface Stage {
   shop: Namespace;
@@ -21,18 +23,20 @@ export async function tellStory(lab: Lab): Promise<Operator> {
   const [shop, logging] = await Promise.all([lab.namespace('shop'), lab.namespace('logging')]);
   const paymentsInstance = await stageRollback(lab);
   await stageMissingService(lab, shop);
+  await stageGhost(lab, shop);
   await stageHostNetwork(lab, logging);
   const stage = { shop, logging, paymentsInstance };
 
   heading('Before: what meshhealth sees');
   say('`meshhealth check` makes one read-only pass, and needs nothing installed in the cluster.');
-  await showCheck(lab, ['ServiceMissing', 'HostNetworkInjected', 'StaleNode']);
+  await showCheck(lab, ['ServiceMissing', 'HostNetworkInjected', 'StaleNode', 'GhostInstance']);
 
   heading('Repairing');
   say(
-    'Starting `meshhealth run` with its default settings. It acts once a problem has lasted, so allow about a minute...',
+    `Starting \`meshhealth run ${RUN_FLAGS.join(' ')}\`. By default it only reports a ghost, and waits longer ` +
+      'first. It acts once a problem has lasted, so allow about a minute...',
   );
-  const operator = await lab.startOperator();
+  const operator = await lab.startOperator({ args: RUN_FLAGS });
   try {
     await awaitRepairs(lab, stage, operator);
     await showOutcome(lab, stage, operator);
@@ -49,12 +53,16 @@ async function awaitRepairs(lab: Lab, { shop, paymentsInstance }: Stage, operato
   const startedAt = performance.now();
   const reached = (what: string) => done(`${what} (${((performance.now() - startedAt) / 1000).toFixed(0)} s)`);
 
-  await shop.waitForRunning('app=mailer');
-  reached('mailer has a Service, and its Pod is running');
-
   const patience = { timeoutMs: 120_000 };
   const instances = async () => (await discover(lab.consulServer, 'payments')).join();
   const stale = await instances();
+
+  await shop.waitForRunning('app=mailer');
+  reached('mailer has a Service, and its Pod is running');
+
+  await eventually('the ghost to be removed', async () => (await discover(lab.consulServer, 'coupons')).length === 0);
+  reached('the ghost of coupons is removed');
+
   await eventually('the stale node to be replaced', async () => (await instances()) !== stale, patience);
   reached('the stale node is replaced; its agent can now register its services again');
   await eventually('payments to return', async () => (await instances()) === paymentsInstance, patience);
@@ -63,7 +71,7 @@ async function awaitRepairs(lab: Lab, { shop, paymentsInstance }: Stage, operato
   await eventually('the node repair to be verified', async () =>
     (await recentRepairs(operator)).some(({ repair, outcome }) => repair === 'nodes' && outcome === 'succeeded'),
   );
-  for (const reason of ['ServiceMissing', 'StaleNode']) await operator.waitForNoFinding({ reason });
+  for (const reason of ['ServiceMissing', 'StaleNode', 'GhostInstance']) await operator.waitForNoFinding({ reason });
 }
 
 async function showOutcome(lab: Lab, { shop, logging }: Stage, operator: Operator): Promise<void> {
@@ -76,7 +84,12 @@ async function showOutcome(lab: Lab, { shop, logging }: Stage, operator: Operato
   await show(lab, 'kubectl get pods,services -n shop');
   await showEvent(lab, 'shop', 'reason=ServiceCreated');
 
-  heading('After, problem 3: refused, with the reason');
+  heading('After, problem 3: repaired');
+  assert.deepEqual(await lab.consulK8s.serviceNames(shop.name), ['mailer'], 'only the ghost must be removed');
+  await show(lab, 'consul catalog services');
+  await showEvent(lab, 'default', 'reason=InstanceRemoved');
+
+  heading('After, problem 4: refused, with the reason');
   await logging.waitForEvent('HostNetworkInjected', 'DaemonSet', 'log-shipper');
   assert.deepEqual(operator.serviceWrites(logging.name), [], 'log-shipper must not be given a Service');
   await show(lab, 'kubectl get services -n logging');
@@ -86,5 +99,5 @@ async function showOutcome(lab: Lab, { shop, logging }: Stage, operator: Operato
   await operator.waitForFinding({ reason: 'HostNetworkInjected' });
   await showCheck(lab, ['HostNetworkInjected']);
   await show(lab, 'kubectl get meshhealth');
-  say('Two problems are repaired. HEALTHY stays False until a person changes log-shipper as its Event advises.');
+  say('Three problems are repaired. HEALTHY stays False until a person changes log-shipper as its Event advises.');
 }
