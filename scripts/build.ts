@@ -31,6 +31,10 @@ const { outputFiles, metafile } = await build({
   banner: { js: defineRequire },
   // Only the library's typed clients, which we do not use, call node-fetch. Loading it warns on Node 21 and later.
   alias: { 'node-fetch': './scripts/native-fetch.ts' },
+  // The source stays in memory. Names are kept, and lines short, so that a stack trace can still be read.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 160,
   legalComments: 'none',
   metafile: true,
   write: false,

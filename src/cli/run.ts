@@ -6,6 +6,7 @@ import { REPAIRS, type Repair } from '../mesh/drift.ts';
 import { LIMITS } from '../mesh/meshhealth.ts';
 import { requestNamespaces } from '../mesh/scope.ts';
 import type { Config } from '../operator/config.ts';
+import { keepHeapSmall } from '../operator/heap.ts';
 import { runOperator } from '../operator/operator.ts';
 import type { BindAddress } from '../operator/servers.ts';
 import {
@@ -128,6 +129,7 @@ export function addRunCommand(program: Command): void {
 }
 
 async function run(options: RunOptions): Promise<void> {
+  keepHeapSmall();
   const config = toConfig(options);
   const log = createLogger(options.logLevel, options.logFormat ?? (process.stdout.isTTY ? 'pretty' : 'json'));
   const stopping = new AbortController();

@@ -61,22 +61,24 @@ export function send(request: Request): Promise<http.IncomingMessage> {
   });
 }
 
-const MAX_BODY_BYTES = 256 * 1024 * 1024;
+const MAX_BODY_LENGTH = 256 * 1024 * 1024;
 
-/** Rejects if the body is cut short. */
-export async function readText(reply: http.IncomingMessage): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
+/** The body, piece by piece. Throws if it is cut short. */
+export async function* textOf(reply: http.IncomingMessage): AsyncGenerator<string> {
   try {
-    for await (const chunk of reply as AsyncIterable<Buffer>) {
-      size += chunk.length;
-      if (size > MAX_BODY_BYTES) throw new Error('it is larger than 256 MiB');
-      chunks.push(chunk);
-    }
+    yield* reply.setEncoding('utf8') as AsyncIterable<string>;
   } catch (error) {
     throw new Error(`the reply broke off: ${describeError(error)}`, { cause: error });
   }
-  return Buffer.concat(chunks).toString();
+}
+
+export async function readText(reply: http.IncomingMessage): Promise<string> {
+  let text = '';
+  for await (const chunk of textOf(reply)) {
+    text += chunk;
+    if (text.length > MAX_BODY_LENGTH) throw new Error('the reply is larger than 256 MiB');
+  }
+  return text;
 }
 
 export function parseJson(text: string): unknown {

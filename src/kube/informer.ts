@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
 import { describeError, hasStatus, StatusError } from '../io/errors.ts';
 import { Freshness } from '../io/freshness.ts';
-import { parseJson, validate, type Query } from '../io/http.ts';
+import { parseJson, textOf, validate, type Query } from '../io/http.ts';
 import type { Logger } from '../io/log.ts';
 import { forever } from '../io/retry.ts';
 import type { KubeClient } from './client.ts';
@@ -59,8 +59,17 @@ export class Informer<T extends Named> {
 
   async #list(signal: AbortSignal): Promise<string> {
     const { client, resource, store, namespace, query } = this.#options;
+    // In a relist most objects are unchanged, and keeping the old ones halves the peak of memory.
+    const project = (raw: unknown): T | undefined => {
+      const object = resource.project(raw);
+      return object && store.twinOf(object);
+    };
     const onMalformed = (error: unknown, raw: unknown): void => this.#skip(error, raw);
-    const { items, resourceVersion } = await list(client, resource, { namespace, query, signal, onMalformed });
+    const { items, resourceVersion } = await list(
+      client,
+      { ...resource, project },
+      { namespace, query, signal, onMalformed },
+    );
     store.replace(items, namespace);
     return resourceVersion;
   }
@@ -117,7 +126,7 @@ export class Informer<T extends Named> {
 
 async function readLines(reply: IncomingMessage, onLine: (line: string) => void): Promise<void> {
   let rest = '';
-  for await (const chunk of reply.setEncoding('utf8') as AsyncIterable<string>) {
+  for await (const chunk of textOf(reply)) {
     const lines = (rest + chunk).split('\n');
     rest = lines.pop() ?? '';
     for (const line of lines) if (line) onLine(line);

@@ -1,14 +1,14 @@
+import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
-import { validate, type Query } from '../io/http.ts';
+import { textOf, validate, type Query } from '../io/http.ts';
 import type { KubeClient } from './client.ts';
+import { readPage } from './page.ts';
 import { collectionPath, type Named, type Resource } from './resource.ts';
 
-/** Small pages keep the peak of memory low: only one page of whole objects is held at a time. */
-const PAGE_SIZE = 250;
+const PAGE_SIZE = 500;
 
-const page = z.object({
+const listMetadata = z.object({
   metadata: z.object({ resourceVersion: z.string().min(1), continue: z.string().optional() }),
-  items: z.array(z.unknown()),
 });
 
 export interface ListOptions {
@@ -17,36 +17,55 @@ export interface ListOptions {
   readonly signal?: AbortSignal;
   /** Without this, one malformed object fails the list, as it must when a write depends on seeing them all. */
   readonly onMalformed?: (error: unknown, raw: unknown) => void;
-  readonly onPage?: (objects: number) => void;
+  /** With the number of objects so far. */
+  readonly onProgress?: (objects: number) => void;
 }
 
 /** Resolves with every object or not at all. */
 export async function list<T extends Named>(
   client: KubeClient,
   resource: Resource<T>,
-  { namespace, query, signal, onMalformed, onPage }: ListOptions = {},
+  { namespace, query, signal, onMalformed, onProgress }: ListOptions = {},
 ): Promise<{ items: T[]; resourceVersion: string }> {
   const items: T[] = [];
-  // The server rejects a resourceVersion beside a continue token.
-  const { resourceVersion, ...filters } = query ?? {};
-  let position: Query = { resourceVersion };
-  for (;;) {
-    const options = { query: { limit: PAGE_SIZE, ...filters, ...position }, signal };
-    const { metadata, items: rawItems } = validate(
-      page,
-      await client.get(collectionPath(resource, namespace), options),
-    );
-    for (const raw of rawItems) {
-      try {
-        const item = resource.project(raw);
-        if (item) items.push(item);
-      } catch (error) {
-        if (!onMalformed) throw error;
-        onMalformed(error, raw);
-      }
+  let read = 0;
+  const onItem = (raw: unknown): void => {
+    read++;
+    try {
+      const item = resource.project(raw);
+      if (item) items.push(item);
+    } catch (error) {
+      if (!onMalformed) throw error;
+      onMalformed(error, raw);
     }
-    onPage?.(rawItems.length);
-    if (!metadata.continue) return { items, resourceVersion: metadata.resourceVersion };
-    position = { continue: metadata.continue };
+  };
+  const open = (token: string | undefined): Promise<IncomingMessage> => {
+    // The server rejects a resourceVersion beside a continue token.
+    const position = token ? { continue: token, resourceVersion: undefined } : {};
+    return client.open('GET', collectionPath(resource, namespace), {
+      query: { limit: PAGE_SIZE, ...query, ...position },
+      signal,
+    });
+  };
+
+  // The next page is asked for as soon as its token is known, so that the server encodes it while we parse this one.
+  let ahead: Promise<IncomingMessage> | undefined;
+  const onHead = (head: unknown): void => {
+    const token = listMetadata.safeParse(head).data?.metadata.continue;
+    ahead = token ? open(token) : undefined;
+    ahead?.then((early) => early.on('error', () => {})).catch(() => {});
+  };
+  try {
+    for (let next = open(undefined); ;) {
+      const reply = await next;
+      ahead = undefined;
+      const { metadata } = validate(listMetadata, await readPage(textOf(reply), { onHead, onItem }));
+      onProgress?.(read);
+      if (!metadata.continue) return { items, resourceVersion: metadata.resourceVersion };
+      next = ahead ?? open(metadata.continue);
+    }
+  } catch (error) {
+    ahead?.then((unwanted) => unwanted.destroy()).catch(() => {});
+    throw error;
   }
 }

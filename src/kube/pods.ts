@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { validate } from '../io/http.ts';
 import { BOOLEAN_ANNOTATIONS, consulKey, ownKey, parseBool, parseVersion } from '../mesh/annotations.ts';
+import { getOrCreate } from '../mesh/collections.ts';
 import type { Pod, PodSettings, Redirection } from '../mesh/pod.ts';
 import { filterLabels, type Labels } from '../mesh/selector.ts';
 import { controllerOf, metadata, optional, stringMap, type Resource } from './resource.ts';
@@ -92,15 +93,22 @@ function projectPod(raw: unknown): Pod | undefined {
   const parsed = validate(pod, raw);
   const { namespace, name, uid } = parsed.metadata;
   return {
-    namespace,
     name,
     uid,
-    controller: controllerOf(parsed.metadata),
     state: stateOf(parsed),
     address: parsed.status.podIP || undefined,
     nodeName: parsed.spec.nodeName ?? undefined,
-    ...podSettings(parsed),
+    ...shared({ namespace, controller: controllerOf(parsed.metadata), ...podSettings(parsed) }),
   };
+}
+
+type Common = PodSettings & Pick<Pod, 'namespace' | 'controller'>;
+const recent = new Map<string, Common>();
+
+/** Replicas are alike in all of this and are listed side by side, so one copy serves them all. */
+function shared(common: Common): Common {
+  if (recent.size >= 1000) recent.clear();
+  return getOrCreate(recent, JSON.stringify(common), () => common);
 }
 
 export function podSettings({ metadata: { labels, annotations }, spec }: z.infer<typeof podTemplate>): PodSettings {

@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
-import { getOrCreate } from '../mesh/collections.ts';
+import { getOrCreate, groupBy, unique } from '../mesh/collections.ts';
 import type { Named } from './resource.ts';
 
 /** Objects by namespace and name. Cluster-scoped ones are in the namespace ''. */
@@ -47,12 +47,24 @@ export class Store<T extends Named> extends EventEmitter<{ change: [namespace: s
     this.emit('change', namespace);
   }
 
-  /** Swaps in a complete list of one namespace, or of all, in one step. */
+  /** The stored object if it is equal to this one, and otherwise this one. */
+  twinOf(object: T): T {
+    const stored = this.get(object.namespace ?? '', object.name);
+    return stored && isDeepStrictEqual(stored, object) ? stored : object;
+  }
+
+  /** Swaps in a complete list of one namespace, or of all, in one step. What `twinOf` returned counts as unchanged. */
   replace(objects: readonly T[], only: string | undefined): void {
-    const listed = new Set(objects.map(({ uid }) => uid));
-    for (const namespace of only === undefined ? this.namespaces() : [only]) {
-      for (const old of this.in(namespace)) if (!listed.has(old.uid)) this.remove(namespace, old.name);
+    const listed = groupBy(objects, ({ namespace = '' }) => namespace);
+    for (const namespace of only === undefined ? unique([...this.namespaces(), ...listed.keys()]) : [only]) {
+      const old = this.#namespaces.get(namespace) ?? new Map<string, T>();
+      const current: readonly T[] = listed.get(namespace) ?? [];
+      if (current.length === old.size && current.every((object) => old.get(object.name) === object)) continue;
+      const byName = new Map(current.map((object) => [object.name, object]));
+      if (byName.size > 0) this.#namespaces.set(namespace, byName);
+      else this.#namespaces.delete(namespace);
+      for (const object of old.values()) if (byName.get(object.name)?.uid !== object.uid) this.emit('delete', object);
+      this.emit('change', namespace);
     }
-    for (const object of objects) this.put(object);
   }
 }

@@ -58,8 +58,11 @@ export class WorkQueue {
   }
 
   #submit(key: string): void {
-    // A store announces changes in the middle of applying a batch, so the pass starts only after it.
-    setImmediate(() => void this.#workers.add(() => this.#run(key)));
+    void this.#workers.add(async () => {
+      // Lets a store finish its batch of changes first, and lets I/O in between passes that need none.
+      await new Promise((resolve) => setImmediate(resolve));
+      await this.#run(key);
+    });
   }
 
   async #run(key: string): Promise<void> {

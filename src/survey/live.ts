@@ -87,10 +87,9 @@ async function checkKubernetes(check: LiveCheck): Promise<Part & Pick<CatalogChe
 /** Without both lists there is no result: Pods alone would all seem to lack a Service. */
 async function readNamespaces(check: LiveCheck, only: string | undefined, unseen: string[]): Promise<Namespace[]> {
   const read = async <T extends Named>(resource: Resource<T>): Promise<Map<string | undefined, T[]>> => {
-    let total = 0;
     const { items } = await list(check.kube, withinScope(resource, check.scope), {
       namespace: only,
-      onPage: (objects) => check.onProgress(`read ${(total += objects)} ${resource.plural}`),
+      onProgress: (objects) => check.onProgress(`read ${objects} ${resource.plural}`),
       onMalformed: (error) => unseen.push(`cannot read one of the ${resource.plural}: ${describeError(error)}`),
     });
     return groupBy(items, ({ namespace }) => namespace);

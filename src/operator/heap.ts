@@ -1,0 +1,10 @@
+import { setFlagsFromString } from 'node:v8';
+
+/**
+ * V8 sizes its heap for a large machine, and we keep little and allocate much. These are set here, and not on the
+ * command line, so that they hold however the operator is started. V8 reads both afresh at each collection.
+ */
+export function keepHeapSmall(): void {
+  setFlagsFromString('--semi-space-growth-factor=1');
+  setFlagsFromString('--heap-growing-percent=30');
+}
