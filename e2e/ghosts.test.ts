@@ -1,0 +1,234 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { discover } from './lab/catalog.ts';
+import { entriesOn } from './lab/consul-k8s/catalog.ts';
+import { commandsIn, eventually, objectPath, startLab, type Lab } from './lab/index.ts';
+import { startSite, withNodeMeta } from './lab/site.ts';
+
+const reason = 'GhostInstance';
+
+let lab: Lab;
+
+beforeAll(async () => {
+  lab = await startLab({ consul: true });
+});
+afterAll(() => lab?.stop());
+
+const idsOn = async (node: string) => (await entriesOn(lab.consulServer, node)).map(({ ID }) => ID).toSorted();
+
+describe.concurrent('removed', () => {
+  test("a deleted Pod's entries, announced and logged so that they can be restored; once back, they are Contested", async () => {
+    const site = await startSite(lab, 'deleted');
+    const node = `${site.host.name}-virtual`;
+    const [web] = await Promise.all([site.run('web-1'), site.run('web-2')]);
+    const contents = async () =>
+      JSON.stringify(
+        [await entriesOn(lab.consulServer, node), await lab.consulServer.get(`/v1/health/node/${node}`)],
+        (key, value) => (key.endsWith('Index') ? undefined : value),
+      );
+    const original = await contents();
+    const consul = await lab.consulProxy();
+    // With no second sweep, only the Pod's deletion can prompt a read.
+    const operator = await site.startOperator(['--sweep-interval', '1h'], { through: { consul } });
+    await eventually('the first sweep', async () => (await operator.condition('Ready')) === 'True');
+
+    await site.lose(web);
+    const settled = Date.now() + 1000;
+    await site.waitForRemoval('web-1');
+    const sent = consul.exchanges.filter(({ path }) => path === '/v1/txn');
+    console.log(`from settle to removal: ${((sent[0].time - settled) / 1000).toFixed(1)} s`);
+    expect(sent).toHaveLength(1);
+    expect(await idsOn(node)).toEqual(['web-2-web', 'web-2-web-sidecar-proxy']);
+    expect(await discover(lab.consulServer, 'web')).not.toContain(`${web.status?.podIP}:0`);
+    await eventually('the Event', async () =>
+      /Removed web-1-web.*Pod deleted\/web-1 is gone/.test(
+        await lab.kubectl(
+          'get',
+          'events',
+          '-A',
+          '--field-selector',
+          'reason=InstanceRemoved,involvedObject.name=deleted',
+        ),
+      ),
+    );
+
+    await site.register(operator.logs().flatMap(({ restore }) => (Array.isArray(restore) ? restore : [])));
+    expect(await contents()).toBe(original);
+    await site.removeCanary();
+    await operator.waitForFinding({ reason, name: 'web-1', held: 'Contested' });
+    expect(await site.registered()).toEqual(['web-1', 'web-2']);
+  });
+
+  test("a lone proxy, an entry with no checks, a reclaimed Node's, and a StatefulSet Pod's old one", async () => {
+    const site = await startSite(lab, 'leaks');
+    const [spot, next] = await Promise.all(['spot', 'next'].map((name) => site.addNode(site.hostNamed(name))));
+    const [reclaimed, first] = await Promise.all([site.run('batch', spot), site.run('db-0')]);
+    await site.register(site.ghost('lone').slice(1));
+    await site.register(site.ghost('unchecked').map((body) => ({ ...body, Check: undefined })));
+    await site.startOperator();
+    await site.waitForRemoval('lone', 'unchecked');
+
+    await lab.api.delete(`/api/v1/nodes/${spot.name}`);
+    await Promise.all([site.lose(reclaimed), site.lose(first)]);
+    await site.run('db-0', next);
+    await site.waitForRemoval('batch');
+    await eventually('the old entry to go', async () => (await idsOn(`${site.host.name}-virtual`)).length === 0);
+    await site.removeCanary();
+    expect(await idsOn(`${next.name}-virtual`)).toEqual(['db-0-web', 'db-0-web-sidecar-proxy']);
+  });
+
+  test("a reclaimed Node's entries, by a leader that never saw the Node", async () => {
+    const site = await startSite(lab, 'failover');
+    const batch = await site.run('batch');
+    const elect = ['--leader-elect', '--leader-election-namespace', site.name];
+    const first = await site.startOperator([...elect, '--instance-settle', '1h']);
+    await lab.api.delete(`/api/v1/nodes/${site.host.name}`);
+    await site.lose(batch);
+    await first.waitForFinding({ reason, held: 'Settling' });
+    await eventually('the Node to be on record', async () =>
+      JSON.stringify(await first.status()).includes(`"${site.host.address}"`),
+    );
+    await first.stop();
+    expect(await site.registered()).toEqual(['batch']);
+
+    await site.startOperator(elect);
+    await site.waitForRemoval('batch');
+  });
+
+  test('on an unknown node, only by its --cluster-marker; or by --sole-cluster', async () => {
+    const site = await startSite(lab, 'claims');
+    for (const cluster of ['east', 'west']) {
+      await site.register(withNodeMeta(site.ghost(cluster, { host: site.hostNamed(cluster) }), { cluster }));
+    }
+    await site.register(site.ghost('unmarked', { host: site.hostNamed('unmarked') }));
+    const marked = await site.startOperator(['--cluster-marker', 'cluster=east']);
+    await site.waitForRemoval('east');
+    await site.removeCanary();
+    await marked.waitForNoFinding({ reason });
+    expect(await site.registered()).toEqual(['unmarked', 'west']);
+    await marked.stop();
+
+    await site.startOperator(['--sole-cluster']);
+    await site.waitForRemoval('unmarked', 'west');
+  });
+});
+
+describe.concurrent('never removed', () => {
+  test('anything by default, though the finding says who gets the traffic, and its command works', async () => {
+    const site = await startSite(lab, 'default-off');
+    const passing = site.ghost('passing');
+    await site.register([...passing, ...site.ghost('failing', { ready: false })]);
+    await site.run('heir', site.host, passing[0].Service.Address);
+    const operator = await lab.startOperator({
+      name: site.name,
+      args: ['--instance-settle', '1s', '--service-settle', '1h'],
+    });
+
+    const query = { reason, namespace: site.name, held: 'ObserveOnly' };
+    const live = await operator.waitForFinding({ ...query, name: 'passing' });
+    expect(live.severity).toBe('error');
+    expect(live.message).toMatch(/can still get traffic.*now belongs to Pod default-off\/heir/);
+    const dead = await operator.waitForFinding({ ...query, name: 'failing' });
+    expect(dead.severity).toBe('warning');
+    expect(dead.message).toMatch(/gets no traffic.*No other mesh Pod has its address/);
+    await operator.stop();
+    await lab.shell(commandsIn(live.advice)[0]);
+    expect(await site.registered()).toEqual(['failing', 'heir']);
+  });
+
+  test("catalog sync's, an API gateway's, a VM's, an unwatched namespace's or a terminating Pod's entries", async () => {
+    const site = await startSite(lab, 'others');
+    const [template] = site.ghost('other');
+    const ofPod = { 'k8s-namespace': site.name, 'pod-name': 'gateway' };
+    const others = [
+      { Node: 'k8s-sync', ID: 'synced', Meta: { 'external-source': 'kubernetes', 'external-k8s-ns': site.name } },
+      { Node: template.Node, ID: 'gateway', Meta: { 'external-source': 'consul-api-gateway', ...ofPod } },
+      { Node: 'vm', ID: 'legacy', Meta: {} },
+    ];
+    const draining = await site.run('draining');
+    await site.register(
+      others.map(({ Node, ID, Meta }) => ({
+        Node,
+        Address: template.Address,
+        SkipNodeUpdate: true,
+        Service: { ID, Service: ID, Meta },
+      })),
+    );
+    await site.register(site.ghost('elsewhere', { namespace: 'unwatched' }));
+    // As if the server did not know the filter, which some of its endpoints silently ignore.
+    const consul = await lab.consulProxy();
+    const everything = JSON.stringify(await lab.consulServer.get(`/v1/catalog/node-services/${template.Node}`));
+    const gateway = JSON.parse(everything).Services.filter(({ ID }: { ID: string }) => ID === 'gateway');
+    consul.add({
+      match: ({ path, query }) => path.endsWith(template.Node) && query.has('filter'),
+      rewrite: (reply) => {
+        const found = JSON.parse(reply.body);
+        return { ...reply, body: JSON.stringify({ ...found, Services: [...found.Services, ...gateway] }) };
+      },
+    });
+    // Ownership protects none of them here.
+    const operator = await site.startOperator(['--sole-cluster'], { through: { consul } });
+    await lab.api.delete(objectPath(draining), { gracePeriodSeconds: 3600 });
+
+    await site.removeCanary();
+    await operator.waitForNoFinding({ reason });
+    for (const { Node, ID } of others) expect(await idsOn(Node)).toContain(ID);
+    expect(await site.registered('unwatched')).toEqual(['elsewhere']);
+    expect(await site.registered()).toEqual(['draining', 'gateway']);
+    await site.lose(draining);
+    await site.waitForRemoval('draining');
+  });
+
+  test("a live agent's entry, whose advice works on that agent", async () => {
+    const site = await startSite(lab, 'agent');
+    const config = { node_meta: { 'host-ip': site.host.address } };
+    const agent = await lab.consul.startAgent({ name: site.host.name, join: [lab.consulServer.address], config });
+    const { ID, Address, Meta } = site.ghost('old')[0].Service;
+    await agent.put('/v1/agent/service/register', { ID, Name: 'web', Address, Meta });
+    const consul = await lab.consulProxy();
+    const operator = await site.startOperator([], { through: { consul } });
+
+    const { advice, held } = await operator.waitForFinding({ reason, name: 'old' });
+    expect(held).toBeUndefined();
+    await site.removeCanary();
+    expect(consul.exchanges.filter(({ body }) => body.includes(ID))).toEqual([]);
+    await lab.shell(`export CONSUL_HTTP_ADDR=${agent.url}; ${commandsIn(advice)[0]}`);
+    await operator.waitForNoFinding({ reason });
+  });
+
+  test('anything while its Pod cannot be read, even if an earlier read said that it was gone', async () => {
+    const site = await startSite(lab, 'unread');
+    const names = ['broken', 'misrouted', 'read-once'];
+    await site.register(names.flatMap((name) => site.ghost(name)));
+    const kube = await lab.kubeProxy();
+    const reads =
+      (name: string) =>
+      ({ path }: { path: string }) =>
+        path.endsWith(`/pods/${name}`);
+    kube.add({ match: reads('read-once'), times: 1 });
+    const faults = names.map((name) =>
+      kube.add({ match: reads(name), answer: { status: name === 'misrouted' ? 404 : 500, body: 'no route' } }),
+    );
+    const operator = await site.startOperator([], { through: { kube } });
+
+    for (const name of ['broken', 'misrouted']) await operator.waitForFinding({ reason, name, held: 'SourceUnknown' });
+    await eventually('the re-check', () => kube.exchanges.filter(reads('read-once')).length > 1);
+    await site.removeCanary();
+    expect(await site.registered()).toEqual(names);
+    for (const mend of faults) mend();
+    await site.waitForRemoval(...names);
+  });
+
+  test('an entry that is registered again between the read and the write', async () => {
+    const site = await startSite(lab, 'race');
+    await site.register(site.ghost('db-0'));
+    const consul = await lab.consulProxy();
+    consul.add({ match: ({ path }) => path === '/v1/txn', times: 1, before: () => site.run('db-0') });
+    const operator = await site.startOperator([], { through: { consul } });
+
+    const status = await eventually('the write', () => consul.exchanges.find(({ path }) => path === '/v1/txn')?.status);
+    expect(status).toBe(409);
+    await site.removeCanary();
+    await operator.waitForNoFinding({ reason });
+    expect(await idsOn(`${site.host.name}-virtual`)).toEqual(['db-0-web', 'db-0-web-sidecar-proxy']);
+  });
+});
