@@ -1,0 +1,163 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { catalogMatches } from './lab/catalog.ts';
+import { startDatacenter } from './lab/datacenter.ts';
+import { eventually, startLab, type Lab, type Operator } from './lab/index.ts';
+import { grantAccess, MESHHEALTHS } from './lab/operator-access.ts';
+import { bundle } from './lab/operator.ts';
+import { freezeNode } from './lab/rollback.ts';
+import { SecuredConsul, shippedPolicy, type Token } from './lab/secured-consul.ts';
+import { startSite } from './lab/site.ts';
+
+const reason = 'GhostInstance';
+
+interface Observed {
+  metadata: { generation: number };
+  status: { conditions: { observedGeneration: number }[] };
+}
+
+let lab: Lab;
+
+beforeAll(async () => {
+  lab = await startLab({ consul: true });
+});
+afterAll(() => lab?.stop());
+
+function approve(name: string, args: string[], input = '', kubeconfig = lab.controlPlane.kubeconfig) {
+  const command = [bundle, 'approve', '--kubeconfig', kubeconfig, '--name', name, ...args];
+  return lab.processes.run('approve', process.execPath, command, { input });
+}
+
+async function approvalsOf({ name }: Operator) {
+  return (await lab.api.request<{ spec: { approvals: unknown[] } }>('GET', `${MESHHEALTHS}/${name}`)).spec.approvals;
+}
+
+function waitForHeld(operator: Operator, held: string, count: number) {
+  return eventually(`${count} held as ${held}`, async () => (await operator.findings({ held })).length === count);
+}
+
+describe.concurrent('meshhealth approve', () => {
+  test('clears the breaker that a restarted cluster trips, with one yes', async () => {
+    const site = await startSite(lab, 'restarted');
+    const names = Array.from({ length: 12 }, (_, index) => `web-${index}`);
+    await site.register(names.flatMap((name) => site.ghost(name)));
+    const operator = await site.startOperator();
+    await waitForHeld(operator, 'TooWidespread', names.length);
+
+    for (const answer of ['n\n', '\n', '']) {
+      const declined = await approve(site.name, [reason], answer);
+      expect(declined).toMatchObject({ code: 1, stdout: expect.stringMatching(/Approve\? .*Nothing was approved/s) });
+    }
+    expect(await approvalsOf(operator)).toEqual([]);
+    expect(await site.registered()).toHaveLength(names.length);
+
+    const { code, stdout } = await approve(site.name, [reason], 'y\n');
+    expect(code).toBe(0);
+    for (const name of names) expect(stdout).toContain(`restarted/${name}, held as TooWidespread`);
+    expect(stdout).toMatch(/still has web-0-web.*12 of 12.*Cost: The entries leave the catalog.*Approve\?/s);
+    await site.waitForRemoval(...names);
+  });
+
+  test("covers another cluster's entries only by their node's name, and never a later finding", async () => {
+    const site = await startSite(lab, 'shared');
+    const abroad = site.hostNamed('abroad');
+    const namesake = site.hostNamed('namesake');
+    await site.addNode({ name: namesake.name, address: '198.18.99.1' });
+    await site.register([...site.ghost('far', { host: abroad }), ...site.ghost('twin', { host: namesake })]);
+    const operator = await site.startOperator();
+    await waitForHeld(operator, 'OwnerUnproven', 2);
+
+    for (const subject of [[], ['far']]) {
+      const refused = await approve(site.name, [reason, ...subject, '--yes']);
+      expect(refused).toMatchObject({ code: 1, stdout: expect.stringContaining(`${abroad.name}-virtual`) });
+    }
+    expect(await approvalsOf(operator)).toEqual([]);
+    const before = new Date().toISOString();
+    await operator.patchSpec({
+      approvals: [
+        { reason, before },
+        { reason, name: 'shared/far', before },
+      ],
+    });
+    await site.removeCanary();
+    expect(await site.registered()).toEqual(['far', 'twin']);
+
+    const named = await approve(site.name, [reason, `${abroad.name}-virtual`, '--yes']);
+    expect(named.code).toBe(0);
+    expect(named.stdout).not.toContain('Approve?');
+    await site.waitForRemoval('far');
+    await site.register(site.ghost('later', { host: abroad }));
+    await operator.waitForFinding({ name: 'later', held: 'OwnerUnproven' });
+    expect(await site.registered()).toEqual(['later', 'twin']);
+    const events = await lab.kubectl('get', 'events', '-A', '-o', 'jsonpath={.items[*].message}');
+    expect(events).not.toContain('twin');
+  });
+
+  test('shows the sessions that would end, then releases the node', async () => {
+    const datacenter = await startDatacenter(lab, 'sessions');
+    const client = await datacenter.startClient('locker');
+    await freezeNode(client);
+    await client.put('/v1/session/create', { Name: 'nightly-lock' });
+    const operator = await datacenter.startOperator(['--repair', 'nodes', '--namespaces', 'default']);
+    await operator.waitForFinding({ name: 'locker', held: 'HasSessions' });
+
+    const { code, stdout } = await approve(operator.name, ['StaleNode', 'locker'], 'yes\n');
+    expect(code).toBe(0);
+    expect(stdout).toMatch(/held as HasSessions.*would end 1 session.*Cost: .*sessions end.*Approve\?/s);
+    await eventually('the repair', () => catalogMatches(datacenter.server, client));
+  });
+
+  test('says in one line what it lacks: the object, or a permission', async () => {
+    const site = await startSite(lab, 'lacking');
+    await site.register(site.ghost('web-1'));
+    const operator = await site.startOperator(['--instance-budget', '0']);
+    await waitForHeld(operator, 'BudgetSpent', 1);
+    const [reader, stranger] = await Promise.all([
+      grantAccess(lab.controlPlane, 'reader'),
+      grantAccess(lab.controlPlane, 'stranger', ['get meshhealths']),
+    ]);
+
+    for (const [name, kubeconfig, words] of [
+      ['absent', reader.kubeconfig, 'there is no MeshHealth absent'],
+      [site.name, stranger.kubeconfig, 'needs get and patch on meshhealths'],
+      [site.name, reader.kubeconfig, 'needs patch on meshhealths'],
+    ]) {
+      const { code, stderr } = await approve(name, [reason, '--yes'], '', kubeconfig);
+      expect(code).toBeGreaterThan(0);
+      expect(stderr.trimEnd().split('\n')).toEqual([expect.stringContaining(words)]);
+    }
+    expect(await approvalsOf(operator)).toEqual([]);
+  });
+
+  test("does not override ACLs: a filtered or read-only token removes nothing, and the shipped policy's does", async () => {
+    const consul = new SecuredConsul(lab);
+    await consul.start();
+    const site = await startSite(lab, 'secured', consul.admin);
+    await site.register(site.ghost('web-1'));
+    const { ID } = await consul.policy(shippedPolicy('operator'));
+    const grant = (Rules: string) => consul.admin.put(`/v1/acl/policy/${ID}`, { Name: 'meshhealth', Rules });
+    const { SecretID } = await consul.admin.put<Token>('/v1/acl/token', { Policies: [{ ID }] });
+    const env = { ...consul.tlsEnvironment, CONSUL_HTTP_TOKEN: SecretID };
+    const operator = await site.startOperator(['--instance-budget', '0'], { consulAddress: consul.address, env });
+    const { since } = await operator.waitForFinding({ reason, held: 'BudgetSpent' });
+
+    // It may still remove this very ghost, but no longer sees other services.
+    await grant(shippedPolicy('operator').replace('service_prefix ""', 'service_prefix "web"'));
+    const { message } = await operator.waitForFinding({ reason, held: 'SourceUnknown' });
+    expect(message).toContain('lacks service_prefix');
+    const refused = await approve(site.name, [reason, '--yes']);
+    expect(refused).toMatchObject({ code: 1, stdout: expect.stringContaining('which no approval lifts') });
+    await operator.patchSpec({ approvals: [{ reason, before: new Date(Date.parse(since) + 1).toISOString() }] });
+    await eventually('a pass after the approval', async () => {
+      const { metadata, status } = await lab.api.request<Observed>('GET', `${MESHHEALTHS}/${site.name}`);
+      return status.conditions.every(({ observedGeneration }) => observedGeneration === metadata.generation);
+    });
+    expect(await site.registered()).toEqual(['web-1']);
+
+    await grant(shippedPolicy('observer'));
+    await operator.waitForFinding({ reason, held: 'PermissionDenied' });
+    expect(await site.registered()).toEqual(['web-1']);
+
+    await grant(shippedPolicy('operator'));
+    await site.waitForRemoval('web-1');
+  });
+});
