@@ -8,12 +8,23 @@ export default defineConfig({
         test: {
           name: 'e2e',
           include: ['e2e/**/*.test.ts'],
-          exclude: ['e2e/containers/**'],
+          exclude: ['e2e/containers/**', 'e2e/faults/**'],
           // After the unit tests, which fail sooner and would compete with the servers for processor time.
           sequence: { groupOrder: 1 },
           // Scenarios mostly wait for servers, so more of them can run than there are cores.
           maxWorkers: 4,
           maxConcurrency: 10,
+          testTimeout: 180_000,
+          hookTimeout: 120_000,
+        },
+      },
+      {
+        test: {
+          name: 'faults',
+          include: ['e2e/faults/**/*.test.ts'],
+          sequence: { groupOrder: 2 },
+          maxWorkers: 3,
+          maxConcurrency: 8,
           testTimeout: 180_000,
           hookTimeout: 120_000,
         },
