@@ -22,7 +22,7 @@ const live = (changes) => ({
   ...changes,
 });
 
-function judge(nodes, gossip, sessions = known(0)) {
+function judge(nodes, gossip, sessions = known([])) {
   return staleNodes({ nodes, gossip, sessions: new Map(nodes.map(({ name }) => [name, sessions])) });
 }
 
@@ -61,13 +61,13 @@ test.for([
   expect(judge(nodes, gossip)).toEqual([]);
 });
 
-test.for([known(2), unknown('the token may not see them')])('sessions hold the repair: %j', (sessions) => {
+test.for([known(['a', 'b']), unknown('the token may not see them')])('sessions hold the repair: %j', (sessions) => {
   expect(judge([row()], [[live()]], sessions).map(brief)).toEqual(['HasSessions replace']);
 });
 
 test("a node's name stays text in the suggested commands", () => {
   const name = `a'; echo $(id) "\n\u001b[2J/../x`;
-  const [{ diagnosis }] = judge([row({ name })], [[live({ name })]], known(1));
+  const [{ diagnosis }] = judge([row({ name })], [[live({ name })]], known(['a']));
   const [sessions, swap] = diagnosis.advice.split('\n').map((line) => {
     const command = line.slice(line.indexOf(': curl ') + 7);
     return execFileSync('sh', ['-c', `set -- ${command}; for last; do :; done; printf %s "$last"`], {
@@ -76,4 +76,10 @@ test("a node's name stays text in the suggested commands", () => {
   });
   expect(sessions).toBe(`/v1/session/node/${encodeURIComponent(name)}`);
   expect(JSON.parse(swap)[1].Node.Node.Node).toBe(name);
+});
+
+test('the message names the sessions that would end', () => {
+  expect(judge([row()], [[live()]], known(['cron', 'leader']))[0].diagnosis.message).toContain(
+    '2 sessions ("cron" and "leader")',
+  );
 });

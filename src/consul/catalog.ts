@@ -60,14 +60,17 @@ export async function readNodes(
   return reply;
 }
 
-export async function countSessions(client: ConsulClient, node: string): Promise<number> {
+const sessions = z.array(z.object({ ID: z.string(), Name: z.string().nullish() })).nullable();
+
+/** Their names. An ID would let whoever reads it end the session, so only its start stands in for a missing name. */
+export async function readSessions(client: ConsulClient, node: string): Promise<string[]> {
   await requireRead(client, 'session', node);
-  const { value } = await client.call(path`/v1/session/node/${node}`, z.array(z.unknown()).nullable(), {
+  const { value } = await client.call(path`/v1/session/node/${node}`, sessions, {
     query: CONSISTENT,
   });
   // Asked again, in case the token was narrowed or swapped in between.
   await requireRead(client, 'session', node);
-  return value?.length ?? 0;
+  return value?.map(({ ID, Name }) => Name || ID.slice(0, 8)).toSorted() ?? [];
 }
 
 /** Everything that the catalog holds for one node. */

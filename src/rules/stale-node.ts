@@ -4,7 +4,7 @@ import { groupBy } from '../mesh/collections.ts';
 import type { Drift, NodeAction } from '../mesh/drift.ts';
 import type { Hold } from '../mesh/finding.ts';
 import type { Source } from '../mesh/source.ts';
-import { count, lines, printable, quoted } from '../mesh/text.ts';
+import { count, lines, listOf, printable, quoted } from '../mesh/text.ts';
 import { curl, transaction } from './advice.ts';
 import { byName } from './namespace.ts';
 
@@ -16,8 +16,8 @@ export interface Mismatch {
 export interface NodesView {
   readonly nodes: readonly CatalogNode[];
   readonly gossip: Gossip;
-  /** How many sessions each mismatched node has. */
-  readonly sessions: ReadonlyMap<string, Source<number>>;
+  /** The names of each mismatched node's sessions. */
+  readonly sessions: ReadonlyMap<string, Source<readonly string[]>>;
 }
 
 /** The rows that disagree with a live member on which every server agrees. A row with no member is never one. */
@@ -101,11 +101,11 @@ function obstacleTo(
     };
   }
   const sessions = view.sessions.get(node.name);
-  if (sessions?.known && sessions.value === 0) return undefined;
+  if (sessions?.known && sessions.value.length === 0) return undefined;
   return {
     hold: 'HasSessions',
     why: sessions?.known
-      ? `Replacing it would end ${count(sessions.value, 'session')} and release the locks held there.`
+      ? `Replacing it would end ${count(sessions.value.length, 'session')} (${listOf(sessions.value.map(quoted))}) and release the locks held there.`
       : `Replacing it would end any session it has, and they cannot be seen: ${sessions?.why ?? 'not read'}.`,
     advice: `See the sessions: ${curl(`/v1/session/node/${encodeURIComponent(node.name)}`)}`,
   };

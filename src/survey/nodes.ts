@@ -1,4 +1,4 @@
-import { countSessions } from '../consul/catalog.ts';
+import { readSessions } from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { unknownBecause } from '../io/errors.ts';
 import type { CatalogNode, Gossip } from '../mesh/catalog.ts';
@@ -13,9 +13,9 @@ export async function surveyNodes(
   nodes: readonly CatalogNode[],
   gossip: Gossip,
 ): Promise<Drift<NodeAction>[]> {
-  const sessions = new Map<string, Source<number>>();
+  const sessions = new Map<string, Source<readonly string[]>>();
   for (const { node } of mismatches(nodes, gossip)) {
-    sessions.set(node.name, await countSessions(client, node.name).then(known, unknownBecause));
+    sessions.set(node.name, await readSessions(client, node.name).then(known, unknownBecause));
   }
   return [...staleNodes({ nodes, gossip, sessions }), ...duplicateNodeNames(gossip)];
 }
