@@ -50,12 +50,21 @@ export class InstanceWatch extends EventEmitter<{ change: [] }> {
   request(names: readonly string[]): void {
     for (const name of names) if (this.#catalog.has(name)) this.#requested.add(name);
     if (this.#requested.size === 0 || this.#targeted.size > 0) return;
-    this.#targeted.add(() => this.#readRequested()).catch((error: unknown) => this.freshness.fail(error));
+    this.#targeted
+      .add(() => this.#readRequested())
+      .catch((error: unknown) => {
+        this.#expire(this.#requested);
+        this.#requested.clear();
+        this.freshness.fail(error);
+      });
   }
 
   /** Reads one node now, and returns what it holds. */
   async refresh(name: string, signal?: AbortSignal): Promise<NodeInstances | undefined> {
-    const read = await readInstances(this.#client, name, { signal });
+    const read = await readInstances(this.#client, name, { signal }).catch((error: unknown) => {
+      this.#expire([name]);
+      throw error;
+    });
     const old = this.#byNode.get(name);
     if (old && read && old.readAt > read.readAt) return old;
     const same = isDeepStrictEqual([old?.node, old?.instances], [read?.node, read?.instances]);
@@ -83,7 +92,7 @@ export class InstanceWatch extends EventEmitter<{ change: [] }> {
       this.#requested.delete(name);
       await this.refresh(name);
     }
-    await requireRead(this.#client, 'service');
+    await this.#requireView();
     this.emit('change');
     this.request([]);
   }
@@ -93,9 +102,11 @@ export class InstanceWatch extends EventEmitter<{ change: [] }> {
     const gapMs = 1000 / (this.#client.requestsPerSecond * SWEEP_SHARE);
     const lastRead = (name: string): number => this.#byNode.get(name)?.readAt ?? 0;
     const names = this.#catalog.nodes.filter(mayHoldPods).map(({ name }) => name);
+    // One is read even if none is due, or a fault of these reads alone would go unseen until the next sweep.
     const due = names
-      .filter((name) => Date.now() - lastRead(name) >= this.#sweepMs)
-      .toSorted((a, b) => lastRead(a) - lastRead(b));
+      .toSorted((a, b) => lastRead(a) - lastRead(b))
+      .filter((name, place) => place === 0 || Date.now() - lastRead(name) >= this.#sweepMs);
+    const { failures } = this.freshness;
     const batch = due.slice(0, Math.ceil(ROUND_MS / gapMs));
     await this.#requireView();
     for (const name of batch) await Promise.all([this.refresh(name, signal), pause(gapMs, signal)]);
@@ -107,7 +118,8 @@ export class InstanceWatch extends EventEmitter<{ change: [] }> {
     const changed = vanished.length > 0 || !isDeepStrictEqual(critical, this.critical);
     this.critical = critical;
     this.#swept ||= due.slice(batch.length).every((name) => this.#byNode.has(name));
-    if (this.#swept) this.freshness.succeed();
+    // A requested read that failed meanwhile is for the next round to make good.
+    if (this.#swept && this.freshness.failures === failures) this.freshness.succeed();
     if (changed) this.emit('change');
   }
 
@@ -116,9 +128,16 @@ export class InstanceWatch extends EventEmitter<{ change: [] }> {
     try {
       await requireRead(this.#client, 'service');
     } catch (error) {
-      if (hasStatus(error, 403))
-        for (const [name, read] of this.#byNode) this.#byNode.set(name, { ...read, readAt: 0 });
+      if (hasStatus(error, 403)) this.#expire(this.#byNode.keys());
       throw error;
+    }
+  }
+
+  /** Puts these nodes first in the next round, which cannot succeed without them. */
+  #expire(names: Iterable<string>): void {
+    for (const name of names) {
+      const read = this.#byNode.get(name);
+      if (read) this.#byNode.set(name, { ...read, readAt: 0 });
     }
   }
 }
