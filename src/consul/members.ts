@@ -1,6 +1,8 @@
 import * as z from 'zod';
 import { hasStatus } from '../io/errors.ts';
-import { MEMBER_STATUSES, type Gossip, type Member } from '../mesh/catalog.ts';
+import { MEMBER_STATUSES, type CatalogNode, type Gossip, type Member } from '../mesh/catalog.ts';
+import { groupBy } from '../mesh/collections.ts';
+import { quoted } from '../mesh/text.ts';
 import { requireRead } from './acl.ts';
 import { anyOf, label, type ConsulCall, type ConsulClient, type Endpoint } from './client.ts';
 
@@ -27,6 +29,21 @@ const member = z
 export async function readGossip(client: ConsulClient, signal?: AbortSignal): Promise<Gossip> {
   const endpoints = await client.endpoints();
   return anyOf(endpoints.map((endpoint) => readMembers(client, { endpoint, signal, deadlineMs: DEADLINE_MS })));
+}
+
+/**
+ * Throws if only some servers see a live member that contradicts the catalog: that node is then neither stale nor well.
+ * Other differences are the normal lag of gossip, and decide nothing.
+ */
+export function requireAgreement(gossip: Gossip, nodes: readonly CatalogNode[]): void {
+  const rows = new Map(nodes.map((node) => [node.name.toLowerCase(), node]));
+  const contradictions = gossip.flat().filter(({ name, id, address, status }) => {
+    const row = rows.get(name.toLowerCase());
+    return status === 'alive' && row && !row.agentless && (row.id !== id || row.address !== address);
+  });
+  const claims = groupBy(contradictions, ({ name, id, address }) => `${name} ${id} ${address}`);
+  const [disputed] = [...claims.values()].find(({ length }) => length < gossip.length) ?? [];
+  if (disputed) throw new Error(`the servers disagree about ${quoted(disputed.name)}. Run consul members on each`);
 }
 
 async function readMembers(client: ConsulClient, call: ConsulCall & { endpoint: Endpoint }): Promise<Member[]> {

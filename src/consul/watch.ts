@@ -5,7 +5,7 @@ import { forever } from '../io/retry.ts';
 import type { CatalogNode, Gossip } from '../mesh/catalog.ts';
 import { readNodes } from './catalog.ts';
 import type { ConsulClient } from './client.ts';
-import { readGossip } from './members.ts';
+import { readGossip, requireAgreement } from './members.ts';
 
 const MEMBER_POLL_MS = 5000;
 /** Short, so that a frozen connection is noticed within half a minute. */
@@ -60,7 +60,9 @@ export class NodeWatch extends EventEmitter<{ change: [] }> {
   }
 
   async #pollMembers(signal: AbortSignal): Promise<void> {
-    this.gossip = await readGossip(this.#client, signal);
+    const gossip = await readGossip(this.#client, signal);
+    requireAgreement(gossip, this.nodes);
+    this.gossip = gossip;
     this.members.succeed();
     // Servers list members in no fixed order, so comparing would cost as much as the pass that this starts.
     this.emit('change');
