@@ -46,6 +46,16 @@ test.for([
   expect(judge(nodes, gossip).map(brief)).toEqual([expected]);
 });
 
+test('two rows whose members share an ID are both held, since the second swap would rename the first', () => {
+  const rows = [row(), row({ name: 'b', id: 'older' })];
+  expect(judge(rows, [[live(), live({ name: 'b' })]]).map(brief)).toEqual(['Contested', 'Contested']);
+});
+
+test('the breaker counts the clients of the server that sees fewest', () => {
+  const [{ remedy }] = judge([row()], [[live(), live({ name: 'b', id: 'other' })], [live()]]);
+  expect(remedy.spread).toEqual({ affected: 1, of: 1 });
+});
+
 test.for([
   ['agrees', [row({ id: 'NEW', address: '::ffff:192.0.2.2' })], [[live()]]],
   ['has no member', [row()], [[live({ name: 'ab' })]]],

@@ -37,10 +37,11 @@ export function mismatches(nodes: readonly CatalogNode[], gossip: Gossip): Misma
 
 export function staleNodes(view: NodesView): Drift<NodeAction>[] {
   const stale = mismatches(view.nodes, view.gossip);
-  const clients = view.gossip[0]?.filter(({ server, status }) => !server && status === 'alive') ?? [];
-  const spread = { affected: stale.length, of: clients.length };
+  const clients = view.gossip.map((members) => members.filter(({ server, status }) => !server && status === 'alive'));
+  // Where servers disagree, the breaker goes by the one that sees fewest.
+  const spread = { affected: stale.length, of: Math.min(...clients.map(({ length }) => length)) };
   return stale.map(({ node, member }) => {
-    const obstacle = obstacleTo({ node, member }, view);
+    const obstacle = obstacleTo({ node, member }, stale, view);
     const actionable = !obstacle || obstacle.hold === 'HasSessions';
     return {
       id: `StaleNode/${node.name}/${node.id}`,
@@ -63,7 +64,7 @@ export function staleNodes(view: NodesView): Drift<NodeAction>[] {
   });
 }
 
-function idDiffers(node: CatalogNode, member: Member): boolean {
+function idDiffers(node: Pick<CatalogNode, 'id'>, member: Member): boolean {
   return member.id !== '' && node.id.toLowerCase() !== member.id.toLowerCase();
 }
 
@@ -81,6 +82,7 @@ function describe(node: CatalogNode, member: Member): string {
 
 function obstacleTo(
   { node, member }: Mismatch,
+  stale: readonly Mismatch[],
   view: NodesView,
 ): { hold: Hold; why: string; advice: string } | undefined {
   if (member.server) {
@@ -91,12 +93,14 @@ function obstacleTo(
         'Check that Raft has the live ID and address before you replace the server: consul operator raft list-peers',
     };
   }
-  // Setting an ID that another row holds would rename that row.
-  const holder = view.nodes.find((other) => other !== node && member.id !== '' && !idDiffers(other, member));
-  if (holder) {
+  // Setting an ID that another row holds, or is about to be given, would rename that row.
+  const holder =
+    view.nodes.find((other) => other !== node && !idDiffers(other, member)) ??
+    stale.find((other) => other.node !== node && !idDiffers(other.member, member))?.node;
+  if (holder && member.id !== '') {
     return {
       hold: 'Contested',
-      why: `Node ${quoted(holder.name)} holds the member's ID.`,
+      why: `Node ${quoted(holder.name)} claims the member's ID too.`,
       advice: 'Give each agent a node ID of its own. To see them: consul catalog nodes -detailed',
     };
   }
