@@ -152,6 +152,21 @@ describe('handover', () => {
       [web({ ...running, consul: { 'connect-service': 'ours,web' } }), ours, front()],
       [],
     ],
+    [
+      "a Job's needs no pin, and keeps its only label",
+      [workload('Job', 'web', same), generated('ours', { 'controller-uid': 'r0' }, reference('Job', 'web')), front()],
+      ['ServiceSuperseded web, warning'],
+    ],
+    [
+      'of two of ours, the broader steps aside',
+      [
+        web(running),
+        ours,
+        pod('api', { labels: { app: 'web', tier: 'api' } }),
+        generated('api', { app: 'web', tier: 'api' }, reference('Pod', 'api')),
+      ],
+      [`MultipleServices api, ${pin}`],
+    ],
     ['under two names, ours is pinned', [web(running), ours, front()], [`MultipleServices web, ${pin}`]],
     [
       'and lets go of a revision that it blocks',

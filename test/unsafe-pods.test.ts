@@ -112,11 +112,27 @@ describe('our Service withdraws', () => {
       [web(running), twin(typo), ours],
       'InvalidAnnotation twin, held NoSafeSelector',
     ],
+    [
+      'not at all for a node that its pin already spares',
+      [web(running, host), twin(typo), pinned],
+      'HostNetworkInjected web, held NoSafeSelector',
+      'InvalidAnnotation twin, held NoSafeSelector',
+    ],
+    [
+      'never by a pin that lets other Pods in',
+      [web(running, running), twin({ ...typo, injected: false }), pinned, service('r1', { 'pod-template-hash': 'r1' })],
+      'InvalidAnnotation twin, held NoSafeSelector',
+    ],
+    [
+      'without a finding, from the Pods of a workload that is being deleted',
+      [web({ ...host, metadata: { deletionTimestamp: '2030-01-01T00:00:00Z' } }), ours],
+      'upkeep, delete web, at once',
+    ],
     ['no further, once pinned', [web(running, host), pinned], 'HostNetworkInjected web'],
-    ['not for a Pod that is terminating', [web(running, { ...host, state: 'terminating' }, running), ours], undefined],
+    ['not for a Pod that is terminating', [web(running, { ...host, state: 'terminating' }, running), ours]],
     ["never when it is the user's", [web(running, host), service('web', { app: 'web' })], 'HostNetworkInjected web'],
-  ])('%s', async ([, objects, expected]) => {
-    expect(await briefs(objects)).toEqual(expected ? [expected] : []);
+  ])('%s', async ([, objects, ...expected]) => {
+    expect(await briefs(objects)).toEqual(expected);
   });
 });
 
@@ -134,6 +150,11 @@ describe('upkeep', () => {
   const jobs = generated('web', { 'controller-uid': 'r0' }, reference('Job', 'web'));
   test.for([
     ['unpins when the cause has gone', [web(running), pinned], ['upkeep, select web app=web']],
+    [
+      'keeps the pin while it passes a gateway by',
+      [web(running), pod('gateway', { labels: { app: 'web' }, consul: { 'gateway-kind': 'mesh-gateway' } }), pinned],
+      [],
+    ],
     ['keeps the pin while the template is bad', [web(running, { ...host, replicas: 0 }), pinned], []],
     [
       'deletes a pinned Service that selects nothing',

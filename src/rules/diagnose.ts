@@ -46,7 +46,14 @@ export function diagnose(view: View): Drift<ServiceAction>[] {
   const pods = [...view.workloads.keys()].filter((pod) => !pod.infrastructure).toSorted(byName);
   const drifts = [...groupBy(pods, (pod) => view.workloads.get(pod)?.uid).values()].flatMap((group) => {
     const workload = view.workloads.get(group[0]);
-    return workload && !workload.leaving ? diagnoseWorkload({ workload, pods: group }, view) : [];
+    if (!workload) return [];
+    const found = diagnoseWorkload({ workload, pods: group }, view);
+    // A workload that is being deleted has no findings, but its Pods can do harm for as long as they live.
+    return workload.leaving
+      ? found.flatMap((drift) =>
+          drift.remedy?.urgent && drift.remedy.action ? { ...drift, diagnosis: undefined } : [],
+        )
+      : found;
   });
   return [...drifts, ...view.namespace.services.flatMap(diagnoseService), ...upkeep(view)]
     .filter(({ diagnosis, remedy }) => diagnosis ?? remedy)

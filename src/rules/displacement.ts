@@ -1,13 +1,14 @@
-// When a Service of ours is in the way: of a Pod that must not have it, or of the user's own Service.
+// When a Service of ours is in the way: of a Pod that must not have it, or of another Service.
 import { memoised } from '../mesh/collections.ts';
 import { acceptsName, consulName, declaredNames, isMultiPort, type Pod } from '../mesh/pod.ts';
-import { isOurs, unpinnedSelector, type OwnService } from '../mesh/service.ts';
+import { selects } from '../mesh/selector.ts';
+import { isOurs, unpinnedSelector, type OwnService, type Service } from '../mesh/service.ts';
 import { hazardOf } from './hazards.ts';
-import type { Namespace } from './namespace.ts';
+import { accepts, type Namespace } from './namespace.ts';
 
 export interface Displacement {
   /**
-   * `harm`: it would hurt these Pods, or worse. `clash`: beside the user's Service it gives them a second Consul name.
+   * `harm`: it would hurt these Pods, or worse. `clash`: beside another Service it gives them a second Consul name.
    * `superseded`: the user's Services do all that it does.
    */
   readonly cause: 'harm' | 'clash' | 'superseded';
@@ -36,15 +37,20 @@ function displacementOf(service: OwnService, namespace: Namespace): Displacement
   if (harmed.length > 0) return { cause: 'harm', pods: harmed };
 
   // A multi-port Pod that lists our name needs it, whatever else selects it.
-  const theirNames = (pod: Pod): string[] =>
-    isMultiPort(pod)
-      ? []
-      : namespace.serving(pod).flatMap((other) => (isOurs(other) ? [] : [consulName(pod, other.name)]));
+  const rivals = (pod: Pod): Service[] =>
+    isMultiPort(pod) ? [] : namespace.serving(pod).filter((other) => yieldsTo(other, service, pod));
   const clashing = reached.filter(
     (pod) =>
-      !service.ignored && acceptsName(pod, name) && theirNames(pod).some((theirs) => theirs !== consulName(pod, name)),
+      accepts(service, pod) && rivals(pod).some((other) => consulName(pod, other.name) !== consulName(pod, name)),
   );
   if (clashing.length > 0) return { cause: 'clash', pods: clashing };
-  const superseded = reached.length > 0 && reached.every((pod) => theirNames(pod).length > 0);
+  const superseded = reached.length > 0 && reached.every((pod) => rivals(pod).some((other) => !isOurs(other)));
   return superseded ? { cause: 'superseded', pods: reached } : undefined;
+}
+
+/** Ours gives way to any user's Service. Of two of ours, the one that has the Pod keeps it, and then the narrower. */
+function yieldsTo(other: Service, service: OwnService, pod: Pod): boolean {
+  if (!isOurs(other) || !selects(service.selector, pod.labels)) return true;
+  const narrower = Object.keys(unpinnedSelector(other)).length - Object.keys(unpinnedSelector(service)).length;
+  return narrower === 0 ? other.name < service.name : narrower > 0;
 }

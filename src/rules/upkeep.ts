@@ -31,9 +31,11 @@ function nextStep(service: OwnService, { namespace, owners }: View): ServiceActi
 
   const selector = unpinnedSelector(service);
   const pods = namespace.livePods(selector);
-  // Between two bad Pods there is a moment with none, so the template has to be sound too.
+  const template = owner?.template;
   const causeRemains =
-    displacements(namespace).has(service) || (owner?.template && hazardOf(asAdmitted(owner.template, pods[0])));
+    displacements(namespace).has(service) ||
+    // Between two bad Pods there is a moment with none, so the template has to be sound too.
+    pods.some((pod) => pod.infrastructure || (template && hazardOf(asAdmitted(template, pod))));
   if (causeRemains || pods.length === 0) return idle ? { verb: 'delete', service } : undefined;
   // If a Pod lacks a Service, that is a finding, and its holds decide.
   return pods.some((pod) => lacksService(pod, namespace)) ? undefined : { verb: 'select', service, selector };

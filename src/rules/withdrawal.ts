@@ -27,13 +27,14 @@ export function withdrawalFrom(pods: readonly Pod[], namespace: Namespace): With
   return steps.find((step) => step.remedy?.action) ?? steps[0];
 }
 
-/** For the user's Service. Nothing is at risk meanwhile, so no running Pod is given up. */
+/** For another Service. Nothing is at risk meanwhile, so no running Pod is given up. */
 function stepAside(service: OwnService, cause: Displacement['cause'], namespace: Namespace): Withdrawal {
   const ours = `The generated Service ${service.name}`;
   const registered = registeredThrough(service, namespace);
   if (registered.length === 0)
     return { note: `${ours} is not needed.`, remedy: { action: { verb: 'delete', service } } };
-  if (service.marks.pinnedBy !== undefined)
+  // A Job's Service selects one run from the start. Taking that label for a pin would leave nothing to unpin to.
+  if (service.marks.pinnedBy !== undefined || REVISION_LABELS.some((key) => key in service.selector))
     return { note: `${ours} is pinned to the Pods that it registered, and goes when they do.` };
   // With two names, a Pod that still waits is stuck because of us, and is better off without.
   const started = registered.filter(({ state }) => state === 'started');
@@ -51,15 +52,19 @@ function stepAside(service: OwnService, cause: Displacement['cause'], namespace:
 /** From Pods that must not have a Service, and so at once. */
 function escape(service: OwnService, avoid: readonly Pod[], namespace: Namespace): Withdrawal {
   const { name } = service;
-  if (!avoid.some((pod) => selects(service.selector, pod.labels))) {
+  const isSelected = (pod: Pod): boolean => selects(service.selector, pod.labels);
+  if (!avoid.some(isSelected)) {
     return { note: `The generated Service ${name} is pinned to the Pods that were running, and passes these by.` };
   }
   const note = `The generated Service ${name} selects these Pods and has to withdraw.`;
   const keep = registeredThrough(service, namespace).filter((pod) => !avoid.includes(pod));
-  const pin = separatingLabel(keep, avoid);
+  // A new pin replaces the old one, and must not let in the Pods that that kept out.
+  const passedBy = namespace.livePods(unpinnedSelector(service)).filter((pod) => !isSelected(pod));
+  const nodeAtRisk = avoid.filter(isSelected).some(redirectsNode);
+  const pin = separatingLabel(keep, [...avoid, ...passedBy], nodeAtRisk);
   if (pin) return { note, remedy: { action: pinAction(service, pin), urgent: true } };
   // The node matters more than the registration of the Pods beside it.
-  if (keep.length === 0 || avoid.some(redirectsNode)) {
+  if (keep.length === 0 || nodeAtRisk) {
     return { note, remedy: { action: { verb: 'delete', service }, urgent: true } };
   }
   return {
@@ -78,14 +83,14 @@ function pinAction(service: OwnService, pin: Labels): ServiceAction {
 }
 
 /** The label that keeps most of `keep` and none of `avoid`. Among equals, a revision's. */
-function separatingLabel(keep: readonly Pod[], avoid: readonly Pod[]): Labels | undefined {
+function separatingLabel(keep: readonly Pod[], avoid: readonly Pod[], nodeAtRisk: boolean): Labels | undefined {
   const pairs = keep.flatMap((pod) => Object.entries(pod.labels).map(([key, value]) => ({ [key]: value })));
   const isRevision = (label: Labels): number => Number(REVISION_LABELS.some((key) => key in label));
   const candidates = [...groupBy(pairs, formatLabels)]
     .map(([name, [label, ...others]]) => ({ name, label, kept: others.length + 1 }))
     .filter(({ label }) => !avoid.some((pod) => selects(label, pod.labels)))
     // Giving up some running Pods is only worth it for a revision, or for the node's sake.
-    .filter(({ label, kept }) => kept === keep.length || isRevision(label) || avoid.some(redirectsNode));
+    .filter(({ label, kept }) => kept === keep.length || isRevision(label) || nodeAtRisk);
   candidates.sort((a, b) => b.kept - a.kept || isRevision(b.label) - isRevision(a.label) || byName(a, b));
   return candidates[0]?.label;
 }
