@@ -37,6 +37,8 @@ export class KubeClient {
   readonly #target: KubeTarget;
   readonly #hooks: KubeHooks;
   readonly #agent: http.Agent;
+  /** Refusals whose Retry-After has not run out, by method and path. */
+  readonly #standing = new Map<string, StatusError>();
   #config: KubeConfig | undefined;
   #credentials: { expires: number; value: Promise<Credentials> } | undefined;
 
@@ -60,6 +62,10 @@ export class KubeClient {
 
   /** Resolves with a successful reply whose body is still to be read. */
   async open(method: Request['method'], path: string, options: CallOptions = {}): Promise<http.IncomingMessage> {
+    // Callers back off, but news can wake them early.
+    const route = `${method} ${path}`;
+    const standing = this.#standing.get(route);
+    if (standing) throw standing;
     let reply = await this.#send(method, path, options);
     if (reply.statusCode === 401) {
       // The library caches a token through 401s, so start again from the files.
@@ -69,11 +75,16 @@ export class KubeClient {
     }
     const status = reply.statusCode ?? 0;
     if (status >= 200 && status < 300) return reply;
-    throw new StatusError(
-      status,
-      `Kubernetes answered ${status}: ${explain(await readText(reply))}`,
-      retryAfterMs(reply),
-    );
+    const message = `Kubernetes answered ${status}: ${explain(await readText(reply))}`;
+    const refusal = new StatusError(status, message, retryAfterMs(reply));
+    if (status === 429 && refusal.retryAfterMs > 0) {
+      this.#standing.set(route, refusal);
+      setTimeout(
+        () => this.#standing.get(route) === refusal && this.#standing.delete(route),
+        refusal.retryAfterMs,
+      ).unref();
+    }
+    throw refusal;
   }
 
   async #send(method: Request['method'], path: string, options: CallOptions): Promise<http.IncomingMessage> {
