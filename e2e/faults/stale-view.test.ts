@@ -1,0 +1,58 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { eventually, startLab, type Lab } from '../lab/index.ts';
+import { nameOf, REPAIRS, type Scene, type Step } from './scenes.ts';
+
+let lab: Lab;
+
+beforeAll(async () => {
+  lab = await startLab({ consul: true });
+});
+afterAll(() => lab?.stop());
+
+/** Replaces the target while that step's request waits in the proxy, and checks that the replacement is left alone. */
+async function replaceBefore(step: Step, scene: Scene) {
+  let replacement: unknown;
+  scene.intercept(step, {
+    async before() {
+      await scene.replace();
+      replacement = await scene.target();
+    },
+  });
+  await scene.provoke();
+  await eventually('the replacement', () => replacement);
+  // With a budget of one, this also shows that the abandoned removal cost nothing.
+  await scene.witness();
+  expect(await scene.target()).toEqual(replacement);
+  expect(await scene.operator.metric('meshhealth_repairs_total', { outcome: 'abandoned' })).toBeGreaterThan(0);
+  expect((await scene.operator.stop()).code).toBe(0);
+}
+
+const LOSSES = REPAIRS.flatMap((repair) => repair.writeSteps.map((step) => ({ ...repair, step })));
+
+describe.concurrent('a stale view', () => {
+  test.for(REPAIRS)('$repair is not sent if its target is replaced before the live read', async ({ repair, stage }) => {
+    const scene = await stage(lab, nameOf(repair, 'unread'));
+    await replaceBefore('live read', scene);
+    expect(scene.writes()).toEqual([]);
+  });
+
+  test.for(REPAIRS)('$repair is refused if its target is replaced after the live read', async ({ repair, stage }) => {
+    const scene = await stage(lab, nameOf(repair, 'read'));
+    await replaceBefore('write', scene);
+    expect(scene.writes()).toEqual([409]);
+  });
+
+  test.for(LOSSES)('$repair is made once and refills no budget if the reply to its $step is lost', async (loss) => {
+    const scene = await loss.stage(lab, nameOf(loss.repair, 'lost', loss.step));
+    const { operator } = scene;
+    const failures = () => operator.metric('meshhealth_repairs_total', { outcome: 'failed' });
+    scene.intercept(loss.step, { drop: true });
+    await scene.provoke();
+    await eventually('the loss', async () => (await failures()) > 0);
+    await scene.repaired();
+    await scene.witnessAfterRepair(operator);
+    await scene.repaired();
+    expect(scene.writes()).toEqual([loss.accepted]);
+    expect((await operator.stop()).code).toBe(0);
+  });
+});
