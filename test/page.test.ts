@@ -23,6 +23,7 @@ async function read(text, size) {
 test.for([
   ["a built-in kind's layout", JSON.stringify({ metadata, items: ITEMS })],
   ["a custom resource's, with the metadata last", JSON.stringify({ items: ITEMS, metadata })],
+  ['one with a long start', JSON.stringify({ note: 'x'.repeat(9000), metadata, items: ITEMS })],
   ['an indented one', JSON.stringify({ metadata, items: ITEMS }, undefined, 2)],
 ])('every item comes once, wherever the chunks break, in %s', async ([, text]) => {
   for (const size of [1, 2, 7, 50, text.length]) expect(await read(text, size)).toEqual({ metadata, items: ITEMS });

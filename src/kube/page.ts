@@ -6,6 +6,8 @@ const ITEMS = '"items":[';
 /** How the API server starts each further item of a built-in kind. Within a string the quotes would be escaped. */
 const NEXT_ITEM = ',{"metadata":{';
 
+const MAX_HEAD_LENGTH = 8192;
+
 export interface PageListener {
   /** The fields before the items. For a built-in kind they include the continue token. */
   readonly onHead: (head: unknown) => void;
@@ -17,26 +19,29 @@ export interface PageListener {
  * guesses: a piece counts if it parses, and whatever is left, in any other layout, is parsed whole at the end.
  */
 export async function readPage(chunks: AsyncIterable<string>, { onHead, onItem }: PageListener): Promise<unknown> {
-  let head = '';
+  let head: string | undefined;
+  // Text that has been searched is set aside, since searching a growing string copies all of it each time.
+  let searched = '';
   let rest = '';
-  let searched = 0;
   for await (const chunk of chunks) {
     rest += chunk;
-    if (!head) {
+    if (head === undefined) {
       const end = rest.indexOf(ITEMS) + ITEMS.length;
       const fields = end >= ITEMS.length ? tryParse(`${rest.slice(0, end)}]}`) : undefined;
-      if (!fields) continue;
-      [head, rest] = [rest.slice(0, end), rest.slice(end)];
-      onHead(fields);
+      if (!fields && rest.length < MAX_HEAD_LENGTH) continue;
+      [head, rest] = fields ? [rest.slice(0, end), rest.slice(end)] : ['', rest];
+      if (fields) onHead(fields);
     }
-    for (let end; (end = rest.indexOf(NEXT_ITEM, searched)) >= 0;) {
-      const item = tryParse(rest.slice(0, end));
-      [rest, searched] = item ? [rest.slice(end + 1), 0] : [rest, end + 1];
+    for (let end; head && (end = rest.indexOf(NEXT_ITEM)) >= 0; rest = rest.slice(end + 1)) {
+      const piece = searched + rest.slice(0, end);
+      const item = tryParse(piece);
+      searched = item ? '' : `${piece},`;
       if (item) onItem(item);
     }
-    searched = Math.max(searched, rest.length - NEXT_ITEM.length);
+    const undecided = Math.max(rest.length - NEXT_ITEM.length, 0);
+    [searched, rest] = [searched + rest.slice(0, undecided), rest.slice(undecided)];
   }
-  const page = parseJson(head + rest);
+  const page = parseJson((head ?? '') + searched + rest);
   if (!isRecord(page) || !Array.isArray(page.items)) throw new Error('the list has no items');
   for (const item of page.items) onItem(item);
   return page;
