@@ -167,6 +167,11 @@ describe('handover', () => {
       ],
       [`MultipleServices api, ${pin}`],
     ],
+    [
+      'ours steps aside even while its pin keeps a bad Pod out',
+      [web({}, { spec: { hostNetwork: true } }), pinned, service('r0', { 'pod-template-hash': 'r0' })],
+      ['HostNetworkInjected web', 'MultipleServices web, delete ours'],
+    ],
     ['under two names, ours is pinned', [web(running), ours, front()], [`MultipleServices web, ${pin}`]],
     [
       'and lets go of a revision that it blocks',

@@ -34,7 +34,8 @@ function displacementOf(service: OwnService, namespace: Namespace): Displacement
   const { name } = service;
   const reached = namespace.livePods(unpinnedSelector(service)).filter((pod) => !pod.infrastructure);
   const harmed = reached.filter((pod) => hazardOf(pod) || (!service.ignored && isUnlisted(pod, name)));
-  if (harmed.length > 0) return { cause: 'harm', pods: harmed };
+  const isSelected = (pod: Pod): boolean => selects(service.selector, pod.labels);
+  if (harmed.some(isSelected)) return { cause: 'harm', pods: harmed };
 
   // A multi-port Pod that lists our name needs it, whatever else selects it.
   const rivals = (pod: Pod): Service[] =>
@@ -43,6 +44,8 @@ function displacementOf(service: OwnService, namespace: Namespace): Displacement
     (pod) =>
       accepts(service, pod) && rivals(pod).some((other) => consulName(pod, other.name) !== consulName(pod, name)),
   );
+  // Harm that a pin already keeps out must not hide a clash that is happening.
+  if (harmed.length > 0 && !clashing.some(isSelected)) return { cause: 'harm', pods: harmed };
   if (clashing.length > 0) return { cause: 'clash', pods: clashing };
   const superseded = reached.length > 0 && reached.every((pod) => rivals(pod).some((other) => !isOurs(other)));
   return superseded ? { cause: 'superseded', pods: reached } : undefined;
