@@ -1,0 +1,197 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { toCatalogNode } from '../../src/consul/catalog.ts';
+import { StatusError } from '../../src/io/errors.ts';
+import { PODS } from '../../src/kube/pods.ts';
+import { known, unknown } from '../../src/mesh/source.ts';
+import { ownershipBy } from '../../src/rules/ownership.ts';
+import { staleNodes } from '../../src/rules/stale-node.ts';
+import { podIndex, readDirectly, surveyGhosts } from '../../src/survey/instances.ts';
+import { pod } from '../support/objects.ts';
+import { holds, mostly, ranks, shuffled } from './run.ts';
+
+const address = fc.constantFrom('192.0.2.1', '::ffff:192.0.2.1', '192.0.2.2');
+const plain = (text) => text.replace('::ffff:', '');
+const same = (a, b) => a.toLowerCase() === b.toLowerCase();
+const due = (drifts) => drifts.flatMap(({ remedy }) => (remedy?.action && !remedy.hold ? [remedy.action] : []));
+const rowOf = (Node, ID, Address, Meta) =>
+  toCatalogNode({ Node, ID, Address, Meta, Datacenter: 'dc1', ModifyIndex: 1 });
+
+const nodeName = fc.constantFrom('a', 'b', 'c', 'A');
+const nodeId = fc.constantFrom('i', 'j', 'k', 'l', 'm');
+const member = fc.record({
+  name: nodeName,
+  id: nodeId,
+  address,
+  datacenter: mostly(8, 'dc1', 'dc2'),
+  status: mostly(5, 'alive', 'failed', 'left', 'leaving'),
+  server: mostly(6, false, true),
+});
+const members = fc.uniqueArray(member, { selector: ({ name }) => name, size: 'max', maxLength: 4 });
+const rowMeta = mostly(5, {}, { 'synthetic-node': 'true' }, { 'external-node': 'true' }, { 'external-source': 'k8s' });
+const datacenter = fc.record({
+  nodes: fc
+    .uniqueArray(fc.tuple(nodeName, nodeId, address, rowMeta), {
+      comparator: (a, b) => same(a[0], b[0]) || a[1] === b[1],
+      minLength: 1,
+      maxLength: 3,
+    })
+    .map((rows) => rows.map((row) => rowOf(...row))),
+  // The servers mostly agree. One may lag by a member, or have a view of its own.
+  gossip: fc
+    .tuple(members, members, mostly(3, 'agrees', 'lags', 'differs'))
+    .map(([view, other, second]) => [view, { agrees: view, lags: view.slice(1), differs: other }[second]]),
+  sessions: mostly(4, known([]), known(['lock']), unknown('filtered')),
+});
+
+const judge = ({ nodes, gossip, sessions }) =>
+  staleNodes({ nodes, gossip, sessions: new Map(nodes.map(({ name }) => [name, sessions])) });
+
+test("only an agent's row that every server contradicts is replaced, and once is enough", () =>
+  holds(datacenter, { runs: 1000, reaching: ['replace', 'IsServer', 'Contested', 'HasSessions'] }, (view, reach) => {
+    let { nodes } = view;
+    for (;;) {
+      const drifts = judge({ ...view, nodes });
+      for (const { remedy } of drifts) reach(remedy.hold ?? remedy.action.verb);
+      if (due(drifts).length === 0) return;
+      for (const { node, member: live } of due(drifts)) {
+        expect(view.nodes, 'the rows that have not been replaced yet').toContain(node);
+        expect([node.meta, view.sessions]).toEqual([{}, known([])]);
+        expect(live).toMatchObject({ status: 'alive', server: false, datacenter: 'dc1' });
+        for (const seen of view.gossip) expect(seen.filter(({ name }) => same(name, node.name))).toEqual([live]);
+        expect([node.id, plain(node.address)]).not.toEqual([live.id, plain(live.address)]);
+        nodes = nodes.filter((other) => other !== node);
+        expect(
+          nodes.map(({ id }) => id),
+          'Consul renames the row that has this ID',
+        ).not.toContain(live.id);
+        nodes.push(rowOf(live.name, live.id, live.address, {}));
+      }
+    }
+  }));
+
+test('the order of rows, members and servers changes no stale node', () =>
+  holds(fc.tuple(datacenter, ranks), { runs: 300, reaching: ['replace'] }, ([view, order], reach) => {
+    const gossip = view.gossip.toReversed().map((seen) => shuffled(seen, order));
+    for (const { verb } of due(judge(view))) reach(verb);
+    expect(judge({ ...view, nodes: shuffled(view.nodes, order), gossip })).toEqual(judge(view));
+  }));
+
+const podName = fc.constantFrom('web', 'web-0', 'db');
+const entries = fc.uniqueArray(
+  fc.record({ pod: podName, namespace: mostly(5, 'shop', 'unwatched'), life: fc.constantFrom(1, 2, undefined) }),
+  { selector: (entry) => entry.pod, minLength: 1, maxLength: 3 },
+);
+const pods = fc.uniqueArray(
+  fc.record({ name: podName, life: fc.constantFrom(1, 2), state: mostly(1, 'running', 'terminating', 'finished') }),
+  { selector: ({ name }) => name, maxLength: 3 },
+);
+const meshes = fc.record({
+  hosts: fc.uniqueArray(
+    fc.record({
+      host: fc.constantFrom('n', 'm', 'n-virtual'),
+      virtual: mostly(5, true, false),
+      address,
+      cluster: mostly(1, undefined, 'east', 'west'),
+      entries,
+    }),
+    { selector: ({ host, virtual }) => (virtual ? `${host}-virtual` : host), minLength: 1, maxLength: 3 },
+  ),
+  // The cache and the API server are drawn apart, since one can lag the other by any amount.
+  cached: pods,
+  stored: pods,
+  failing: mostly(4, undefined, 403, 429, 500),
+  claim: fc.record({
+    soleCluster: mostly(4, false, true),
+    marker: mostly(2, undefined, { key: 'cluster', value: 'east' }),
+  }),
+});
+
+const KUBE_NODE = { name: 'n', addresses: ['192.0.2.1'] };
+const rawPod = ({ name, life, state }) => {
+  const raw = pod(name, { state });
+  return { ...raw, metadata: { ...raw.metadata, uid: `${name}/${life}` } };
+};
+
+function catalogOf({ hosts }) {
+  return hosts.map((source) => {
+    const meta = {
+      ...(source.virtual && { 'synthetic-node': 'true' }),
+      ...(source.cluster && { cluster: source.cluster }),
+    };
+    const node = rowOf(source.virtual ? `${source.host}-virtual` : source.host, '', source.address, meta);
+    const instances = source.entries.flatMap((entry) =>
+      ['app', 'app-sidecar-proxy'].map((service) => ({
+        ...entry,
+        id: `${entry.pod}-${service}`,
+        service,
+        address: '192.0.2.7',
+        modifyIndex: 1,
+        podUid: entry.life && `${entry.pod}/${entry.life}`,
+      })),
+    );
+    return { source, node, instances, readAt: 0 };
+  });
+}
+
+async function ghostsIn(nodes, { cached, stored, failing, claim }) {
+  const cache = cached.map((each) => PODS.project(rawPod(each)));
+  const get = async (path) => {
+    const found = stored.find(({ name }) => path.endsWith(`/shop/pods/${name}`));
+    if (failing) throw new StatusError(failing, 'refused');
+    if (!found) throw new StatusError(404, `pods "${path.split('/').at(-1)}" not found`);
+    return rawPod(found);
+  };
+  const view = {
+    nodes,
+    critical: new Map(),
+    watches: (namespace) => namespace === 'shop',
+    ownership: ownershipBy([KUBE_NODE], claim),
+    podNamed: (namespace, name) => cache.find((each) => each.namespace === namespace && each.name === name),
+    pods: podIndex(() => cache),
+  };
+  return (await surveyGhosts(view, { read: readDirectly({ get }) })).drifts;
+}
+
+function isProvedOurs({ host, address: at, cluster }, { soleCluster, marker }) {
+  if (marker && cluster) return cluster === 'east';
+  return soleCluster || (host === 'n' && plain(at) === '192.0.2.1');
+}
+
+test('only the entries of a Pod that is read to be gone, on a node proved ours, are removed', () =>
+  holds(
+    meshes,
+    { runs: 300, reaching: ['remove', 'OwnerUnproven', 'SourceUnknown', 'PermissionDenied'] },
+    async (mesh, reach) => {
+      const catalog = catalogOf(mesh);
+      const drifts = await ghostsIn(catalog, mesh);
+      for (const { remedy } of drifts) reach(remedy?.hold ?? remedy?.action.verb);
+      if (mesh.failing) expect(drifts.filter(({ remedy }) => remedy?.action)).toEqual([]);
+      for (const { registration } of due(drifts)) {
+        const host = catalog.find(({ node }) => node === registration.node);
+        expect(host.source.virtual && isProvedOurs(host.source, mesh.claim), 'a virtual node of ours').toBe(true);
+        const [{ pod: name, life, namespace }] = registration.instances;
+        expect(namespace).toBe('shop');
+        expect(registration.instances).toEqual(host.instances.filter((instance) => instance.pod === name));
+        const present = mesh.stored.filter((each) => each.name === name && each.life === (life ?? each.life));
+        expect(present.filter(({ state }) => state !== 'finished')).toEqual([]);
+        host.instances = host.instances.filter((instance) => instance.pod !== name);
+      }
+      expect(due(await ghostsIn(catalog, mesh))).toEqual([]);
+    },
+  ));
+
+test('the order of nodes and entries changes no removal', () =>
+  holds(fc.tuple(meshes, ranks), { runs: 100, reaching: ['remove'] }, async ([mesh, order], reach) => {
+    const outcomes = async (nodes) =>
+      (await ghostsIn(nodes, mesh))
+        .map(({ id, evidence, remedy }) =>
+          JSON.stringify([id, evidence, remedy?.hold, remedy?.spread, remedy?.action?.verb]),
+        )
+        .toSorted();
+    const catalog = catalogOf(mesh);
+    const expected = await outcomes(catalog);
+    if (expected.join().includes('remove')) reach('remove');
+    const mixed = catalog.map((host) => ({ ...host, instances: shuffled(host.instances, order) }));
+    expect(await outcomes(shuffled(mixed, order))).toEqual(expected);
+  }));

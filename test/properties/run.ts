@@ -1,0 +1,33 @@
+import fc from 'fast-check';
+import { expect, vi } from 'vitest';
+
+const SEED = Number(process.env.PROPERTY_SEED ?? 1);
+const SCALE = Number(process.env.PROPERTY_SCALE ?? 1);
+
+// These are bound by the processor, which a busy machine may share with many others.
+vi.setConfig({ testTimeout: 120_000 * SCALE });
+
+/** Checks a property, then that its cases got to each of `reaching`: one that never arises would pass for nothing. */
+export async function holds(arbitrary, { runs, reaching }, check) {
+  const reached = new Set();
+  const property = fc.asyncProperty(arbitrary, async (value) => {
+    await check(value, (name) => reached.add(name));
+  });
+  await fc.assert(property, { seed: SEED, numRuns: runs * SCALE });
+  expect(
+    reaching.filter((name) => !reached.has(name)),
+    'cases that the generator never reached',
+  ).toEqual([]);
+}
+
+/** The first value, `weight` times as often as one of the others. */
+export function mostly(weight, usual, ...others) {
+  return fc.oneof({ weight, arbitrary: fc.constant(usual) }, { weight: 1, arbitrary: fc.constantFrom(...others) });
+}
+
+export const ranks = fc.array(fc.nat(99), { minLength: 23, maxLength: 23 });
+
+export function shuffled(items, order) {
+  const ranked = items.map((item, index) => ({ item, rank: order[index % order.length] }));
+  return ranked.toSorted((a, b) => a.rank - b.rank).map(({ item }) => item);
+}
