@@ -18,8 +18,10 @@ async function election() {
         return server.record;
       },
       call: async (_method, _path, { body }) => {
+        if (!link.up) throw new StatusError(500, 'no');
         if (body.metadata.resourceVersion !== server.record?.metadata.resourceVersion) throw new StatusError(409, 'no');
         server.record = { spec: body.spec, metadata: { resourceVersion: String(++server.version) } };
+        return server.record;
       },
     };
     const lease = new Lease(client, { namespace: 'a', name: 'b' }, { warn: () => {} });

@@ -40,6 +40,8 @@ export class Lease {
   readonly #identity = `${hostname()}_${randomUUID()}`;
   /** When we first saw the record as it is now. Its own times are by another machine's clock. */
   #seen = { resourceVersion: '', at: 0 };
+  /** The record as our last write left it, which spares a renewal its read. */
+  #stored: LeaseRecord | undefined;
   /** When our last successful renewal was sent. */
   #renewed: { monotonic: number; wall: number } | undefined;
 
@@ -99,7 +101,7 @@ export class Lease {
 
   async #whileOurs(change: (record: LeaseRecord) => Promise<void>): Promise<void> {
     if (!this.held) return;
-    const record = await this.#read();
+    const record = this.#stored ?? (await this.#read());
     if (this.held && record?.spec.holderIdentity === this.#identity) await change(record);
     else this.#renewed = undefined;
   }
@@ -127,8 +129,11 @@ export class Lease {
   /** The resourceVersion in `metadata` makes the server refuse all but one of several contenders. */
   async #store(metadata: LeaseRecord['metadata'] | undefined, spec: object): Promise<void> {
     const body = { apiVersion: LEASES.apiVersion, kind: 'Lease', metadata: metadata ?? this.#name, spec };
-    if (metadata) await this.#client.call('PUT', objectPath(LEASES, this.#name), { ...CALL, body });
-    else await this.#client.call('POST', collectionPath(LEASES, this.#name.namespace), { ...CALL, body });
+    const [method, path] = metadata
+      ? (['PUT', objectPath(LEASES, this.#name)] as const)
+      : (['POST', collectionPath(LEASES, this.#name.namespace)] as const);
+    this.#stored = undefined;
+    this.#stored = validate(leaseRecord, await this.#client.call(method, path, { ...CALL, body }));
   }
 
   #warn(step: string, error: unknown): undefined {

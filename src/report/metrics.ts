@@ -89,7 +89,7 @@ export class Metrics {
 
   constructor() {
     // The default precision would wake an idle process a hundred times a second.
-    collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
+    collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 500 });
     // increase() misses the first step of a counter that appears already above zero.
     for (const repair of REPAIRS) for (const outcome of OUTCOMES) this.repairs.inc({ repair, outcome }, 0);
     this.queueRetries.inc(QUEUE_LABELS, 0);
