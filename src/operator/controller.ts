@@ -145,7 +145,7 @@ export class Controller {
 
   #surveyAll(): void {
     for (const key of [...this.#reconcilers.keys(), ...this.#parts.sources.cluster.namespaceNames()]) {
-      if (!this.#reconcilers.has(key) || CATALOG_KEYS.includes(key)) this.#unsurveyed.add(key);
+      this.#unsurveyed.add(key);
       this.#queue.add(key);
     }
     this.#status.touch();
