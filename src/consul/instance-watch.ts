@@ -15,7 +15,7 @@ const ROUND_MS = 5000;
 /** The sweep's share of the request limit. The rest is left for repairs and for the other watches. */
 const SWEEP_SHARE = 0.7;
 
-/** Keeps consul-k8s's instances and their health. Emits `change` when they differ, and after reads that were asked for. */
+/** Keeps consul-k8s's instances and their health. Emits `change` when they differ, and after a requested read. */
 export class InstanceWatch extends EventEmitter<{ change: [] }> {
   readonly freshness = new Freshness('instances');
   critical: Critical = new Map();

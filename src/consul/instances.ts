@@ -13,7 +13,7 @@ export function mayHoldPods({ virtual, agentless }: CatalogNode): boolean {
   return virtual || !agentless;
 }
 
-/** Undefined when the node is absent. A token that lacks service read gets an empty list: the caller must rule that out. */
+/** Undefined when the node is absent. The caller must rule out a token that cannot read services. */
 export async function readInstances(
   client: ConsulClient,
   name: string,

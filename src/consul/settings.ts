@@ -6,7 +6,7 @@ import { describeFileError, readSetting } from '../io/files.ts';
 import { parseBool } from '../mesh/annotations.ts';
 import { quoted } from '../mesh/text.ts';
 
-export const POD_TOKEN_FILE = '/var/run/secrets/kubernetes.io/serviceaccount/token';
+const POD_TOKEN_FILE = '/var/run/secrets/kubernetes.io/serviceaccount/token';
 
 export const DEFAULT_LOAD = { requestsPerSecond: 50, connections: 8 } as const;
 

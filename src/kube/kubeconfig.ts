@@ -3,7 +3,6 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 // The package's index would bundle its generated clients, which double the memory at start.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-
 import * as z from 'zod';
 import { describeError, UserError } from '../io/errors.ts';
 import { readSetting } from '../io/files.ts';

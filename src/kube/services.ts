@@ -31,11 +31,9 @@ const service = z.object({
 });
 type RawService = z.infer<typeof service>;
 
-export const SERVICE_KIND = { apiVersion: 'v1', plural: 'services' } as const;
-
 /** `instance` is this install's name. Another install's Services are as foreign as a user's. */
 export function servicesOf(instance: string): Resource<Service> {
-  return { ...SERVICE_KIND, project: (raw) => projectService(validate(service, raw), instance) };
+  return { apiVersion: 'v1', plural: 'services', project: (raw) => projectService(validate(service, raw), instance) };
 }
 
 function projectService(raw: RawService, instance: string): Service {

@@ -5,7 +5,6 @@ import { KubeClient } from '../kube/client.ts';
 import { Lease, LEASES } from '../kube/lease.ts';
 import { Ledger } from '../repair/ledger.ts';
 import { Metrics, type Readings } from '../report/metrics.ts';
-
 import type { Config } from './config.ts';
 import { Controller, type ControllerParts } from './controller.ts';
 import { preflight } from './preflight.ts';

@@ -9,7 +9,7 @@ import type { Config } from './config.ts';
 
 const WATCH = ['list', 'watch'];
 
-/** Stops at start for what no retry will mend. A repair that lacks a permission is only held: observing is still useful. */
+/** Stops at start for what no retry will mend. A repair that lacks a permission is only held. */
 export async function preflight(
   client: KubeClient,
   { name, scope, policy }: Config,

@@ -7,8 +7,8 @@ import { lines } from '../mesh/text.ts';
 import { actionKey, execute, type Repairer, type Result } from '../repair/execute.ts';
 import { decide, settleTime, type Situation, type Verdict } from '../repair/gate.ts';
 import type { Ledger } from '../repair/ledger.ts';
-import type { Entry } from '../report/board.ts';
 import { releaseAdvice } from '../report/approval.ts';
+import type { Entry } from '../report/board.ts';
 import type { Metrics } from '../report/metrics.ts';
 import type { Reporter } from '../report/reporter.ts';
 import { Sightings, type Attempt, type Sighting } from './sightings.ts';
@@ -29,7 +29,7 @@ export interface Track<A extends Action> {
   /** At most `batch` repairs share one live read, and batches are `intervalMs` apart, approved or not. */
   readonly pace: { readonly batch: number; readonly intervalMs: number };
   survey(): Promise<Drift<A>[]>;
-  /** Work that follows a pass. `unconfirmed` wait only for their evidence to be read again. Resolves with how soon to run again. */
+  /** Follows a pass, and resolves with how soon to run again. `unconfirmed` wait for their evidence to be reread. */
   afterwards(unconfirmed: readonly Drift<A>[]): Promise<number>;
 }
 

@@ -1,4 +1,5 @@
-// No entry names its cluster, and a deleted Pod of ours looks exactly like a live Pod of another. So the node has to be proved ours.
+// No entry names its cluster, and a deleted Pod of ours looks exactly like a live Pod of another.
+// So the node has to be proved ours.
 import { canonicalAddress, type CatalogNode, type KubeNode } from '../mesh/catalog.ts';
 import { groupBy } from '../mesh/collections.ts';
 import { catalogNamesOf, type Instance } from '../mesh/instance.ts';
