@@ -1,9 +1,10 @@
-// Times the built `meshhealth check -f` on generated manifests: npm run build && npx tsx e2e/bench/check.ts
+// Times the built `meshhealth check -f` on generated manifests.
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { note } from './gauges.ts';
 
 const BUNDLE = fileURLToPath(new URL('../../dist/main.js', import.meta.url));
 const [SMALL, LARGE] = [5000, 50_000];
@@ -88,18 +89,20 @@ function seconds(file: string, objects: number, spread: boolean, sound: boolean)
   return elapsed;
 }
 
-const folder = mkdtempSync(join(tmpdir(), 'meshhealth-bench-'));
-try {
-  const file = join(folder, 'manifests.yaml');
-  for (const spread of [false, true]) {
-    for (const sound of [true, false]) {
-      const [small, large] = [seconds(file, SMALL, spread, sound), seconds(file, LARGE, spread, sound)];
-      console.log(
-        `${spread ? 'a namespace per app' : 'one namespace'}, ${sound ? 'no findings' : 'a finding per app'}: ` +
-          `${SMALL} objects in ${small.toFixed(2)} s, ${LARGE} in ${large.toFixed(2)} s, ratio ${(large / small).toFixed(1)}`,
-      );
+export function checkFiles(): void {
+  const folder = mkdtempSync(join(tmpdir(), 'meshhealth-bench-'));
+  try {
+    const file = join(folder, 'manifests.yaml');
+    for (const spread of [false, true]) {
+      for (const sound of [true, false]) {
+        const [small, large] = [seconds(file, SMALL, spread, sound), seconds(file, LARGE, spread, sound)];
+        note(
+          `${spread ? 'a namespace per app' : 'one namespace'}, ${sound ? 'no findings' : 'a finding per app'}: ` +
+            `${SMALL} objects in ${small.toFixed(2)} s, ${LARGE} in ${large.toFixed(2)} s, ratio ${(large / small).toFixed(1)}`,
+        );
+      }
     }
+  } finally {
+    rmSync(folder, { recursive: true });
   }
-} finally {
-  rmSync(folder, { recursive: true });
 }
