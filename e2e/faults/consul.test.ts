@@ -210,6 +210,8 @@ test.concurrent('with no finding, a node that cannot be read keeps health unknow
   const site = await startSite(lab, 'one-node', server);
   await lab.api.create(service(site.name, 'web', { selector: { app: 'web' } }));
   const web = await site.run('web');
+  // These come first in the sweep, and can be read throughout.
+  await site.register([1, 2, 3, 4].map((index) => ({ Node: `idle-${index}`, Address: site.host.address })));
   const consul = await lab.consulProxy(server);
   const operator = await site.startOperator(['--sweep-interval', '1h'], { through: { consul } });
   await eventually('health', async () => (await operator.condition('Healthy')) === 'True');
@@ -222,6 +224,8 @@ test.concurrent('with no finding, a node that cannot be read keeps health unknow
   const failures = () => consul.exchanges.filter((read) => readsNode(read) && read.status === 500).length;
   await eventually('the read to be tried again and again', () => failures() >= 4, PATIENT);
   expect(healthHistory(operator).slice(blindFrom)).not.toContain('True');
+  // The log also shows a recovery that was too brief to reach the status.
+  expect(operator.logs().filter(({ msg }) => msg === 'watching instances')).toHaveLength(1);
 
   mend();
   await site.waitForRemoval('web');

@@ -162,8 +162,8 @@ describe.concurrent('no wrongful write, since the operator', () => {
     await site.register(site.ghost('ghost'));
     const registeredAt = Date.now();
     const sweeps = () =>
-      consul.exchanges.filter(({ path, time }) => path.endsWith(`${site.host.name}-virtual`) && time > registeredAt);
-    // With the Pods in view, the second of these would have settled the ghost.
+      consul.exchanges.filter(({ path, time }) => path === '/v1/health/state/critical' && time > registeredAt);
+    // Each sweep ends with that read. With the Pods in view, the ghost would be gone before the third.
     await eventually('three sweeps', () => sweeps().length >= 3, PATIENT);
     expect(targets(consul)).toEqual([]);
     expect(healthHistory(operator).slice(blindFrom)).not.toContain('True');
