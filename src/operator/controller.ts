@@ -3,6 +3,7 @@ import type { Logger } from '../io/log.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { getOrCreate } from '../mesh/collections.ts';
 import type { Spec } from '../mesh/meshhealth.ts';
+import type { Service } from '../mesh/service.ts';
 import { known, unknown, type Source } from '../mesh/source.ts';
 import type { Ledger } from '../repair/ledger.ts';
 import { Board } from '../report/board.ts';
@@ -46,8 +47,8 @@ export class Controller {
   readonly #reconcilers = new Map<string, Pick<Reconciler<never>, 'pass'>>();
   /** Keys that have had no pass since their inputs became known. */
   readonly #unsurveyed = new Set<string>();
-  /** The UIDs of Services that we are deleting ourselves. */
-  readonly #withdrawn = new Set<string>();
+  /** By UID, the version of each Service that we are deleting ourselves. No other version can go by our request. */
+  readonly #withdrawn = new Map<string, string>();
 
   constructor(parts: ControllerParts) {
     const { config, client, sources, metrics, log } = parts;
@@ -138,8 +139,9 @@ export class Controller {
     // increase() misses the first step of a counter that appears already above zero.
     const startCounting = (namespace: string): void => metrics.servicesDeleted.inc({ namespace }, 0);
     cluster.services.on('change', startCounting).namespaces().forEach(startCounting);
-    cluster.services.on('delete', ({ uid, namespace }) => {
-      if (!this.#withdrawn.delete(uid)) metrics.servicesDeleted.inc({ namespace });
+    cluster.services.on('delete', ({ uid, namespace, resourceVersion }) => {
+      if (this.#withdrawn.get(uid) !== resourceVersion) metrics.servicesDeleted.inc({ namespace });
+      this.#withdrawn.delete(uid);
     });
   }
 
@@ -154,7 +156,7 @@ export class Controller {
   async #pass(key: string): Promise<number> {
     const { config, client, sources } = this.#parts;
     const reconciler = getOrCreate(this.#reconcilers, key, () => {
-      const onDeleting = ({ uid }: { uid: string }): void => void this.#withdrawn.add(uid);
+      const onDeleting = ({ uid, resourceVersion }: Service): void => void this.#withdrawn.set(uid, resourceVersion);
       const track = namespaceTrack({
         namespace: key,
         client,
