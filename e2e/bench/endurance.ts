@@ -26,8 +26,9 @@ export function endurance(): Promise<void> {
     const minutes: number[][] = Array.from({ length: CHURN_MINUTES }, () => []);
     let replaced = 0;
     for (let minute; (minute = minutes[Math.floor((performance.now() - started) / 60_000)]); replaced++) {
-      const old = fleetPod((replaced * 7919) % PODS);
-      const successor = { ...old, metadata: { ...old.metadata, name: `${old.metadata?.name}-next` } };
+      // A prime stride spreads the churn over the namespaces, and meets no Pod twice.
+      const index = (replaced * 7919) % PODS;
+      const [old, successor] = [fleetPod(index), fleetPod(index, '-next')];
       await Promise.all([
         lab.api.delete(objectPath(old)),
         lab.api.create(successor),

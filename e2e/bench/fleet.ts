@@ -46,19 +46,19 @@ export function meshPod(namespace: string, name: string, app = name): V1Pod {
     consul: { 'connect-service-upstreams': 'database:5432,cache:6379' },
     spec: { containers: [container()] },
   });
-  const injected = { ...plain, metadata: { ...plain.metadata }, spec: { containers: [], ...plain.spec } };
+  const { metadata = {}, spec = {} } = plain;
   for (const { path, value } of injectionPatch(plain, defaultSettings) as { path: string; value: unknown }[]) {
     const [, part, field = ''] = path.split('/');
-    Object.assign(part === 'spec' ? injected.spec : injected.metadata, { [field]: value });
+    Object.assign(part === 'spec' ? spec : metadata, { [field]: value });
   }
-  return injected;
+  return plain;
 }
 
 /** One replica of a workload that has its Service. */
-export function fleetPod(index: number): V1Pod {
+export function fleetPod(index: number, suffix = ''): V1Pod {
   const app = workloadOf(index);
   const hash = uidOf(app).slice(0, 8);
-  const replica = meshPod(namespaceOf(index), `${app}-${hash}-${index}`, app);
+  const replica = meshPod(namespaceOf(index), `${app}-${hash}-${index}${suffix}`, app);
   const owner = {
     apiVersion: 'apps/v1',
     kind: 'ReplicaSet',
@@ -67,7 +67,8 @@ export function fleetPod(index: number): V1Pod {
     controller: true,
   };
   const labels = { ...replica.metadata?.labels, 'pod-template-hash': hash };
-  return { ...replica, metadata: { ...replica.metadata, labels, ownerReferences: [owner] } };
+  Object.assign(replica.metadata ?? {}, { labels, ownerReferences: [owner] });
+  return replica;
 }
 
 export function fleetService(index: number): V1Service {
