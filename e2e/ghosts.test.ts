@@ -27,7 +27,7 @@ describe.concurrent('removed', () => {
       );
     const original = await contents();
     const consul = await lab.consulProxy();
-    // With no second sweep, only the Pod's deletion can prompt a read.
+    // With no second sweep, the Pod's deletion has to prompt the read.
     const operator = await site.startOperator(['--sweep-interval', '1h'], { through: { consul } });
     await eventually('the first sweep', async () => (await operator.condition('Ready')) === 'True');
 

@@ -4,7 +4,7 @@ import { requireRead } from '../consul/acl.ts';
 import { readNodes } from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { mayHoldPods, readCritical, readInstances } from '../consul/instances.ts';
-import { readGossip } from '../consul/members.ts';
+import { readGossip, requireAgreement } from '../consul/members.ts';
 import { describeError } from '../io/errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { list } from '../kube/list.ts';
@@ -45,7 +45,8 @@ export async function checkCatalog(check: CatalogCheck): Promise<Part[]> {
   check.onProgress('reading the catalog');
   try {
     const [{ value: nodes }, gossip] = await Promise.all([readNodes(check.consul), readGossip(check.consul)]);
-    const drifts = await surveyNodes(check.consul, nodes, gossip);
+    requireAgreement(gossip, nodes);
+const drifts = await surveyNodes(check.consul, nodes, gossip);
     return [
       { drifts: drifts.map(unconfirmed), unseen: [], covered: count(nodes.length, 'catalog node') },
       await checkInstances(check, nodes).catch((error: unknown) => failed("Consul's service instances", error)),
