@@ -59,7 +59,7 @@ describe.concurrent('two replicas', () => {
     await ns.witness('second');
     await eventually(
       'the finding to be counted again',
-      async () => (await standby.metric('meshhealth_findings')) === 1,
+      async () => (await standby.metric('meshhealth_findings', { reason: 'HostNetworkInjected' })) === 1,
     );
     expect((await standby.waitForFinding({ name: 'host' })).since).toBe(since);
     expect((await ns.events()).filter(({ reason }) => reason === 'HostNetworkInjected')).toHaveLength(1);
@@ -77,7 +77,9 @@ describe.concurrent('two replicas', () => {
   test('a frozen leader wakes to work that is due, writes nothing, and exits', async () => {
     const { ns, leader, standby } = await startPair('frozen');
     await ns.witness();
-    await leader.waitForNoFinding({ name: 'witness' });
+    // No write of its own may be on its way when it freezes.
+    await ns.waitForEvent('ServiceCreated', 'Pod', 'witness');
+    await leader.waitForNoFinding({ name: 'witness', reason: 'ServiceMissing' });
     leader.process.signal('SIGSTOP');
     await takeover('a freeze', standby);
     await ns.witness('second');

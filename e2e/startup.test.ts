@@ -117,7 +117,8 @@ describe('with the CRD', () => {
 
       await lab.api.create(pod(ns.name, 'client'));
       await ns.waitForEvent('ServiceCreated', 'Pod', 'client');
-      await operator.waitForNoFinding({});
+      // This lab has no injector, so a SidecarMissing warning rightly stays.
+      await operator.waitForNoFinding({ reason: 'ServiceMissing' });
       await eventually('a healthy status', async () => (await operator.condition('Healthy')) === 'True');
       expect(await lab.kubectl('get', 'mh', 'cluster')).toMatch(/^NAME +READY +HEALTHY .*\ncluster +True +True /);
 

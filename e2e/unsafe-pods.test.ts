@@ -139,7 +139,8 @@ describe.concurrent('a generated Service that has to go', () => {
     release();
     await ns.waitForStuck();
     const [survivor] = await ns.waitForRunning();
-    expect(await registeredPods(ns)).toEqual(new Set([survivor!.metadata.name]));
+    // The replaced Pod's entries go a moment after it does.
+    await expect.poll(() => registeredPods(ns)).toEqual(new Set([survivor!.metadata.name]));
 
     await lab.kubectl('delete', 'pod', '-n', ns.name, survivor!.metadata.name);
     await ns.waitForNoService('agent');

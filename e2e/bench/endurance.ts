@@ -24,6 +24,7 @@ export function endurance(): Promise<void> {
 
     const [started, cpu] = [performance.now(), cpuSeconds(operator.process)];
     const minutes: number[][] = Array.from({ length: CHURN_MINUTES }, () => []);
+    const heaps: number[][] = minutes.map(() => []);
     let replaced = 0;
     for (let minute; (minute = minutes[Math.floor((performance.now() - started) / 60_000)]); replaced++) {
       // A prime stride spreads the churn over the namespaces, and meets no Pod twice.
@@ -35,11 +36,18 @@ export function endurance(): Promise<void> {
         sleep(1000 / REPLACEMENTS_PER_SECOND),
       ]);
       minute.push(residentMiB(operator.process));
+      if (replaced % 10 === 0)
+        heaps[minutes.indexOf(minute)]?.push(
+          await operator.metric('nodejs_heap_space_size_used_bytes', { space: 'old' }),
+        );
     }
     const typical = minutes.map(median);
     const load = ((cpuSeconds(operator.process) - cpu) / (CHURN_MINUTES * 60)) * 100;
     note(
       `${replaced} Pods replaced, at ${load.toFixed(1)}% of a core; MiB by minute: ${typical.map((mib) => mib.toFixed(0)).join(' ')}`,
+    );
+    note(
+      `least MiB of long-lived objects, by minute: ${heaps.map((sizes) => (Math.min(...sizes) / 2 ** 20).toFixed(1)).join(' ')}`,
     );
     // The first minutes grow the heap to its working size. Collections then move it by a few percent either way.
     verdict(
