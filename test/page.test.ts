@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { readPage } from '../src/kube/page.ts';
+import { readPage, withoutManagedFields } from '../src/kube/page.ts';
 
 const metadata = { resourceVersion: '1', continue: 'next' };
 const ITEMS = [
@@ -33,4 +33,13 @@ test('a page that ends anywhere early is refused', async () => {
   const text = JSON.stringify({ metadata, items: ITEMS });
   for (let length = 0; length < text.length; length++)
     await expect(read(text.slice(0, length), 9)).rejects.toThrow('not JSON');
+});
+
+test('pruning takes the managed fields and nothing else', () => {
+  const own = { name: 'a', annotations: { x: ',"managedFields":[1]},"spec":{' }, finalizers: ['f'] };
+  const managedFields = [{ manager: ']},"spec":{', fieldsV1: { 'f:spec': {} } }];
+  const prune = (object) => JSON.parse(withoutManagedFields(JSON.stringify(object)));
+  const lean = { metadata: own, spec: { hostNetwork: true } };
+  expect(prune({ ...lean, metadata: { ...own, managedFields } })).toEqual(lean);
+  expect(prune(lean)).toEqual(lean);
 });

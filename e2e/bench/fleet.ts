@@ -29,7 +29,7 @@ function container(): V1Container {
     name: 'app',
     image: 'example/app:1.16.0',
     ports: [{ name: 'http', containerPort: 8080 }],
-    env: Array.from({ length: 19 }, (_, index) => ({
+    env: Array.from({ length: 11 }, (_, index) => ({
       name: `SETTING_NUMBER_${index}`,
       value: `a value of some length ${index}`,
     })),

@@ -59,7 +59,10 @@ export async function list<T extends Named>(
     for (let next = open(undefined); ;) {
       const reply = await next;
       ahead = undefined;
-      const { metadata } = validate(listMetadata, await readPage(textOf(reply), { onHead, onItem }));
+      const { metadata } = validate(
+        listMetadata,
+        await readPage(textOf(reply), { onHead, onItem, prune: resource.prune }),
+      );
       onProgress?.(read);
       if (!metadata.continue) return { items, resourceVersion: metadata.resourceVersion };
       next = ahead ?? open(metadata.continue);

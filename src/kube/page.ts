@@ -12,13 +12,17 @@ export interface PageListener {
   /** The fields before the items. For a built-in kind they include the continue token. */
   readonly onHead: (head: unknown) => void;
   readonly onItem: (item: unknown) => void;
+  readonly prune?: (json: string) => string;
 }
 
 /**
  * Resolves with the list's own fields, once the whole of it has proved to be JSON. The search for boundaries only
  * guesses: a piece counts if it parses, and whatever is left, in any other layout, is parsed whole at the end.
  */
-export async function readPage(chunks: AsyncIterable<string>, { onHead, onItem }: PageListener): Promise<unknown> {
+export async function readPage(
+  chunks: AsyncIterable<string>,
+  { onHead, onItem, prune }: PageListener,
+): Promise<unknown> {
   let head: string | undefined;
   // Text that has been searched is set aside, since searching a growing string copies all of it each time.
   let searched = '';
@@ -34,7 +38,7 @@ export async function readPage(chunks: AsyncIterable<string>, { onHead, onItem }
     }
     for (let end; head && (end = rest.indexOf(NEXT_ITEM)) >= 0; rest = rest.slice(end + 1)) {
       const piece = searched + rest.slice(0, end);
-      const item = tryParse(piece);
+      const item = tryParse(prune?.(piece) ?? piece);
       searched = item ? '' : `${piece},`;
       if (item) onItem(item);
     }
@@ -45,6 +49,13 @@ export async function readPage(chunks: AsyncIterable<string>, { onHead, onItem }
   if (!isRecord(page) || !Array.isArray(page.items)) throw new Error('the list has no items');
   for (const item of page.items) onItem(item);
   return page;
+}
+
+/** These are the costliest part of a Pod to parse. The API server puts them last in the metadata. */
+export function withoutManagedFields(json: string): string {
+  const start = json.indexOf(',"managedFields":[');
+  const end = json.indexOf(']},"spec":{', start);
+  return start >= 0 && end >= 0 ? json.slice(0, start) + json.slice(end + 1) : json;
 }
 
 function tryParse(text: string): unknown {

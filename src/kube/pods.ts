@@ -4,6 +4,7 @@ import { BOOLEAN_ANNOTATIONS, consulKey, ownKey, parseBool, parseVersion } from 
 import { getOrCreate } from '../mesh/collections.ts';
 import type { Pod, PodSettings, Redirection } from '../mesh/pod.ts';
 import { filterLabels, type Labels } from '../mesh/selector.ts';
+import { withoutManagedFields } from './page.ts';
 import { controllerOf, metadata, optional, stringMap, type Resource } from './resource.ts';
 
 const CONSUL_INIT = 'consul-connect-inject-init';
@@ -86,7 +87,12 @@ export function isInMesh(annotations: Partial<Labels>): boolean {
   return Boolean(annotations[consulKey.injectStatus]) || (inject !== undefined && parseBool(inject) !== false);
 }
 
-export const PODS: Resource<Pod> = { apiVersion: 'v1', plural: 'pods', project: projectPod };
+export const PODS: Resource<Pod> = {
+  apiVersion: 'v1',
+  plural: 'pods',
+  project: projectPod,
+  prune: withoutManagedFields,
+};
 
 function projectPod(raw: unknown): Pod | undefined {
   if (!isInMesh(validate(meshMarks, raw).metadata.annotations ?? {})) return undefined;

@@ -15,6 +15,8 @@ export interface Resource<T extends Named> {
   readonly plural: string;
   /** Undefined for an object of no interest. Throws on a malformed one. */
   readonly project: (raw: unknown) => T | undefined;
+  /** Cuts what `project` never reads out of a listed object's JSON, to save parsing it. */
+  readonly prune?: (json: string) => string;
 }
 
 /** The same resource, with no interest in objects outside the scope. */

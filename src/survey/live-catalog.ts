@@ -46,7 +46,7 @@ export async function checkCatalog(check: CatalogCheck): Promise<Part[]> {
   try {
     const [{ value: nodes }, gossip] = await Promise.all([readNodes(check.consul), readGossip(check.consul)]);
     requireAgreement(gossip, nodes);
-const drifts = await surveyNodes(check.consul, nodes, gossip);
+    const drifts = await surveyNodes(check.consul, nodes, gossip);
     return [
       { drifts: drifts.map(unconfirmed), unseen: [], covered: count(nodes.length, 'catalog node') },
       await checkInstances(check, nodes).catch((error: unknown) => failed("Consul's service instances", error)),
