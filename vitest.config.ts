@@ -7,7 +7,6 @@ export default defineConfig({
       {
         test: {
           name: 'e2e',
-          expect: { poll: { timeout: 45_000, interval: 250 } },
           include: ['e2e/**/*.test.ts'],
           exclude: ['e2e/containers/**', 'e2e/faults/**'],
           // After the unit tests, which fail sooner and would compete with the servers for processor time.

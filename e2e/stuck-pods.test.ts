@@ -112,8 +112,8 @@ describe.concurrent('stuck Pods', () => {
     await lab.shell(commandsIn(advice)[0]!);
     await rolledOut(ns);
     await operator.waitForNoFinding({ namespace: name });
-    // The old Pod's entries go a moment after it does.
-    await expect.poll(() => lab.consulK8s.serviceNames(name)).toEqual([`${name}-${name}`]);
+    await eventually("the old Pod's entries to go", async () => (await lab.consulK8s.entries(name)).length === 2);
+    expect(await lab.consulK8s.serviceNames(name)).toEqual([`${name}-${name}`]);
   });
 
   test(`${SILENCE} on a workload closes an open finding`, async () => {

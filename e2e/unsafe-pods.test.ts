@@ -3,6 +3,7 @@ import {
   commandsIn,
   daemonSet,
   deployment,
+  eventually,
   pod,
   startLab,
   type Lab,
@@ -139,8 +140,8 @@ describe.concurrent('a generated Service that has to go', () => {
     release();
     await ns.waitForStuck();
     const [survivor] = await ns.waitForRunning();
-    // The replaced Pod's entries go a moment after it does.
-    await expect.poll(() => registeredPods(ns)).toEqual(new Set([survivor!.metadata.name]));
+    await eventually("the replaced Pod's entries to go", async () => (await registeredPods(ns)).size === 1);
+    expect(await registeredPods(ns)).toEqual(new Set([survivor!.metadata.name]));
 
     await lab.kubectl('delete', 'pod', '-n', ns.name, survivor!.metadata.name);
     await ns.waitForNoService('agent');
