@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { validate } from '../io/http.ts';
 import { BOOLEAN_ANNOTATIONS, consulKey, ownKey, parseBool, parseVersion } from '../mesh/annotations.ts';
-import { getOrCreate } from '../mesh/collections.ts';
 import type { Pod, PodSettings, Redirection } from '../mesh/pod.ts';
 import { filterLabels, type Labels } from '../mesh/selector.ts';
 import { withoutManagedFields } from './page.ts';
 import { controllerOf, metadata, optional, stringMap, type Resource } from './resource.ts';
+import { shared } from './sharing.ts';
 
 const CONSUL_INIT = 'consul-connect-inject-init';
 
@@ -106,15 +106,6 @@ function projectPod(raw: unknown): Pod | undefined {
     nodeName: parsed.spec.nodeName ?? undefined,
     ...shared({ namespace, controller: controllerOf(parsed.metadata), ...podSettings(parsed) }),
   };
-}
-
-type Common = PodSettings & Pick<Pod, 'namespace' | 'controller'>;
-const recent = new Map<string, Common>();
-
-/** Replicas are alike in all of this and are listed side by side, so one copy serves them all. */
-function shared(common: Common): Common {
-  if (recent.size >= 1000) recent.clear();
-  return getOrCreate(recent, JSON.stringify(common), () => common);
 }
 
 export function podSettings({ metadata: { labels, annotations }, spec }: z.infer<typeof podTemplate>): PodSettings {
