@@ -178,6 +178,31 @@ describe.concurrent('never removed', () => {
     await site.waitForRemoval('draining');
   });
 
+  test("another cluster's entries on a virtual node that we wrote first, also once our Node has gone", async () => {
+    const site = await startSite(lab, 'namesake');
+    const host = await site.addNode(site.hostNamed('worker'), { podCIDRs: ['198.19.1.0/24'] });
+    const [early, late] = [await site.run('early', host, '198.19.1.1'), await site.run('late', host, '198.19.1.2')];
+    await site.register(site.ghost('theirs', { host: site.hostNamed('worker') }));
+    const first = await site.startOperator();
+
+    const { message } = await first.waitForFinding({ reason, name: 'theirs', held: 'OwnerUnproven' });
+    expect(message).toContain("outside the Node's podCIDRs");
+    await first.patchSpec({ approvals: [{ reason, before: new Date().toISOString() }] });
+    await site.lose(early);
+    await site.waitForRemoval('early');
+    await lab.api.delete(`/api/v1/nodes/${host.name}`);
+    await eventually('the Node to be on record', async () =>
+      JSON.stringify(await first.status()).includes(`"${host.address}"`),
+    );
+    await first.stop();
+
+    await site.lose(late);
+    await site.startOperator();
+    await site.waitForRemoval('late');
+    await site.removeCanary();
+    expect(await site.registered()).toEqual(['theirs']);
+  });
+
   test("a live agent's entry, whose advice works on that agent", async () => {
     const site = await startSite(lab, 'agent');
     const config = { node_meta: { 'host-ip': site.host.address } };

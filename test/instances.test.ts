@@ -8,12 +8,13 @@ import { planApproval } from '../src/report/approval.ts';
 import { duplicateNodeNames } from '../src/rules/duplicate-node-name.ts';
 import { ownershipBy } from '../src/rules/ownership.ts';
 import { isWidespread, unregisteredPods } from '../src/rules/pod-not-registered.ts';
+import { straysBy } from '../src/rules/pod-ranges.ts';
 import { podIndex, readDirectly, surveyGhosts } from '../src/survey/instances.ts';
 import { deployment, pod, service } from './support/objects.ts';
 import { fakeServer } from './support/server.ts';
 import { briefs, index } from './support/survey.ts';
 
-const NODE = { name: 'n', addresses: ['192.0.2.9'] };
+const NODE = { name: 'n', addresses: ['192.0.2.9'], podRanges: ['192.0.2.0/29'] };
 const virtual = (changes) => ({ name: 'n-virtual', address: '192.0.2.9', virtual: true, meta: {}, ...changes });
 const entry = (changes) => ({
   id: 'web-web',
@@ -49,6 +50,34 @@ test.for([
   expect(ownershipBy([NODE], claim)(node)).toBe(expected);
 });
 
+const [inside, outside] = ['192.0.2.2', '198.51.100.2'];
+const dualStack = { ...NODE, podRanges: [...NODE.podRanges, '2001:db8:1::/64'] };
+
+test.for([
+  [true, "it is outside the Node's range", outside, { pods: [inside] }],
+  [true, 'it is outside, and no Pod shows how the network works', outside, {}],
+  [true, 'it is outside, as only a few of our Pods are', outside, { pods: [outside, inside, inside] }],
+  [true, 'it is outside, and the node has our marker', outside, { claim: { marker } }],
+  [true, 'it is outside the range of its own family', '2001:db8:2::1', { nodes: [dualStack] }],
+  [false, 'it is inside', inside, {}],
+  [false, 'it is inside, spelt another way', `::ffff:${inside}`, {}],
+  [
+    false,
+    'it is in the range of a Node that we saw deleted',
+    outside,
+    { nodes: [NODE, { ...NODE, podRanges: ['198.51.100.0/24'] }] },
+  ],
+  [false, "it is the Node's own", '192.0.2.9', {}],
+  [false, 'most of our Pods are outside too', outside, { pods: [outside, outside, inside] }],
+  [false, 'the Node has no range', outside, { nodes: [{ ...NODE, podRanges: undefined }] }],
+  [false, 'the Node has no range of its family', '2001:db8:2::1', {}],
+  [false, 'it is a host name', 'web.example', {}],
+  [false, 'there is one cluster', outside, { claim: { soleCluster: true } }],
+])('an address is a stray, %s, when %s', ([expected, , address, { nodes = [NODE], pods = [], claim = {} }]) => {
+  const running = pods.map((at) => ({ nodeName: 'n', address: at }));
+  expect(straysBy(nodes, () => running, claim)(virtual(), entry({ address }))).toBe(expected);
+});
+
 /** `cached` are the Pods in the informer's store, and `live` is what the API server has or says. */
 async function ghosts({
   node = virtual(),
@@ -68,6 +97,7 @@ async function ghosts({
     critical: new Map([[node.name, new Set(critical)]]),
     watches: () => watched,
     ownership: ownershipBy([NODE], {}),
+    isStray: straysBy([NODE], () => pods, {}),
     podNamed: (_, name) => pods.find((candidate) => candidate.name === name),
     pods: podIndex(() => pods),
   };
@@ -101,6 +131,11 @@ describe('an entry', () => {
       'on a node that is not proved ours',
       { node: virtual({ address: '192.0.2.8' }) },
       'warning, OwnerUnproven, remove 2, quietly',
+    ],
+    [
+      "with an address that is not our Node's to give",
+      { instances: [entry({ address: '198.51.100.1' })] },
+      'warning, OwnerUnproven, remove 1, quietly',
     ],
     ['on an agent', { node: virtual({ name: 'n', virtual: false }) }, 'error'],
     ['whose Pod cannot be read', { live: new StatusError(500, 'down') }, 'error, SourceUnknown, counted'],

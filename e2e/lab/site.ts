@@ -46,9 +46,9 @@ export class Site {
     return { name: `${this.name}-${suffix}`, address: nextAddress() };
   }
 
-  async addNode(host: Host): Promise<Host> {
+  async addNode(host: Host, spec?: V1Node['spec']): Promise<Host> {
     const status = { addresses: [{ type: 'InternalIP', address: host.address }] };
-    await this.#lab.api.create<V1Node>({ apiVersion: 'v1', kind: 'Node', metadata: { name: host.name }, status });
+    await this.#lab.api.create<V1Node>({ apiVersion: 'v1', kind: 'Node', metadata: { name: host.name }, spec, status });
     return host;
   }
 

@@ -5,6 +5,7 @@ import { optional, type Resource } from './resource.ts';
 
 const node = z.object({
   metadata: z.object({ name: z.string(), uid: z.string() }),
+  spec: z.object({ podCIDRs: optional(z.array(z.string()), []) }).nullish(),
   status: z.object({ addresses: optional(z.array(z.object({ address: z.string() })), []) }).nullish(),
 });
 
@@ -12,7 +13,8 @@ export const NODES: Resource<KubeNode> = {
   apiVersion: 'v1',
   plural: 'nodes',
   project: (raw) => {
-    const { metadata, status } = validate(node, raw);
-    return { ...metadata, addresses: status?.addresses.map(({ address }) => canonicalAddress(address)) ?? [] };
+    const { metadata, spec, status } = validate(node, raw);
+    const addresses = status?.addresses.map(({ address }) => canonicalAddress(address)) ?? [];
+    return { ...metadata, addresses, podRanges: spec?.podCIDRs };
   },
 };

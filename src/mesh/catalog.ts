@@ -56,4 +56,6 @@ export interface KubeNode {
   readonly name: string;
   readonly uid: string;
   readonly addresses: readonly string[];
+  /** Its `podCIDRs`: at most one for each address family. */
+  readonly podRanges?: readonly string[];
 }

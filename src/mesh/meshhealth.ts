@@ -80,7 +80,7 @@ const removal = z.object({
 export const ledgerSchema = z.object({
   removals: z.array(removal).max(LIMITS.removals).default([]).describe('The budget and the cooldowns.'),
   deletedNodes: z
-    .array(z.object({ name, addresses: z.array(name).max(8), time }))
+    .array(z.object({ name, addresses: z.array(name).max(8), podRanges: z.array(name).max(2).optional(), time }))
     .max(LIMITS.deletedNodes)
     .default([])
     .describe('Proof that their virtual nodes were ours.'),

@@ -15,6 +15,7 @@ import type { Readings } from '../report/metrics.ts';
 import { sourceStates } from '../report/status.ts';
 import type { InstancesView } from '../rules/ghost-instance.ts';
 import { ownershipBy } from '../rules/ownership.ts';
+import { straysBy } from '../rules/pod-ranges.ts';
 import { podIndex } from '../survey/instances.ts';
 import { Cluster } from './cluster.ts';
 import type { Config } from './config.ts';
@@ -76,11 +77,13 @@ export class Sources {
   instancesView(): InstancesView {
     const { pods, nodes } = this.cluster;
     const { instances } = this.consul ?? {};
+    const hosts = [...nodes.all(), ...this.#ledger.deletedNodes];
     return {
       nodes: instances?.nodes ?? [],
       critical: instances?.critical ?? new Map(),
       watches: (namespace) => inScope(this.#config.scope, namespace),
-      ownership: ownershipBy([...nodes.all(), ...this.#ledger.deletedNodes], this.#config.claim),
+      ownership: ownershipBy(hosts, this.#config.claim),
+      isStray: straysBy(hosts, () => pods.all(), this.#config.claim),
       podNamed: (namespace, name) => pods.get(namespace, name),
       pods: podIndex(() => pods.all()),
     };

@@ -54,8 +54,9 @@ export class Ledger {
     this.#loaded = true;
   }
 
-  recordDeletedNode({ name, addresses }: KubeNode): void {
-    this.#keepNodes([...this.deletedNodes, { name, addresses: addresses.slice(0, 8), time: new Date().toISOString() }]);
+  recordDeletedNode({ name, addresses, podRanges }: KubeNode): void {
+    const node = { name, addresses: addresses.slice(0, 8), podRanges: podRanges?.slice(0, 2) };
+    this.#keepNodes([...this.deletedNodes, { ...node, time: new Date().toISOString() }]);
   }
 
   record(removal: Removal): void {
@@ -107,7 +108,7 @@ export class Ledger {
 
   #keepNodes(nodes: StoredLedger['deletedNodes']): void {
     const recent = nodes.filter(({ time }) => Date.now() - Date.parse(time) < DELETED_NODE_KEPT_MS);
-    const distinct = new Map(recent.map((node) => [`${node.name} ${node.addresses.join()}`, node]));
+    const distinct = new Map(recent.map((node) => [[node.name, node.addresses, node.podRanges].join(' '), node]));
     this.deletedNodes = [...distinct.values()].slice(-LIMITS.deletedNodes);
   }
 }

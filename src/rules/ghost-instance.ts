@@ -19,17 +19,30 @@ export interface InstancesView {
   readonly critical: Critical;
   readonly watches: (namespace: string) => boolean;
   readonly ownership: (node: CatalogNode) => Ownership;
+  readonly isStray: (node: CatalogNode, instance: Instance) => boolean;
   readonly podNamed: (namespace: string, name: string) => Pod | undefined;
   /** Of the mesh Pods that have not finished. */
   readonly pods: () => { withUid: ReadonlySet<string>; atAddress: ReadonlyMap<string | undefined, readonly Pod[]> };
 }
 
 export interface Suspect extends Registration {
-  readonly ownership: Ownership;
+  /** A stray is on a node of ours, with an address that is not. */
+  readonly ownership: Exclude<Ownership, 'foreign'> | 'stray';
 }
 
 /** What a direct read of a Pod gave. Null is the API server's word that there is none. */
 export type PodRead = Source<{ readonly uid: string; readonly finished: boolean } | null>;
+
+const DOUBTS = {
+  unproven: {
+    why: "The node is not proved to be this cluster's, so this may be another cluster's live Pod.",
+    fix: 'To prove which nodes are yours, set --cluster-marker or --sole-cluster.',
+  },
+  stray: {
+    why: "Its address is outside the Node's podCIDRs, so this may be a live Pod on another cluster's Node of that name.",
+    fix: 'If no other cluster shares this Consul, set --sole-cluster.',
+  },
+} as const;
 
 /** The registrations whose Pod our cache lacks, and how many Pods are registered on nodes that are proved ours. */
 export function suspectsIn(view: InstancesView): { suspects: Suspect[]; registered: number } {
@@ -40,9 +53,11 @@ export function suspectsIn(view: InstancesView): { suspects: Suspect[]; register
     if (ownership === 'foreign') continue;
     const watched = instances.filter(({ namespace }) => view.watches(namespace));
     const byPod = groupBy(watched, ({ namespace, pod, podUid }) => podUid ?? `${namespace}/${pod}`);
-    if (ownership === 'ours') registered += byPod.size;
     for (const group of byPod.values()) {
-      if (!hasPod(group[0], view)) suspects.push({ node, instances: group, readAt, ownership });
+      const orphan = !hasPod(group[0], view);
+      const owner = orphan && ownership === 'ours' && view.isStray(node, group[0]) ? 'stray' : ownership;
+      if (owner === 'ours') registered++;
+      if (orphan) suspects.push({ node, instances: group, readAt, ownership: owner });
     }
   }
   return { suspects, registered };
@@ -78,16 +93,13 @@ export function ghostInstance(
     `The Pod is gone, but node ${node.name} still has ${listOf(instances.map(({ id }) => id))}.`,
     live ? 'No check fails, so it can still get traffic.' : 'Its checks fail, so it gets no traffic.',
     addressReuse(suspect, view),
-    unproven && "The node is not proved to be this cluster's, so this may be another cluster's live Pod.",
+    unproven && DOUBTS[ownership].why,
     unread && `A direct read of the Pod failed: ${unread.why}.`,
   ];
   const hold = unread && (unread.denied ? 'PermissionDenied' : 'SourceUnknown');
   return {
     id: `GhostInstance/${node.name}/${namespace}/${pod}/${podUid}`,
-    evidence: instances
-      .map(({ id, modifyIndex }) => `${id}@${modifyIndex}`)
-      .toSorted()
-      .join(),
+    evidence: [ownership, ...instances.map(({ id, modifyIndex }) => `${id}@${modifyIndex}`).toSorted()].join(),
     observedAt: readAt,
     quiet: unproven,
     diagnosis: {
@@ -123,9 +135,7 @@ function addressReuse({ instances }: Registration, view: InstancesView): string 
 
 function adviceFor(suspect: Suspect): string {
   const { node, instances, ownership } = suspect;
-  const caveat =
-    ownership !== 'ours' &&
-    'First make sure that no other cluster has this Pod. To prove which nodes are yours, set --cluster-marker or --sole-cluster.';
+  const caveat = ownership !== 'ours' && `First make sure that no other cluster has this Pod. ${DOUBTS[ownership].fix}`;
   if (node.virtual) return lines(caveat, `To remove it yourself: ${transaction(removalOperations(suspect))}`);
   const commands = instances.map(({ id }) => `consul services deregister -id ${shellWord(id)}`);
   return lines(

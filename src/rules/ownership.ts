@@ -23,13 +23,18 @@ export function ownershipBy(
     const mark = marker && node.meta[marker.key];
     if (marker && mark !== undefined) return mark === marker.value ? 'ours' : 'foreign';
     if (soleCluster) return 'ours';
-    const namesakes = byName.get(node.virtual ? node.name.replace(/-virtual$/, '') : node.name) ?? [];
+    const namesakes = byName.get(hostNameOf(node)) ?? [];
     // An agent advertises its own Pod's address, and keeps its host's in the metadata.
     const address = canonicalAddress(node.virtual ? node.address : (node.meta['host-ip'] ?? node.address));
     const named = namesakes.filter(({ name }) => !node.virtual || catalogNamesOf(name)[0] === node.name);
     if (named.some(({ addresses }) => addresses.includes(address))) return 'ours';
     return marker ? 'foreign' : 'unproven';
   };
+}
+
+/** The name of the Kubernetes Node that a catalog node stands for. */
+export function hostNameOf({ name, virtual }: CatalogNode): string {
+  return virtual ? name.replace(/-virtual$/, '') : name;
 }
 
 /** Whether an entry is this Pod's. A StatefulSet reuses names, so the UID decides wherever the entry has one. */

@@ -16,6 +16,7 @@ import { count } from '../mesh/text.ts';
 import type { Namespace } from '../rules/namespace.ts';
 import { ownershipBy, type ClusterClaim } from '../rules/ownership.ts';
 import { unregisteredPods } from '../rules/pod-not-registered.ts';
+import { straysBy } from '../rules/pod-ranges.ts';
 import { podIndex, readSparingly, surveyGhosts, surveyUnregistered } from './instances.ts';
 import { surveyNodes } from './nodes.ts';
 
@@ -73,6 +74,7 @@ async function checkInstances(check: CatalogCheck, catalog: readonly CatalogNode
     critical: await readCritical(consul),
     watches,
     ownership: ownershipBy(kubeNodes?.items ?? [], claim),
+    isStray: straysBy(kubeNodes?.items ?? [], () => pods, claim),
     podNamed: (namespace: string, name: string) => byName.get(`${namespace}/${name}`),
     pods: podIndex(() => pods),
   };

@@ -5,6 +5,7 @@ import { StatusError } from '../../src/io/errors.ts';
 import { PODS } from '../../src/kube/pods.ts';
 import { known, unknown } from '../../src/mesh/source.ts';
 import { ownershipBy } from '../../src/rules/ownership.ts';
+import { straysBy } from '../../src/rules/pod-ranges.ts';
 import { staleNodes } from '../../src/rules/stale-node.ts';
 import { podIndex, readDirectly, surveyGhosts } from '../../src/survey/instances.ts';
 import { pod } from '../support/objects.ts';
@@ -79,7 +80,12 @@ test('the order of rows, members and servers changes no stale node', () =>
 
 const podName = fc.constantFrom('web', 'web-0', 'db');
 const entries = fc.uniqueArray(
-  fc.record({ pod: podName, namespace: mostly(5, 'shop', 'unwatched'), life: fc.constantFrom(1, 2, undefined) }),
+  fc.record({
+    pod: podName,
+    namespace: mostly(5, 'shop', 'unwatched'),
+    life: fc.constantFrom(1, 2, undefined),
+    address: mostly(3, '192.0.2.7', '198.51.100.7'),
+  }),
   { selector: (entry) => entry.pod, minLength: 1, maxLength: 3 },
 );
 const pods = fc.uniqueArray(
@@ -107,7 +113,7 @@ const meshes = fc.record({
   }),
 });
 
-const KUBE_NODE = { name: 'n', addresses: ['192.0.2.1'] };
+const KUBE_NODE = { name: 'n', addresses: ['192.0.2.1'], podRanges: ['192.0.2.0/24'] };
 const rawPod = ({ name, life, state }) => {
   const raw = pod(name, { state });
   return { ...raw, metadata: { ...raw.metadata, uid: `${name}/${life}` } };
@@ -125,7 +131,6 @@ function catalogOf({ hosts }) {
         ...entry,
         id: `${entry.pod}-${service}`,
         service,
-        address: '192.0.2.7',
         modifyIndex: 1,
         podUid: entry.life && `${entry.pod}/${entry.life}`,
       })),
@@ -147,6 +152,7 @@ async function ghostsIn(nodes, { cached, stored, failing, claim }) {
     critical: new Map(),
     watches: (namespace) => namespace === 'shop',
     ownership: ownershipBy([KUBE_NODE], claim),
+    isStray: straysBy([KUBE_NODE], () => cache, claim),
     podNamed: (namespace, name) => cache.find((each) => each.namespace === namespace && each.name === name),
     pods: podIndex(() => cache),
   };
@@ -170,7 +176,10 @@ test('only the entries of a Pod that is read to be gone, on a node proved ours, 
       for (const { registration } of due(drifts)) {
         const host = catalog.find(({ node }) => node === registration.node);
         expect(host.source.virtual && isProvedOurs(host.source, mesh.claim), 'a virtual node of ours').toBe(true);
-        const [{ pod: name, life, namespace }] = registration.instances;
+        const [{ pod: name, life, namespace, address: at }] = registration.instances;
+        expect(host.source.host !== 'n' || mesh.claim.soleCluster || at === '192.0.2.7', "in its Node's range").toBe(
+          true,
+        );
         expect(namespace).toBe('shop');
         expect(registration.instances).toEqual(host.instances.filter((instance) => instance.pod === name));
         const present = mesh.stored.filter((each) => each.name === name && each.life === (life ?? each.life));

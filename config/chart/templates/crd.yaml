@@ -388,6 +388,12 @@ spec:
                             items:
                               type: string
                               maxLength: 512
+                          podRanges:
+                            maxItems: 2
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 512
                           time:
                             type: string
                             format: date-time
