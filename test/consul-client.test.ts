@@ -60,6 +60,18 @@ test('a read moves on to the next server, and a transaction does not', async () 
   expect((await readNodes(connect(`${failing},${sound}`))).value).toHaveLength(1);
 });
 
+test('a slow failure is reported before every server has been tried, and later reads go on from there', async () => {
+  vi.useFakeTimers({ toFake: ['Date'] });
+  const slow = ({ json }) => {
+    vi.setSystemTime(Date.now() + 24_000);
+    json('timed out', 500);
+  };
+  const client = connect((await Promise.all([slow, slow, answer].map((handler) => fakeServer(handler)))).join());
+  await expect(readNodes(client)).rejects.toThrow('timed out');
+  await expect(readNodes(client)).rejects.toThrow('timed out');
+  expect((await readNodes(client)).value).toHaveLength(1);
+});
+
 test("a login is renewed half-way through its life, by the difference of the server's own times", async () => {
   vi.useFakeTimers({ toFake: ['Date'] });
   const used = [];

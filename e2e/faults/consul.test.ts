@@ -83,8 +83,19 @@ describe.concurrent('with a stale node and a ghost to repair', () => {
     await repairs.expectConvergence();
   });
 
+  test('five addresses that all freeze stop both repairs', async () => {
+    const server = await lab.consul.startServer();
+    const repairs = await pending('frozen', { server, addresses: Array.from({ length: 5 }, () => server) });
+
+    const thaws = repairs.proxies.map((proxy) => proxy.add({ match: () => true, freeze: true }));
+    await repairs.resumeUntilBlind(EVERY_SOURCE, BOTH);
+    expect(repairs.writes).toEqual([]);
+
+    for (const thaw of thaws) thaw();
+    await repairs.expectConvergence();
+  });
+
   test.for([
-    { name: 'frozen', fault: { freeze: true } },
     { name: 'status-429', fault: { answer: { status: 429, body: '' } } },
     { name: 'status-500', fault: { answer: FAILURE } },
     { name: 'status-503', fault: { answer: { status: 503, headers: { 'retry-after': '2' }, body: 'no upstream' } } },

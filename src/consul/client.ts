@@ -12,6 +12,8 @@ import type { ConsulSettings } from './settings.ts';
 
 /** Without a leader Consul takes about 7 s to say so, and that answer is worth waiting for. */
 const DEADLINE_MS = 10_000;
+/** A call tries no further agent after this long, so that many frozen servers are reported within half a minute too. */
+const FAILOVER_MS = 18_000;
 
 export const TRANSACTION = '/v1/txn';
 
@@ -91,7 +93,8 @@ export class ConsulClient {
 
   /** Moves on to the next agent when one fails. But a transaction is sent once, since its reply may merely be lost. */
   async #callAny<T>(path: string, schema: z.ZodType<T>, options: AuthorisedCall): Promise<ConsulReply<T>> {
-    const tried: Endpoint[] = [];
+    const tried: string[] = [];
+    const lastStart = Date.now() + FAILOVER_MS;
     let endpoint = options.endpoint ?? this.#preferred ?? (await this.endpoints())[0];
     for (;;) {
       if (!endpoint) throw new Error('no Consul address resolves');
@@ -102,10 +105,10 @@ export class ConsulClient {
       } catch (error) {
         const refused = error instanceof StatusError && error.status < 500;
         if (refused || options.endpoint || options.signal?.aborted) throw error;
-        tried.push(endpoint);
-        endpoint = (await this.endpoints()).find((other) => !tried.some((done) => label(done) === label(other)));
+        tried.push(label(endpoint));
+        endpoint = nextInTurn(await this.endpoints(), tried);
         this.#preferred = endpoint;
-        if (!endpoint || path === TRANSACTION) throw error;
+        if (!endpoint || path === TRANSACTION || Date.now() > lastStart) throw error;
       }
     }
   }
@@ -136,6 +139,12 @@ export class ConsulClient {
       throw new Error(`cannot read Consul at ${address.host}: ${cause}. Check ${fix}`, { cause: error });
     }
   }
+}
+
+/** Goes round from the last one tried, so that calls which each give up early still reach every agent. */
+function nextInTurn(endpoints: readonly Endpoint[], tried: readonly string[]): Endpoint | undefined {
+  const last = endpoints.findIndex((endpoint) => label(endpoint) === tried.at(-1));
+  return [...endpoints.slice(last + 1), ...endpoints].find((endpoint) => !tried.includes(label(endpoint)));
 }
 
 async function decode<T>(reply: http.IncomingMessage, schema: z.ZodType<T>): Promise<ConsulReply<T>> {
