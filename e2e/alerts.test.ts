@@ -227,6 +227,22 @@ describe.concurrent('an incident', () => {
   });
 });
 
+test('running Pods that a changed selector drops page, also while repairs are suspended', async () => {
+  const ns = await lab.namespace('reselected');
+  const edited = await lab.api.create(service(ns.name, 'stock'));
+  await lab.api.create(deployment(ns.name, 'stock'));
+  await ns.waitForRunning();
+  await leader.patchSpec({ suspend: true });
+  await lab.api.patch(objectPath(edited), { spec: { selector: { app: 'stok' } } });
+  await leader.waitForFinding({ namespace: ns.name, held: 'Suspended' });
+  // Pods that never started, such as those of "typo", are not counted.
+  expect(Number((await prometheus.waitForFiring('MeshHealthServiceLost')).value)).toBe(1);
+
+  await lab.api.patch(objectPath(edited), { spec: { selector: { app: 'stock' } } });
+  await prometheus.waitForNoAlert({ alertname: 'MeshHealthServiceLost' });
+  await leader.patchSpec({ suspend: false });
+});
+
 test('every metric that a rule or panel names exists, and every panel has data', async () => {
   const expressions = [...chart.rules.map(({ expr }) => expr), ...chart.queries];
   const selectors = new Set(expressions.flatMap((each) => each.match(/\w+\{job="[^"]+"/g) ?? []));

@@ -44,6 +44,8 @@ export interface Drift<A extends Action = Action> {
   readonly observedAt?: number;
   /** Its rule has done the waiting already. */
   readonly settled?: boolean;
+  /** Pods that were serving are out of the mesh for want of a Service, whatever holds the repair. */
+  readonly serviceLost?: boolean;
   /** It may be another cluster's business, so it sends no Event. */
   readonly quiet?: boolean;
   /** Consul's leader mends this kind itself, given time. */

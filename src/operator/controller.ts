@@ -105,7 +105,7 @@ export class Controller {
   }
 
   get readings(): Pick<Readings, 'findings' | 'queue'> {
-    return { findings: this.#board.openFindings(), queue: this.#queue.reading };
+    return { findings: this.#board.openEntries(), queue: this.#queue.reading };
   }
 
   async start(): Promise<void> {

@@ -115,6 +115,7 @@ export class Reconciler<A extends Action> {
       id: drift.id,
       finding: { ...finding, advice },
       open: settled || firstSeen < noticed,
+      serviceLost: drift.serviceLost,
       objects: drift.objects,
       announced: settled && !drift.quiet,
     };

@@ -9,6 +9,7 @@ export interface Entry {
   readonly open: boolean;
   /** It is told in Events and the log. */
   readonly announced: boolean;
+  readonly serviceLost?: boolean;
   readonly objects: readonly Reference[];
 }
 
@@ -29,10 +30,8 @@ export class Board {
     return all.toSorted((a, b) => Number(b.open) - Number(a.open) || worstFirst(a.finding, b.finding));
   }
 
-  openFindings(): Finding[] {
-    return [...this.#entries.values()].flatMap((entries) =>
-      entries.filter(({ open }) => open).map(({ finding }) => finding),
-    );
+  openEntries(): Entry[] {
+    return [...this.#entries.values()].flatMap((entries) => entries.filter(({ open }) => open));
   }
 
   /** A repair that keeps failing takes one line, not the whole list. */

@@ -2,13 +2,13 @@
 import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
 import { MEMBER_STATUSES, type Member } from '../mesh/catalog.ts';
 import { REPAIRS } from '../mesh/drift.ts';
-import type { Finding } from '../mesh/finding.ts';
 import { OUTCOMES } from '../mesh/meshhealth.ts';
+import type { Entry } from './board.ts';
 import type { SourceState } from './status.ts';
 
 /** What the gauges show. It is read at each scrape, so no gauge can go stale. */
 export interface Readings {
-  readonly findings: readonly Finding[];
+  readonly findings: readonly Entry[];
   readonly sources: readonly SourceState[];
   readonly members: readonly Member[] | undefined;
   readonly leader: { readonly name: string; readonly leading: boolean };
@@ -71,6 +71,7 @@ export class Metrics {
     'reason',
     'held',
   ]);
+  readonly #servicesLost = this.#gauge('meshhealth_services_lost', 'Workloads whose running Pods have no Service.', []);
   readonly #members = this.#gauge('meshhealth_members', "Gossip members, as Consul's servers see them.", ['status']);
   readonly #sourceUp = this.#gauge('meshhealth_source_up', '1 if the source can be read in full.', ['source']);
   readonly #sourceSuccess = this.#gauge('meshhealth_source_last_success_timestamp_seconds', 'When it was last read.', [
@@ -103,7 +104,8 @@ export class Metrics {
     queue,
   }: Readings): Promise<{ contentType: string; text: string }> {
     for (const gauge of [this.#findings, this.#held, this.#members]) gauge.reset();
-    for (const { reason, severity, subject, held } of findings) {
+    this.#servicesLost.set(findings.filter(({ serviceLost }) => serviceLost).length);
+    for (const { reason, severity, subject, held } of findings.map(({ finding }) => finding)) {
       this.#findings.inc({ reason, severity, namespace: subject.namespace ?? '' });
       if (held) this.#held.inc({ reason, held });
     }

@@ -30,7 +30,7 @@ export interface Case {
   readonly pods: readonly [Pod, ...Pod[]];
 }
 
-export interface Explanation extends Pick<Drift, 'field' | 'suggestion'> {
+export interface Explanation extends Pick<Drift, 'field' | 'suggestion' | 'serviceLost'> {
   readonly severity: Severity;
   readonly message: string;
   readonly advice: string;

@@ -18,9 +18,10 @@ export const serviceMissing: PodRule = {
   explain: (subject, view) => {
     // Mid-rollout, Pods may want different names. One that is held must not keep the others waiting.
     const groups = groupBy(subject.pods, (pod) => wanted(pod, subject.workload, view).naming.names.join());
-    return [...groups.values()]
+    const explanation = [...groups.values()]
       .map((pods) => explainProposal(propose({ ...subject, pods }, view), view))
       .reduce((best, next) => (best.remedy?.hold && !next.remedy?.hold ? next : best));
+    return { ...explanation, serviceLost: subject.pods.some((pod) => pod.state === 'started') };
   },
 };
 

@@ -51,7 +51,7 @@ groups:
             is not registering the Pods of many workloads.{{ end }}
 
       - alert: MeshHealthServiceLost
-        expr: max by (job) (meshhealth_findings_held{job="meshhealth", held="ServiceWasDeleted"}) > 0
+        expr: max by (job) (meshhealth_services_lost{job="meshhealth"}) > 0
         for: 2m
         labels:
           severity: critical
