@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { eventually, startLab, type Lab } from '../lab/index.ts';
-import { nameOf, REPAIRS, type Scene, type Step } from './scenes.ts';
+import { nameOf, REPAIRS, UNDELIVERED, type Scene, type Step } from './scenes.ts';
 
 let lab: Lab;
 
@@ -42,13 +42,25 @@ describe.concurrent('a stale view', () => {
     expect(scene.writes()).toEqual([409]);
   });
 
+  test('a node replace that a gateway fails on its way is not taken for made', async () => {
+    const [{ stage }] = REPAIRS.filter(({ repair }) => repair === 'node replace');
+    const scene = await stage(lab, 'undelivered');
+    const count = (outcome: string) => scene.operator.metric('meshhealth_repairs_total', { outcome });
+    scene.intercept('write', { answer: UNDELIVERED });
+    await scene.provoke();
+    await eventually('the retry to be verified', async () => (await count('succeeded')) === 1);
+    expect(await count('failed')).toBe(1);
+    expect(scene.writes()).toEqual([200]);
+  });
+
   test.for(LOSSES)('$repair is made once and refills no budget if the reply to its $step is lost', async (loss) => {
     const scene = await loss.stage(lab, nameOf(loss.repair, 'lost', loss.step));
     const { operator } = scene;
-    const failures = () => operator.metric('meshhealth_repairs_total', { outcome: 'failed' });
+    // A node is read back after its write, since its services must then be seen to return.
+    const outcome = loss.repair === 'node replace' && loss.step === 'write' ? 'succeeded' : 'failed';
     scene.intercept(loss.step, { drop: true });
     await scene.provoke();
-    await eventually('the loss', async () => (await failures()) > 0);
+    await eventually('the outcome', async () => (await operator.metric('meshhealth_repairs_total', { outcome })) > 0);
     await scene.repaired();
     await scene.witnessAfterRepair(operator);
     await scene.repaired();

@@ -5,7 +5,7 @@ import https from 'node:https';
 import { isIP } from 'node:net';
 import PQueue from 'p-queue';
 import type * as z from 'zod';
-import { describeError, hasStatus, StatusError } from '../io/errors.ts';
+import { describeError, hasStatus, isRefusal, StatusError } from '../io/errors.ts';
 import { parseJson, readText, retryAfterMs, send, urlOf, validate, type Query, type Request } from '../io/http.ts';
 import { Login, type Post } from './login.ts';
 import type { ConsulSettings } from './settings.ts';
@@ -103,8 +103,7 @@ export class ConsulClient {
         if (!options.endpoint) this.#preferred = endpoint;
         return reply;
       } catch (error) {
-        const refused = error instanceof StatusError && error.status < 500;
-        if (refused || options.endpoint || options.signal?.aborted) throw error;
+        if (isRefusal(error) || options.endpoint || options.signal?.aborted) throw error;
         tried.push(label(endpoint));
         endpoint = nextInTurn(await this.endpoints(), tried);
         this.#preferred = endpoint;

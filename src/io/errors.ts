@@ -20,6 +20,11 @@ export function hasStatus(error: unknown, ...statuses: readonly number[]): boole
   return error instanceof StatusError && statuses.includes(error.status);
 }
 
+/** The request was certainly not carried out. After a timeout or a 500 it may well have been. */
+export function isRefusal(error: unknown): boolean {
+  return error instanceof StatusError && error.status < 500;
+}
+
 /** One bounded line, whatever was thrown. */
 export function describeError(error: unknown): string {
   // A failed connection to a name with several addresses has no message of its own.

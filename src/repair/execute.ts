@@ -1,5 +1,5 @@
 // The path of every write: read live, run the rule again, pass the gate again, charge the budget, write.
-import { hasStatus, StatusError } from '../io/errors.ts';
+import { hasStatus, isRefusal } from '../io/errors.ts';
 import type { Action, ActionReason, Drift } from '../mesh/drift.ts';
 import type { Removal } from '../mesh/meshhealth.ts';
 import { formatLabels } from '../mesh/selector.ts';
@@ -100,9 +100,9 @@ async function attempt<A extends Action>(repairer: Repairer<A>, action: A): Prom
   }
 }
 
-/** Only a clear no refunds the budget. After a timeout or a 500 the removal may well have happened. */
+/** Only a clear no refunds the budget. */
 function settlement(result: Result): Pick<Removal, 'state' | 'awaiting'> {
   if ('written' in result) return { state: 'done', awaiting: result.written.awaiting };
-  const refused = 'abandoned' in result || (result.error instanceof StatusError && result.error.status < 500);
+  const refused = 'abandoned' in result || isRefusal(result.error);
   return { state: refused ? 'refused' : 'attempted' };
 }

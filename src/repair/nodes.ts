@@ -2,9 +2,9 @@ import { requireRead } from '../consul/acl.ts';
 import { readContents, readNodes, registrations, transact } from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { readGossip } from '../consul/members.ts';
-import { StatusError } from '../io/errors.ts';
+import { isRefusal, StatusError } from '../io/errors.ts';
 import type { Logger } from '../io/log.ts';
-import { swapOperations } from '../mesh/catalog.ts';
+import { swapOperations, type Member } from '../mesh/catalog.ts';
 import { unique } from '../mesh/collections.ts';
 import type { Drift, NodeAction } from '../mesh/drift.ts';
 import { LIMITS, type Removal } from '../mesh/meshhealth.ts';
@@ -38,7 +38,10 @@ export class NodeRepair implements Repairer<NodeAction> {
     if (!contents) throw new StatusError(404, 'the node has gone');
     const restore = registrations(contents);
     logRemoval(this.#log, node.name, [restore.node, ...restore.services]);
-    await transact(this.#client, swapOperations(node, member));
+    await transact(this.#client, swapOperations(node, member)).catch(async (error: unknown) => {
+      // If only the reply was lost, the node's services still have to be seen to return.
+      if (isRefusal(error) || !(await this.#isRegistered(member).catch(() => false))) throw error;
+    });
     const names = unique(contents.services.map(({ Service }) => Service));
     return {
       event: 'NodeReplaced',
@@ -69,5 +72,10 @@ export class NodeRepair implements Repairer<NodeAction> {
       verified: false,
       message: `Node ${printable(name)} was replaced, but ${lost} did not come back. Read its agent's log.`,
     };
+  }
+
+  async #isRegistered({ name, id, address }: Member): Promise<boolean> {
+    const row = (await readContents(this.#client, name))?.node;
+    return row?.ID === id && row.Address === address;
   }
 }
