@@ -15,7 +15,7 @@ type Environment = Record<string, string>;
 const REAPER = fileURLToPath(new URL('reaper.sh', import.meta.url));
 const AMPLE_LIMIT = 16_384;
 
-/** A limit within this process's own, as "soft:hard". Podman's defaults are higher, and not every root may raise a limit. */
+/** A limit within this process's own, as "soft:hard". Podman's defaults are higher, and not every root may raise it. */
 function ownLimit(resource: string): string {
   const hard = new RegExp(`^Max ${resource} +\\S+ +(\\d+)`, 'm').exec(readFileSync('/proc/self/limits', 'utf8'))?.[1];
   const limit = Math.min(Number(hard ?? Infinity), AMPLE_LIMIT);

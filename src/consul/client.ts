@@ -70,7 +70,7 @@ export class ConsulClient {
       return found.map(({ address: ip }) => ({ address, ip }));
     });
     const endpoints = (await anyOf(lookups)).flat();
-    // One server gets the reads, and each of the others a connection for its members. A blocking query holds one for good.
+    // One server gets the reads, and each other a connection for its members. A blocking query holds one for good.
     const maxSockets = Math.max(this.#settings.load.connections - (endpoints.length - 1), 2);
     for (const agent of Object.values(this.#agents)) agent.maxSockets = maxSockets;
     return endpoints;

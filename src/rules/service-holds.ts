@@ -152,7 +152,7 @@ const nameInUse: Check = ({ workload, pods: [pod], naming: { names, from } }, vi
   };
 };
 
-/** consul-k8s finds a Service's instances by name and namespace alone, and deregisters those that its Endpoints lack. */
+/** consul-k8s finds a Service's instances by name and namespace, and deregisters any that its Endpoints lack. */
 const namesakeAbroad: Check = (proposal, { abroad }) => {
   const { owner, naming } = proposal;
   const rival = abroad?.().find(
