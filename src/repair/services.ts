@@ -27,7 +27,6 @@ export interface ServiceRepairOptions {
   readonly instance: string;
   readonly namespace: string;
   readonly surroundings: () => Surroundings;
-
   /** Told before the request is sent, since the watch may report the deletion before the reply does. */
   readonly onDeleting: (service: OwnService) => void;
 }
@@ -46,16 +45,15 @@ export class ServiceRepair implements Repairer<ServiceAction> {
 
   async recheck(actions: readonly ServiceAction[]): Promise<Drift<ServiceAction>[]> {
     const { client, namespace, surroundings } = this.#options;
+    const owners = new Owners(client);
+    // The rules will ask, and a Pod is waiting.
+    void owners.isLeaving(namespace);
     const [services, ...matches] = await Promise.all([
       list(client, this.#services, { namespace }),
       ...actions.flatMap((action) => selectorsOf(action).map((selector) => this.#pods(selector, action.verb))),
     ]);
     const pods = new Map(matches.flat().map((pod) => [pod.uid, pod]));
-    return surveyNamespace(
-      new Namespace(namespace, [...pods.values()], services.items),
-      new Owners(client),
-      surroundings(),
-    );
+    return surveyNamespace(new Namespace(namespace, [...pods.values()], services.items), owners, surroundings());
   }
 
   write(action: ServiceAction): Promise<Written> {
