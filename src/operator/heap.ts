@@ -2,9 +2,11 @@ import { setFlagsFromString } from 'node:v8';
 
 /**
  * V8 sizes its heap for a large machine, and we keep little and allocate much. These are set here, and not on the
- * command line, so that they hold however the operator is started. V8 reads both afresh at each collection.
+ * command line, so that they hold however the operator is started. V8 reads each afresh at each collection.
  */
 export function keepHeapSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1');
   setFlagsFromString('--heap-growing-percent=30');
+  // Makes it compact. Otherwise Pods that come and go leave the pages ever more sparsely filled.
+  setFlagsFromString('--optimize-for-size');
 }
