@@ -1,7 +1,8 @@
 // The Pods that must not have a Service. While none selects them they are stuck, and harmless.
 import { BOOLEAN_ANNOTATIONS, consulKey, isValidUpstream, ownKey, parseBool } from '../mesh/annotations.ts';
+import { memoised } from '../mesh/collections.ts';
 import { declaredNames, type PodSettings } from '../mesh/pod.ts';
-import { REVISION_LABELS } from '../mesh/selector.ts';
+import { REVISION_LABELS, type Labels } from '../mesh/selector.ts';
 import { quoted } from '../mesh/text.ts';
 
 /** Undefined when the Pod does not say. A misspelt value counts as no. */
@@ -27,8 +28,11 @@ export interface AnnotationFault {
   readonly correction: string | null;
 }
 
+/** Every pass asks about every Pod, and replicas share their annotations. */
+const syntaxFaults = memoised((annotations: Labels) => [...booleanFaults(annotations), upstreamFault(annotations)]);
+
 export function annotationFaults(pod: PodSettings): AnnotationFault[] {
-  return [...booleanFaults(pod), upstreamFault(pod), portListFault(pod), serviceListFault(pod)].filter(
+  return [...syntaxFaults(pod.annotations), portListFault(pod), serviceListFault(pod)].filter(
     (fault) => fault !== undefined,
   );
 }
@@ -56,7 +60,7 @@ export function asAdmitted(template: PodSettings, sibling: PodSettings | undefin
   };
 }
 
-function booleanFaults({ annotations }: PodSettings): AnnotationFault[] {
+function booleanFaults(annotations: Labels): AnnotationFault[] {
   return BOOLEAN_ANNOTATIONS.flatMap((key) => {
     const text = annotations[key];
     if (text === undefined || parseBool(text) !== undefined) return [];
@@ -67,7 +71,7 @@ function booleanFaults({ annotations }: PodSettings): AnnotationFault[] {
   });
 }
 
-function upstreamFault({ annotations }: PodSettings): AnnotationFault | undefined {
+function upstreamFault(annotations: Labels): AnnotationFault | undefined {
   const text = annotations[consulKey.upstreams];
   const entries = text ? text.split(',') : [];
   const bad = entries.find((entry) => !isValidUpstream(entry));
