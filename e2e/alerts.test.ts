@@ -1,11 +1,11 @@
 // A real Prometheus scrapes two replicas and runs the rules that the chart renders.
 // Every `for` is divided by SPEED_UP; expressions and their windows are as shipped.
 // The scenarios run in order, and later ones build on the incidents of earlier ones.
-import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { OPERATOR_NAMESPACE } from './lab/audit.ts';
 import { discover, startClient } from './lab/catalog.ts';
+import { chart as chartFolder } from './lab/chart.ts';
 import { approve } from './lab/datacenter.ts';
 import {
   commandsIn,
@@ -19,7 +19,7 @@ import {
   startLab,
 } from './lab/index.ts';
 import { registerLeftover } from './lab/leftover.ts';
-import { repositoryRoot, tool } from './lab/processes.ts';
+import { tool } from './lab/processes.ts';
 import { type Prometheus, type RuleGroup, startPrometheus } from './lab/prometheus.ts';
 import { freezeNode } from './lab/rollback.ts';
 
@@ -34,16 +34,16 @@ let standby: Operator;
 let prometheus: Prometheus;
 let chart: Awaited<ReturnType<typeof render>>;
 
-async function render(...settings: string[]) {
-  const values = ['prometheus.rules.enabled=true', 'grafana.dashboard.enabled=true', ...settings];
-  const args = ['template', JOB, join(repositoryRoot, 'config', 'chart'), '--set', values.join()];
+async function render() {
+  const values = ['prometheus.rules.enabled=true', 'grafana.dashboard.enabled=true'];
+  const args = ['template', JOB, chartFolder, '--set', values.join()];
   const objects = parseAllDocuments(await lab.processes.output('helm', tool('helm'), args)).map((each) => each.toJS());
   const rule = objects.find((object) => object?.kind === 'PrometheusRule');
   const dashboard = objects.find((object) => object?.metadata.name === `${JOB}-dashboard`);
   const groups: RuleGroup[] = rule.spec.groups;
   const panels: { targets: { expr: string }[] }[] = JSON.parse(dashboard.data[`${JOB}.json`]).panels;
   const queries = panels.flatMap(({ targets }) => targets.map(({ expr }) => expr.replaceAll('$__rate_interval', '1m')));
-  return { rule, dashboard, groups, rules: groups.flatMap((group) => group.rules), queries };
+  return { groups, rules: groups.flatMap((group) => group.rules), queries };
 }
 
 /** Deletes workloads and then their Services, so that no finding is left to tell of it. */
@@ -291,18 +291,4 @@ test('an operator that is gone pages', async () => {
   await standby.kill();
   const { labels } = await prometheus.waitForFiring('MeshHealthAbsent');
   expect(labels).toMatchObject({ severity: 'critical', job: JOB });
-});
-
-test('the chart links each alert to its section once the runbooks have an address', async () => {
-  const page = 'https://wiki.example.com/runbooks';
-  const { rule, dashboard, rules } = await render(
-    `prometheus.rules.runbookUrl=${page}`,
-    'prometheus.rules.labels.release=monitoring',
-    'grafana.dashboard.labels.team=mesh',
-  );
-  expect(rules).toMatchObject(
-    chart.rules.map(({ alert }) => ({ annotations: { runbook_url: `${page}#${alert.toLowerCase()}` } })),
-  );
-  expect(rule.metadata.labels).toMatchObject({ release: 'monitoring', 'app.kubernetes.io/instance': JOB });
-  expect(dashboard.metadata.labels).toMatchObject({ team: 'mesh' });
 });

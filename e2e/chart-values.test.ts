@@ -7,13 +7,13 @@ import { Processes, tool } from './lab/processes.ts';
 const processes = new Processes();
 afterAll(() => processes.close());
 
-function template(values: object, ...flags: string[]) {
-  const args = ['template', 'meshhealth', chart, '--namespace=ops', '--values=-', ...flags];
+function template(values: object, flags: string[] = [], release = 'meshhealth') {
+  const args = ['template', release, chart, '--namespace=ops', '--values=-', ...flags];
   return processes.output('helm', tool('helm'), args, { input: JSON.stringify(values) });
 }
 
-async function render(values: object = {}, ...flags: string[]) {
-  return parseAllDocuments(await template(values, ...flags)).flatMap((document) => document.toJS() ?? []);
+async function render(values: object = {}, release?: string) {
+  return parseAllDocuments(await template(values, [], release)).flatMap((document) => document.toJS() ?? []);
 }
 
 async function container(values: object = {}) {
@@ -103,6 +103,31 @@ describe.concurrent('values', () => {
     expect(monitor.spec.endpoints).toMatchObject([{ port: service.spec.ports[0].name, honorLabels: true }]);
     expect(monitor.metadata.labels.release).toBe('kps');
   });
+
+  test('link each alert to its section once the runbooks have an address', async () => {
+    const page = 'https://wiki.example.com/runbooks';
+    const release = 'meshhealth-east';
+    const monitoring = async (rules: object = {}, dashboard: object = {}) => {
+      const values = {
+        prometheus: { rules: { enabled: true, ...rules } },
+        grafana: { dashboard: { enabled: true, ...dashboard } },
+      };
+      const objects = await render(values, release);
+      const rule = objects.find(({ kind }) => kind === 'PrometheusRule');
+      const alerts = rule.spec.groups.flatMap((group) => group.rules);
+      return { rule, alerts, dashboard: objects.find(({ metadata }) => metadata.name === `${release}-dashboard`) };
+    };
+    const plain = await monitoring();
+    const { rule, alerts, dashboard } = await monitoring(
+      { runbookUrl: page, labels: { release: 'monitoring' } },
+      { labels: { team: 'mesh' } },
+    );
+    expect(alerts).toMatchObject(
+      plain.alerts.map(({ alert }) => ({ annotations: { runbook_url: `${page}#${alert.toLowerCase()}` } })),
+    );
+    expect(rule.metadata.labels).toMatchObject({ release: 'monitoring', 'app.kubernetes.io/instance': release });
+    expect(dashboard.metadata.labels).toMatchObject({ team: 'mesh' });
+  });
 });
 
 describe.concurrent('the roles', () => {
@@ -148,7 +173,7 @@ describe.concurrent('the admission policies', () => {
     { version: '1.34.0', admission: { fence: { enabled: false } }, policies: ['meshhealth-guard'], warns: false },
     { version: '1.34.1', admission: { guard: { mode: false } }, policies: ['meshhealth-fence'], warns: false },
   ])('on $version with $admission are $policies', async ({ version, admission, policies, warns }) => {
-    const text = await template({ admission }, `--kube-version=${version}`);
+    const text = await template({ admission }, [`--kube-version=${version}`]);
     const named = [...text.matchAll(/^kind: ValidatingAdmissionPolicy\nmetadata:\n {2}name: (.*)$/gm)];
     expect(named.map(([, name]) => name)).toEqual(policies);
     expect(text.includes('kind: ValidatingAdmissionPolicyBinding')).toBe(policies.length > 0);
