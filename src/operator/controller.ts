@@ -104,8 +104,8 @@ export class Controller {
     this.#listen();
   }
 
-  get readings(): Pick<Readings, 'findings' | 'queue'> {
-    return { findings: this.#board.openEntries(), queue: this.#queue.reading };
+  get readings(): Pick<Readings, 'entries' | 'queue'> {
+    return { entries: this.#board.openEntries(), queue: this.#queue.reading };
   }
 
   async start(): Promise<void> {

@@ -12,7 +12,7 @@ import { serve, type Page, type Pages } from './servers.ts';
 import { Sources } from './sources.ts';
 
 /** A standby reports no findings, so that no sum over replicas counts one twice. */
-const STANDBY = { findings: [], queue: { depth: 0, runningSeconds: [] } };
+const STANDBY = { entries: [], queue: { depth: 0, runningSeconds: [] } };
 
 /** Runs until the signal aborts or the Lease is lost, and resolves once the work in hand is finished. */
 export async function runOperator(config: Config, log: Logger, stop: AbortSignal): Promise<'stopped' | 'deposed'> {

@@ -8,7 +8,7 @@ import type { SourceState } from './status.ts';
 
 /** What the gauges show. It is read at each scrape, so no gauge can go stale. */
 export interface Readings {
-  readonly findings: readonly Entry[];
+  readonly entries: readonly Entry[];
   readonly sources: readonly SourceState[];
   readonly members: readonly Member[] | undefined;
   readonly leader: { readonly name: string; readonly leading: boolean };
@@ -96,16 +96,10 @@ export class Metrics {
     this.queueRetries.inc(QUEUE_LABELS, 0);
   }
 
-  async render({
-    findings,
-    sources,
-    members,
-    leader,
-    queue,
-  }: Readings): Promise<{ contentType: string; text: string }> {
+  async render({ entries, sources, members, leader, queue }: Readings): Promise<{ contentType: string; text: string }> {
     for (const gauge of [this.#findings, this.#held, this.#members]) gauge.reset();
-    this.#servicesLost.set(findings.filter(({ serviceLost }) => serviceLost).length);
-    for (const { reason, severity, subject, held } of findings.map(({ finding }) => finding)) {
+    this.#servicesLost.set(entries.filter(({ serviceLost }) => serviceLost).length);
+    for (const { reason, severity, subject, held } of entries.map(({ finding }) => finding)) {
       this.#findings.inc({ reason, severity, namespace: subject.namespace ?? '' });
       if (held) this.#held.inc({ reason, held });
     }
