@@ -23,8 +23,14 @@ const CONTROLLERS = [
   'statefulset',
 ];
 
-function flags(values: Record<string, string | number | boolean>): string[] {
-  return Object.entries(values).map(([name, value]) => `--${name}=${value}`);
+/** Undefined leaves a flag out. */
+export type Flags = Record<string, string | number | boolean | undefined>;
+
+/** Flags to put over the lab's own, by program. */
+export type Overrides = Partial<Record<string, Flags>>;
+
+export function flags(values: Flags): string[] {
+  return Object.entries(values).flatMap(([name, value]) => (value === undefined ? [] : `--${name}=${value}`));
 }
 
 /** Real etcd, kube-apiserver and kube-controller-manager on one loopback address. */
@@ -35,13 +41,15 @@ export class ControlPlane {
   /** An administrator's. */
   readonly kubeconfig: string;
   readonly #processes: Processes;
+  readonly #overrides: Overrides;
   readonly #adminToken = randomUUID();
   #api: KubeApi | undefined;
   #apiServer: Child | undefined;
   #controllers: Child | undefined;
 
-  constructor(processes: Processes, address: string) {
+  constructor(processes: Processes, address: string, overrides: Overrides = {}) {
     this.#processes = processes;
+    this.#overrides = overrides;
     this.address = address;
     this.url = `https://${address}:6443`;
     this.auditLog = this.#path('audit.log');
@@ -156,9 +164,10 @@ export class ControlPlane {
     });
   }
 
-  #start(name: string, values: Parameters<typeof flags>[0]): Child {
+  #start(name: string, values: Flags): Child {
+    const args = flags({ ...values, ...this.#overrides[name] });
     // Collecting garbage less often trades a little memory for the CPU that parallel labs compete for.
-    return this.#processes.start(name, tool(name), flags(values), { env: { GOGC: '300' } });
+    return this.#processes.start(name, tool(name), args, { env: { GOGC: '300' } });
   }
 
   #path(name: string): string {

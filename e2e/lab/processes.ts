@@ -1,14 +1,26 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, existsSync, mkdtempSync, openSync, readFileSync } from 'node:fs';
+import { closeSync, existsSync, mkdtempSync, openSync, readFileSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const repositoryRoot = fileURLToPath(new URL('../..', import.meta.url));
 
+/** A program that the lab's user has named, in place of the pinned one or the stand-in. */
+export function namedProgram(variable: 'MESHHEALTH_LAB_CONSUL' | 'MESHHEALTH_LAB_CONSUL_K8S'): string | undefined {
+  const path = process.env[variable];
+  if (!path) return undefined;
+  if (!statSync(path, { throwIfNoEntry: false })?.isFile()) {
+    throw new Error(`${variable} names ${path}, which is not a file. Give the path of the binary, or unset it.`);
+  }
+  return resolve(path);
+}
+
 /** The path of one of the real programs that the lab runs. */
 export function tool(name: string): string {
+  const named = name === 'consul' && namedProgram('MESHHEALTH_LAB_CONSUL');
+  if (named) return named;
   const path = join(repositoryRoot, '.tools', 'bin', name);
   if (!existsSync(path)) throw new Error(`${path} is missing; "npm test" or "npm run demo" installs it`);
   return path;
@@ -81,11 +93,11 @@ export class Processes {
     spawned.stdin?.on('error', () => {}).end(options.input);
     if (spawned.pid === undefined) throw new Error(`cannot start ${command}`);
 
-    const exited = new Promise<Exit>((resolve) =>
+    const exited = new Promise<Exit>((settle) =>
       spawned.once('exit', (code, signal) => {
         this.#live.delete(child);
         this.#tellReaper();
-        resolve({ code, signal });
+        settle({ code, signal });
       }),
     );
     const end = (signal: NodeJS.Signals) => {
