@@ -13,6 +13,8 @@ export interface AgentOptions {
   dataDir?: string;
   /** Addresses of the agents to join. */
   join?: string[];
+  /** The ACL token of the lab's own requests. */
+  token?: string;
   /** Merged over the lab's agent configuration. */
   config?: Record<string, unknown>;
 }
@@ -30,6 +32,7 @@ export class ConsulAgent {
   readonly address: string;
   readonly dataDir: string;
   readonly url: string;
+  readonly token: string;
   readonly process: AgentProcess;
   readonly #consul: Consul;
   readonly #options: AgentOptions;
@@ -39,6 +42,7 @@ export class ConsulAgent {
     this.address = options.address;
     this.dataDir = options.dataDir;
     this.url = `http://${options.address}:8500`;
+    this.token = options.token ?? '';
     this.process = child;
     this.#consul = consul;
     this.#options = options;
@@ -48,6 +52,7 @@ export class ConsulAgent {
   async http<T = unknown>(method: string, path: string, body?: unknown): Promise<T> {
     const response = await fetch(this.url + path, {
       method,
+      headers: { 'x-consul-token': this.token },
       body: body === undefined ? undefined : JSON.stringify(body),
       signal: AbortSignal.timeout(15_000),
     });
@@ -66,7 +71,8 @@ export class ConsulAgent {
 
   /** Runs the consul command against this agent. */
   cli(...args: string[]): Promise<string> {
-    return this.#consul.processes.output('consul-cli', tool('consul'), args, { env: { CONSUL_HTTP_ADDR: this.url } });
+    const env = { CONSUL_HTTP_ADDR: this.url, CONSUL_HTTP_TOKEN: this.token };
+    return this.#consul.processes.output('consul-cli', tool('consul'), args, { env });
   }
 
   /** Waits until a leader has put this agent in the catalog. */

@@ -1,4 +1,5 @@
-import { dirname } from 'node:path';
+import { mkdirSync, symlinkSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { type Addresses, claimAddresses } from './addresses.ts';
 import { connectInit } from './consul-k8s/connect-init.ts';
 import { ConsulK8s } from './consul-k8s/index.ts';
@@ -9,7 +10,7 @@ import type { KubeApi } from './kube-api.ts';
 import { Kubelet } from './kubelet.ts';
 import { createNamespace, type Namespace } from './namespace.ts';
 import { grantAccess, installCrd } from './operator-access.ts';
-import { Operator, type OperatorOptions } from './operator.ts';
+import { bundle, Operator, type OperatorOptions } from './operator.ts';
 import { Processes, tool } from './processes.ts';
 import { ReverseProxy } from './proxy.ts';
 
@@ -104,14 +105,25 @@ export class Lab {
   }
 
   /** Runs a command line as a person would paste it, with the lab's kubectl and consul aimed at the lab. */
-  shell(command: string): Promise<string> {
+  shell(command: string, variables: Record<string, string> = {}): Promise<string> {
     const env = {
-      PATH: `${dirname(tool('kubectl'))}:${process.env.PATH}`,
+      PATH: `${this.#commands()}:${dirname(tool('kubectl'))}:${process.env.PATH}`,
       KUBECONFIG: this.controlPlane.kubeconfig,
       // Never Consul's default address, where the developer's own agent may listen.
       CONSUL_HTTP_ADDR: this.#consulServer?.url ?? `http://${this.controlPlane.address}:8500`,
+      ...variables,
     };
     return this.processes.output('shell', 'sh', ['-c', command], { env });
+  }
+
+  /** A folder with the commands whose files go by other names. */
+  #commands(): string {
+    const folder = join(this.processes.folder, 'bin');
+    if (mkdirSync(folder, { recursive: true })) {
+      symlinkSync(tool('consul'), join(folder, 'consul'));
+      symlinkSync(bundle, join(folder, 'meshhealth'));
+    }
+    return folder;
   }
 
   /** A proxy to the API server, for an operator's `through.kube`. */

@@ -17,6 +17,7 @@ export const pinnedTools: Tool[] = [
   { spec: 'consul=1.7.3', programs: ['consul'] },
   { spec: 'kubernetes-helm=4.2.0', programs: ['helm'] },
   { spec: 'prometheus=2.34.0', programs: ['prometheus'] },
+  { spec: 'jq=1.8.2', programs: ['jq'] },
 ];
 
 export interface Installation {

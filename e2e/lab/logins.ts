@@ -1,0 +1,36 @@
+import { randomUUID } from 'node:crypto';
+import type { AgentOptions, Consul, ConsulAgent } from './consul.ts';
+import type { ControlPlane } from './control-plane.ts';
+import { eventually } from './eventually.ts';
+import { createNamespace } from './namespace.ts';
+import { serviceAccount } from './workloads.ts';
+
+/** A lone server with default-deny ACLs. The lab's own requests to it carry the management token. */
+export async function startAclServer(consul: Consul, options: Partial<AgentOptions> = {}): Promise<ConsulAgent> {
+  const token = randomUUID();
+  const acl = { enabled: true, default_policy: 'deny', tokens: { master: token, agent: token } };
+  const server = await consul.startServer({ ...options, token, config: { ...options.config, acl } });
+  await eventually('the ACL system', () => server.get('/v1/acl/policies'));
+  return server;
+}
+
+/** An auth method as consul-k8s makes for workloads: each account but `default` gets the service identity of its name. */
+export async function createLoginMethod(controlPlane: ControlPlane, server: ConsulAgent, name: string): Promise<void> {
+  const kubectl = (words: string) => controlPlane.kubectl(words.split(' '));
+  await createNamespace(controlPlane.api, 'consul');
+  await controlPlane.api.create(serviceAccount('consul', name));
+  await kubectl(`create clusterrole ${name} --verb get,create --resource serviceaccounts,tokenreviews`);
+  await kubectl(`create clusterrolebinding ${name} --clusterrole ${name} --serviceaccount consul:${name}`);
+  const Config = {
+    Host: controlPlane.url,
+    CACert: controlPlane.servingCertificate().cert,
+    ServiceAccountJWT: (await kubectl(`create token ${name} -n consul`)).trim(),
+  };
+  await server.put('/v1/acl/auth-method', { Name: name, Type: 'kubernetes', Config });
+  await server.put('/v1/acl/binding-rule', {
+    AuthMethod: name,
+    BindType: 'service',
+    BindName: '${serviceaccount.name}',
+    Selector: 'serviceaccount.name!=default',
+  });
+}
