@@ -42,6 +42,8 @@ export interface ConsulReply<T> {
 
 export class ConsulClient {
   readonly requestsPerSecond: number;
+  /** The Consul Enterprise namespace being read. Undefined leaves it to Consul: the token's own, or `default`. */
+  readonly namespace: string | undefined;
   readonly #settings: ConsulSettings;
   readonly #pace: PQueue;
   readonly #beforeWrite: () => void;
@@ -53,6 +55,7 @@ export class ConsulClient {
   constructor(settings: ConsulSettings, beforeWrite: () => void) {
     const pool = { keepAlive: true, timeout: 60_000 };
     this.requestsPerSecond = settings.load.requestsPerSecond;
+    this.namespace = settings.tenancy.ns;
     this.#settings = settings;
     // A little over a second, since requests can bunch up on their way.
     this.#pace = new PQueue({ intervalCap: this.requestsPerSecond, interval: 1100, strict: true });
