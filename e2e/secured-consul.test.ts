@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { catalogMatches, discover, offerService } from './lab/catalog.ts';
 import { recentRepairs } from './lab/datacenter.ts';
-import { eventually, pod, serviceAccount, startLab, type Lab, type Operator } from './lab/index.ts';
+import { eventually, pod, startLab, type Lab, type Operator } from './lab/index.ts';
+import { createAuthMethod } from './lab/logins.ts';
 import { grantAccess } from './lab/operator-access.ts';
 import { freezeNode } from './lab/rollback.ts';
 import { SecuredConsul, shippedPolicy } from './lab/secured-consul.ts';
@@ -85,7 +86,7 @@ describe.concurrent('what cannot see everything is never healthy', () => {
   });
 
   test('a login that Consul revokes, until the operator logs in again; and it logs out at the end', async () => {
-    await createAuthMethod();
+    await allowLogin();
     const issued = async () =>
       (await consul.admin.get<{ AccessorID: string }[] | null>('/v1/acl/tokens?authmethod=cluster')) ?? [];
     const { token } = await grantAccess(lab.controlPlane, 'login');
@@ -103,19 +104,8 @@ describe.concurrent('what cannot see everything is never healthy', () => {
   });
 });
 
-async function createAuthMethod() {
-  await lab.namespace('consul');
-  await lab.api.create(serviceAccount('consul', 'reviewer'));
-  await lab.shell(
-    'kubectl create clusterrole reviewer --verb get,create --resource serviceaccounts,tokenreviews && ' +
-      'kubectl create clusterrolebinding reviewer --clusterrole reviewer --serviceaccount consul:reviewer',
-  );
-  const Config = {
-    Host: lab.controlPlane.url,
-    CACert: lab.controlPlane.servingCertificate().cert,
-    ServiceAccountJWT: (await lab.kubectl('create', 'token', 'reviewer', '-n', 'consul')).trim(),
-  };
-  await consul.admin.put('/v1/acl/auth-method', { Name: 'cluster', Type: 'kubernetes', Config });
+async function allowLogin() {
+  await createAuthMethod(lab.controlPlane, consul.admin, 'cluster');
   await consul.admin.put('/v1/acl/role', {
     Name: 'meshhealth',
     Policies: [await consul.policy(shippedPolicy('operator'))],

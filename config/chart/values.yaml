@@ -68,14 +68,15 @@ consul:
     # A kubernetes.io/tls Secret, for servers that verify HTTPS clients.
     clientCert:
       secretName: ''
-    # The name to expect in the servers' certificates, such as server.dc1.consul. Empty: the address's host.
+    # The name to expect in the servers' certificates: server.<datacenter>.<domain>. Empty: the address's host.
     serverName: ''
     verify: true
   # An ACL token. It is mounted as a file, so a new one takes effect without a restart.
   token:
     secretName: ''
     key: token
-  # Or log in through a Kubernetes auth method, such as consul-k8s-component-auth-method.
+  # Or log in through a Kubernetes auth method. Make one for meshhealth alone, as in docs/consul.md, and never change
+  # one of consul-k8s's: a token TTL there would stop Pods from being registered.
   authMethod:
     name: ''
     # The bearer token to present. Empty: the Pod's ServiceAccount token.

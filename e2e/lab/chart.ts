@@ -15,12 +15,14 @@ export const chart = join(repositoryRoot, 'config', 'chart');
 /** A release of the chart, by real Helm. Its name must contain "meshhealth", so that it is the full name too. */
 export class Release {
   readonly name: string;
+  readonly namespace: string;
   readonly user: string;
   readonly #lab: Lab;
 
-  constructor(lab: Lab, name: string) {
+  constructor(lab: Lab, name: string, namespace = OPERATOR_NAMESPACE) {
     this.name = name;
-    this.user = `system:serviceaccount:${OPERATOR_NAMESPACE}:${name}`;
+    this.namespace = namespace;
+    this.user = `system:serviceaccount:${this.namespace}:${name}`;
     this.#lab = lab;
   }
 
@@ -38,7 +40,7 @@ export class Release {
   }
 
   deployment(): Promise<V1Deployment> {
-    return this.#lab.api.get(`/apis/apps/v1/namespaces/${OPERATOR_NAMESPACE}/deployments/${this.name}`);
+    return this.#lab.api.get(`/apis/apps/v1/namespaces/${this.namespace}/deployments/${this.name}`);
   }
 
   /** Whether RBAC lets its ServiceAccount make a request. */
@@ -75,6 +77,12 @@ export class Release {
     const env = Object.fromEntries(pod.containers[0]!.env?.map(({ name, value }) => [name, relocate(value!)]) ?? []);
     const name = args.find((arg) => arg.startsWith('--name='))!.slice('--name='.length);
     const account = await this.#account(pod.serviceAccountName!);
+    if (args.some((arg) => arg.startsWith('--consul-auth-method='))) {
+      // Ahead of the chart's arguments, so that a file which those name wins.
+      const tokenFile = join(processes.folder, randomUUID());
+      writeFileSync(tokenFile, account.token);
+      args.unshift(`--consul-login-token-file=${tokenFile}`);
+    }
     await eventually('the roles to take effect', () => this.may('list', 'nodes'));
     const operator = new Operator({ processes, controlPlane, account, address }, { name, args, env });
     await operator.ready();
@@ -87,7 +95,7 @@ export class Release {
     const mounts = containers[0]!.volumeMounts ?? [];
     for (const { name, mountPath } of mounts) {
       const { secretName, items = [] } = volumes.find((volume) => volume.name === name)!.secret!;
-      const secrets = `/api/v1/namespaces/${OPERATOR_NAMESPACE}/secrets`;
+      const secrets = `/api/v1/namespaces/${this.namespace}/secrets`;
       const { data = {} } = await this.#lab.api.get<V1Secret>(`${secrets}/${secretName}`);
       mkdirSync(root + mountPath, { recursive: true });
       for (const { key, path } of items) writeFileSync(join(root, mountPath, path), data[key]!, 'base64');
@@ -97,13 +105,13 @@ export class Release {
 
   async #account(name: string): Promise<Account> {
     const { api, controlPlane } = this.#lab;
-    const path = `/api/v1/namespaces/${OPERATOR_NAMESPACE}/serviceaccounts/${name}/token`;
+    const path = `/api/v1/namespaces/${this.namespace}/serviceaccounts/${name}/token`;
     const { token } = (await api.request<{ status: { token: string } }>('POST', path, { spec: {} })).status;
     return { user: this.user, token, kubeconfig: controlPlane.writeKubeconfig(`${name}-${randomUUID()}`, token) };
   }
 
   #helm(args: string[], values?: object): Promise<string> {
-    return this.#lab.processes.output('helm', tool('helm'), [...args, '--namespace', OPERATOR_NAMESPACE], {
+    return this.#lab.processes.output('helm', tool('helm'), [...args, '--namespace', this.namespace], {
       env: { KUBECONFIG: this.#lab.controlPlane.kubeconfig },
       input: values && JSON.stringify(values),
     });

@@ -75,6 +75,12 @@ export class ConsulAgent {
     return this.#consul.processes.output('consul-cli', tool('consul'), args, { env });
   }
 
+  /** Whether it is of this release or a later one, such as "1.11". */
+  async isAtLeast(release: string): Promise<boolean> {
+    const { Config } = await this.get<{ Config: { Version: string } }>('/v1/agent/self');
+    return Config.Version.localeCompare(release, 'en', { numeric: true }) >= 0;
+  }
+
   /** Waits until a leader has put this agent in the catalog. */
   async registered(): Promise<void> {
     await eventually(`${this.name} to be in the catalog`, () => {

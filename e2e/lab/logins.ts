@@ -14,8 +14,8 @@ export async function startAclServer(consul: Consul, options: Partial<AgentOptio
   return server;
 }
 
-/** An auth method as consul-k8s makes for workloads: each account but `default` gets the service identity of its name. */
-export async function createLoginMethod(controlPlane: ControlPlane, server: ConsulAgent, name: string): Promise<void> {
+/** A Kubernetes auth method that binds nobody yet. */
+export async function createAuthMethod(controlPlane: ControlPlane, server: ConsulAgent, name: string): Promise<void> {
   const kubectl = (words: string) => controlPlane.kubectl(words.split(' '));
   await createNamespace(controlPlane.api, 'consul');
   await controlPlane.api.create(serviceAccount('consul', name));
@@ -27,6 +27,11 @@ export async function createLoginMethod(controlPlane: ControlPlane, server: Cons
     ServiceAccountJWT: (await kubectl(`create token ${name} -n consul`)).trim(),
   };
   await server.put('/v1/acl/auth-method', { Name: name, Type: 'kubernetes', Config });
+}
+
+/** An auth method as consul-k8s makes for workloads: each account but `default` gets the service identity of its name. */
+export async function createLoginMethod(controlPlane: ControlPlane, server: ConsulAgent, name: string): Promise<void> {
+  await createAuthMethod(controlPlane, server, name);
   await server.put('/v1/acl/binding-rule', {
     AuthMethod: name,
     BindType: 'service',
