@@ -46,7 +46,9 @@ export async function discover(server: ConsulAgent, service: string): Promise<st
 
 /** Registers a service on the agent, as the application beside it would, and returns its "address:port". */
 export async function offerService(agent: ConsulAgent, name: string, port = 8080, address = agent.address) {
-  await agent.put('/v1/agent/service/register', { Name: name, Address: address, Port: port });
+  // Never a predecessor's ID: Consul 1.16's handler panics on one that it is waiting to delete from a frozen node.
+  const ID = `${name}-${await nodeId(agent)}`;
+  await agent.put('/v1/agent/service/register', { ID, Name: name, Address: address, Port: port });
   return `${address}:${port}`;
 }
 
