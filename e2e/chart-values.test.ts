@@ -52,6 +52,7 @@ describe.concurrent('the arguments', () => {
     { values: { repair: { services: false, nodes: false } }, arg: '--repair=none' },
     { values: { repair: { instances: true } }, arg: '--repair=services,nodes,instances' },
     { values: { instances: { clusterMarker: 'cluster=east' } }, arg: '--cluster-marker=cluster=east' },
+    { values: { consulK8sVersion: 'v1.9.11' }, arg: '--consul-k8s-version=v1.9.11' },
     { values: { budget: { instances: 0 } }, arg: '--instance-budget=0' },
     { values: { budget: { nodes: 0 } }, arg: '--node-budget=0' },
     { values: { breaker: { nodes: 1_000_000 } }, arg: '--node-breaker=1000000' },
@@ -62,6 +63,10 @@ describe.concurrent('the arguments', () => {
   ])('include $arg', async ({ values, arg }) => {
     expect((await container(values)).args).toContain(arg);
   });
+
+  test('name no consul-k8s version unless it is set', async () => {
+    expect((await container()).args.join()).not.toContain('--consul-k8s-version');
+  });
 });
 
 describe.concurrent('values', () => {
@@ -69,6 +74,7 @@ describe.concurrent('values', () => {
     { values: { replicas: 3 }, error: /replicas/ },
     { values: { consul: { tls: { caCert: { secret: 'ca' } } } }, error: /consul\/tls\/caCert.*secret/ },
     { values: { admission: { guard: { mode: 'block' } } }, error: /admission\/guard\/mode/ },
+    { values: { consulK8sVersion: '1.9' }, error: /consulK8sVersion/ },
     { values: { settle: { nodes: '20' } }, error: /settle\/nodes/ },
     { values: { instances: { clusterMarker: 'east' } }, error: /instances\/clusterMarker/ },
     { values: { repair: { instances: true }, consul: { addresses: [] } }, error: /needs consul.addresses/ },
@@ -94,6 +100,12 @@ describe.concurrent('values', () => {
       team: 'mesh',
     });
     expect(spec.template.metadata.labels).toMatchObject(spec.selector.matchLabels);
+  });
+
+  test("give a NetworkPolicy that reaches DNS on OpenShift's port too", async () => {
+    const { spec } = (await render({ networkPolicy: { enabled: true } })).find(({ kind }) => kind === 'NetworkPolicy');
+    const dns = [53, 5353].flatMap((port) => ['UDP', 'TCP'].map((protocol) => ({ port, protocol })));
+    expect(spec.egress).toEqual([{ ports: expect.arrayContaining(dns) }]);
   });
 
   test("give a ServiceMonitor that finds the metrics and keeps the findings' namespace", async () => {
@@ -153,6 +165,7 @@ describe.concurrent('the roles', () => {
         new Set(places.map((place) => `${verb} pods () in ${place}`)),
       );
     }
+    expect(matching(/ endpoints /)).toEqual(new Set(places.map((place) => `get endpoints () in ${place}`)));
     expect(matching(/^(?!(get|list|watch) )\w+ (?!events|leases|meshhealths)/)).toEqual(
       new Set(
         (services ? ['create', 'patch', 'delete'] : []).flatMap((verb) =>

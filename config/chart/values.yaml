@@ -7,6 +7,9 @@ namespaces: []
 # Leave these alone. kube-system, kube-public and local-path-storage always are.
 excludeNamespaces: []
 
+# The consul-k8s that is running, such as 1.9.11, for the faults of some versions only. Change it with each upgrade.
+consulK8sVersion: ''
+
 repair:
   # Create the Service that a mesh Pod lacks. False also removes the right to write Services.
   services: true
@@ -171,11 +174,13 @@ networkPolicy:
   enabled: false
   # The peers that may scrape metrics. Empty: any.
   metricsFrom: []
-  # DNS, the API server and Consul, on their usual ports.
+  # DNS, the API server and Consul. A policy sees the port behind a Service, and OpenShift's DNS Pods are on 5353.
   egress:
     - ports:
         - { port: 53, protocol: UDP }
         - { port: 53, protocol: TCP }
+        - { port: 5353, protocol: UDP }
+        - { port: 5353, protocol: TCP }
         - { port: 443, protocol: TCP }
         - { port: 6443, protocol: TCP }
         - { port: 8500, protocol: TCP }
@@ -208,6 +213,7 @@ tolerations: []
 affinity: {}
 # Empty: prefer a different node for each replica.
 topologySpreadConstraints: []
+# `app: consul` lets the Pods be created while Consul's injector is down: see docs/install.md.
 podLabels: {}
 podAnnotations: {}
 extraArgs: []

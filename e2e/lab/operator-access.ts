@@ -16,7 +16,7 @@ const RBAC = 'rbac.authorization.k8s.io';
 const NEEDED = [
   { group: '', resources: ['pods', 'services', 'nodes'], verbs: ['get', 'list', 'watch'] },
   { group: '', resources: ['services'], verbs: ['create', 'patch', 'delete'] },
-  { group: '', resources: ['namespaces', 'replicationcontrollers'], verbs: ['get'] },
+  { group: '', resources: ['endpoints', 'namespaces', 'replicationcontrollers'], verbs: ['get'] },
   { group: '', resources: ['events'], verbs: ['create'] },
   { group: 'apps', resources: ['deployments', 'replicasets', 'statefulsets', 'daemonsets'], verbs: ['get'] },
   { group: 'batch', resources: ['jobs', 'cronjobs'], verbs: ['get'] },

@@ -47,6 +47,7 @@
   "name" .Values.name
   "namespaces" (join "," .Values.namespaces)
   "exclude-namespaces" (join "," .Values.excludeNamespaces)
+  "consul-k8s-version" .Values.consulK8sVersion
   "repair" (include "meshhealth.repairs" .)
   "service-settle" .Values.settle.services
   "node-settle" .Values.settle.nodes

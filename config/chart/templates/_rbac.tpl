@@ -52,7 +52,7 @@ metadata:
   resources: [pods, services]
   verbs: [list, watch]
 - apiGroups: [""]
-  resources: [pods]
+  resources: [endpoints, pods]
   verbs: [get]
 {{- if .Values.repair.services }}
 - apiGroups: [""]

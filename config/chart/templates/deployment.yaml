@@ -19,7 +19,7 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "meshhealth.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- /* It must be able to start while the mesh is broken, so podAnnotations cannot override this. */}}
+      {{- /* With a sidecar it could not start while Consul is down, so podAnnotations cannot override this. */}}
       annotations: {{- merge (dict "consul.hashicorp.com/connect-inject" "false") .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "meshhealth.serviceAccountName" . | quote }}
