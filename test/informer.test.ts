@@ -19,25 +19,41 @@ const events =
   ({ response }) =>
     response.end(lines.map(([type, object]) => `${JSON.stringify({ type, object })}\n`).join(''));
 
-/** Plays the replies in order, then holds the next request open. */
+const bookmark = (resourceVersion) => ['BOOKMARK', { metadata: { resourceVersion } }];
+/** A reply after which etcd, or the API server's cache, is at another version. */
+const leaving = (change, reply) => (exchange, versions) => reply(exchange, Object.assign(versions, change));
+
+/** Plays the replies to lists and watches in order, then holds the next one open. */
 async function inform(...replies) {
   const store = new Store();
   const requests = [];
   const changes = [];
+  const problems = [];
   const warn = vi.fn();
+  const versions = { etcd: '100', cache: '1' };
   const server = await fakeServer((exchange) => {
+    const asked = exchange.url.searchParams;
+    if (asked.get('limit') === '1') {
+      const resourceVersion = asked.has('resourceVersion') ? versions.cache : versions.etcd;
+      return exchange.json({ metadata: { resourceVersion }, items: [] });
+    }
     const names = store.in('shop').map(({ name }) => name);
     requests.push({ query: Object.fromEntries(exchange.url.searchParams), names, up: !informer.freshness.problem });
-    replies[requests.length - 1]?.(exchange);
+    replies[requests.length - 1]?.(exchange, versions);
   });
   const client = new KubeClient({ kubeconfig: scratchFile('config', kubeconfigText(server)) });
   const informer = new Informer({ client, resource: PODS, store, log: { warn } });
   store.on('change', () => changes.push('change')).on('delete', ({ name }) => changes.push(`delete ${name}`));
+  informer.freshness.on('change', () => {
+    problems.push(informer.freshness.problem?.why);
+    // Someone does as the message says.
+    if (problems.at(-1)?.includes('Restart every API server')) versions.cache = versions.etcd;
+  });
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
   void informer.run(stop.signal);
   await vi.waitUntil(() => requests.length > replies.length, { timeout: 15_000 });
-  return { requests, changes, warn };
+  return { requests, changes, problems, warn, client, informer };
 }
 
 test('a relist is swapped in only when complete, and the source is unknown until then', async () => {
@@ -57,12 +73,51 @@ test('a relist is swapped in only when complete, and the source is unknown until
 
 test('a watch resumes from its bookmark, and is silent about changes that we do not keep', async () => {
   const noisy = pod('a', { annotations: { unrelated: 'x' } });
-  const { requests, changes } = await inform(
-    page([pod('a')]),
-    events(['MODIFIED', versioned(noisy)], ['BOOKMARK', { metadata: { resourceVersion: '9' } }]),
-  );
+  const { requests, changes } = await inform(page([pod('a')]), events(['MODIFIED', versioned(noisy)], bookmark('9')));
   expect(requests.at(-1).query).toMatchObject({ watch: 'true', allowWatchBookmarks: 'true', resourceVersion: '9' });
   expect(changes).toEqual(['change']);
+});
+
+test('when etcd is behind its position, it fails and lists again, and does not watch from the future', async () => {
+  const { requests, problems } = await inform(
+    page([pod('lost')]),
+    leaving({ etcd: '9' }, events(bookmark('10'))),
+    page([pod('restored')]),
+  );
+  expect(problems).toContain('versions went back from 10 to 9, as after a restore of etcd');
+  expect(requests[2]).toMatchObject({ names: ['lost'], up: false });
+  expect(requests[3]).toMatchObject({ names: ['restored'], query: { watch: 'true', resourceVersion: '1' } });
+});
+
+test("it believes no list while the API server's cache is ahead of etcd", async () => {
+  const { requests, problems, client } = await inform(
+    page([pod('a')]),
+    leaving({ etcd: '9', cache: '10' }, events(['ERROR', { code: 410 }])),
+  );
+  expect(problems.at(-1)).toMatch(/cache is ahead of etcd/);
+  expect(requests.at(-1).up).toBe(false);
+  expect(client.timeline.cacheIsSuspect).toBe(true);
+});
+
+test('a restore that another reader notices ends an open watch at once', async () => {
+  const { requests, client, informer } = await inform(page([pod('a')]));
+  client.timeline.witness('leases', '10');
+  client.timeline.witness('leases', '9');
+  expect(informer.freshness.problem?.why).toMatch(/versions went back/);
+  await vi.waitUntil(() => requests.length === 3, { timeout: 5000 });
+  expect(requests[2].query.watch).toBeUndefined();
+});
+
+test.for([
+  [
+    'a cut connection, which may hide a restore',
+    ({ response }) => response.write('{', () => response.destroy()),
+    false,
+  ],
+  ['a refusal', ({ json }) => json({}, 429), true],
+])('after %s, whether the watch resumes', async ([, failure, resumes]) => {
+  const { requests } = await inform(page([pod('a')]), failure);
+  expect('watch' in requests.at(-1).query).toBe(resumes);
 });
 
 test('a malformed object stops nothing, and is not taken for a deleted one', async () => {

@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { StatusError } from '../src/io/errors.ts';
 import { Lease } from '../src/kube/lease.ts';
+import { Timeline } from '../src/kube/timeline.ts';
 
 // The fake clock does not reach node:timers/promises.
 vi.mock('node:timers/promises', () => ({ setTimeout: (ms) => new Promise((resolve) => setTimeout(resolve, ms)) }));
@@ -13,6 +14,7 @@ async function election() {
   const contender = () => {
     const link = { up: true };
     const client = {
+      timeline: new Timeline(),
       get: async () => {
         if (!link.up || !server.record) throw new StatusError(link.up ? 404 : 500, 'no');
         return server.record;
@@ -27,7 +29,7 @@ async function election() {
     const lease = new Lease(client, { namespace: 'a', name: 'b' }, { warn: () => {} });
     const { signal } = new AbortController();
     void lease.acquire(signal).then(() => lease.keep(signal));
-    return { lease, link };
+    return { lease, link, timeline: client.timeline };
   };
   const [first, second] = [contender(), contender()];
   await vi.advanceTimersByTimeAsync(60_000);
@@ -63,4 +65,21 @@ test('deleting the Lease does not make two leaders', async () => {
   first.link.up = false;
   server.record = undefined;
   expect(await takeover()).toBeGreaterThan(10);
+});
+
+test('a Lease that comes back vacant from a backup does not make two leaders', async () => {
+  const { server, first, takeover } = await election();
+  first.link.up = false;
+  server.record = { spec: { holderIdentity: '', leaseDurationSeconds: 1 }, metadata: { resourceVersion: '1' } };
+  expect(await takeover()).toBeGreaterThan(10);
+});
+
+test('a leader whose own Lease comes back from a backup keeps it, and tells the watches', async () => {
+  const { server, first } = await election();
+  const restored = vi.fn();
+  first.timeline.on('restored', restored);
+  server.record = { ...server.record, metadata: { resourceVersion: String((server.version = 2)) } };
+  await vi.advanceTimersByTimeAsync(60_000);
+  expect(restored).toHaveBeenCalledOnce();
+  expect(first.lease.held).toBe(true);
 });

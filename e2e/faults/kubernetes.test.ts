@@ -17,7 +17,8 @@ afterAll(() => lab?.stop());
 
 const isRead = ({ method, path }: Exchange) => method === 'GET' && path.endsWith('/services');
 const isWatch = (exchange: Exchange) => isRead(exchange) && exchange.query.has('watch');
-const isList = (exchange: Exchange) => isRead(exchange) && !exchange.query.has('watch');
+/** A list of one item only asks for the version. */
+const isList = (exchange: Exchange) => isRead(exchange) && Number(exchange.query.get('limit')) > 1;
 
 const failure = (code: number, message: string) => ({ kind: 'Status', status: 'Failure', code, message });
 const refusal = (status: number, message: string): Reply => ({

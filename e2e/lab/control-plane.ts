@@ -1,5 +1,5 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { auditPolicy } from './audit.ts';
@@ -44,6 +44,7 @@ export class ControlPlane {
   readonly #overrides: Overrides;
   readonly #adminToken = randomUUID();
   #api: KubeApi | undefined;
+  #etcd: Child | undefined;
   #apiServer: Child | undefined;
   #controllers: Child | undefined;
 
@@ -135,15 +136,43 @@ export class ControlPlane {
     );
   }
 
-  #startEtcd(): void {
+  /** Saves a snapshot of etcd, and returns its file. */
+  async backUp(): Promise<string> {
+    const file = this.#path(`${randomUUID()}.snapshot`);
+    await this.etcdctl('snapshot', 'save', file);
+    return file;
+  }
+
+  /** Restores etcd with no revision bump. The API server is left as it is. */
+  async restore(snapshot: string): Promise<void> {
+    const restored = `${snapshot}.data`;
+    await this.etcdctl('snapshot', 'restore', snapshot, ...flags({ ...this.#etcdMember(), 'data-dir': restored }));
+    await this.#etcd?.kill();
+    rmSync(this.#path('etcd'), { recursive: true });
+    renameSync(restored, this.#path('etcd'));
+    this.#startEtcd();
+    await eventually('etcd', () => this.etcdctl('endpoint', 'status'));
+  }
+
+  etcdctl(...args: string[]): Promise<string> {
+    return this.#processes.output('etcdctl', tool('etcdctl'), [`--endpoints=http://${this.address}:2379`, ...args]);
+  }
+
+  #etcdMember(): Flags {
     const peerUrl = `http://${this.address}:2380`;
-    this.#start('etcd', {
+    return {
       'data-dir': this.#path('etcd'),
-      'listen-client-urls': `http://${this.address}:2379`,
-      'advertise-client-urls': `http://${this.address}:2379`,
-      'listen-peer-urls': peerUrl,
       'initial-advertise-peer-urls': peerUrl,
       'initial-cluster': `default=${peerUrl}`,
+    };
+  }
+
+  #startEtcd(): void {
+    this.#etcd = this.#start('etcd', {
+      ...this.#etcdMember(),
+      'listen-client-urls': `http://${this.address}:2379`,
+      'advertise-client-urls': `http://${this.address}:2379`,
+      'listen-peer-urls': `http://${this.address}:2380`,
       'unsafe-no-fsync': true,
     });
   }

@@ -6,6 +6,7 @@ import * as z from 'zod';
 import { describeError, hasStatus, StatusError, UserError } from '../io/errors.ts';
 import { parseJson, readText, retryAfterMs, send, urlOf, type Query, type Request } from '../io/http.ts';
 import { loadKubeconfig, type KubeTarget } from './kubeconfig.ts';
+import { Timeline } from './timeline.ts';
 
 const DEADLINE_MS = 15_000;
 /** How soon a rotated certificate or token is picked up when no 401 forces it. */
@@ -34,6 +35,7 @@ export class KubeClient {
   readonly server: string;
   /** The context's namespace, or the Pod's own. */
   readonly namespace: string;
+  readonly timeline = new Timeline();
   readonly #target: KubeTarget;
   readonly #hooks: KubeHooks;
   readonly #agent: http.Agent;

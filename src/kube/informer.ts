@@ -1,7 +1,7 @@
 // The library's informer stops for good after a restart, a 401 or a 429, does not page, and keeps whole objects.
 import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
-import { describeError, hasStatus, StatusError } from '../io/errors.ts';
+import { describeError, hasStatus, isRefusal, StatusError } from '../io/errors.ts';
 import { Freshness } from '../io/freshness.ts';
 import { parseJson, textOf, validate, type Query } from '../io/http.ts';
 import type { Logger } from '../io/log.ts';
@@ -9,6 +9,7 @@ import { forever } from '../io/retry.ts';
 import type { KubeClient } from './client.ts';
 import { list } from './list.ts';
 import { collectionPath, type Named, type Resource } from './resource.ts';
+import { requireReached, requireSoundCache } from './revisions.ts';
 import type { Store } from './store.ts';
 
 /** A quiet watch looks just like a frozen one, so each is short, and one that overstays is taken for dead. */
@@ -42,6 +43,8 @@ export class Informer<T extends Named> {
   readonly freshness: Freshness;
   /** How far the store has got. Undefined while a list is needed. */
   #resourceVersion: string | undefined;
+  /** Ends the list or the watch that is under way. */
+  #round = new AbortController();
   readonly #options: InformerOptions<T>;
 
   constructor(options: InformerOptions<T>) {
@@ -50,11 +53,33 @@ export class Informer<T extends Named> {
   }
 
   run(signal: AbortSignal): Promise<void> {
-    const step = async (): Promise<void> => {
-      this.#resourceVersion ??= await this.#list(signal);
-      await this.#watch(signal);
-    };
+    signal.addEventListener('abort', () => this.#round.abort());
+    this.#options.client.timeline.on('restored', (cause) => {
+      this.#resourceVersion = undefined;
+      this.#round.abort(cause);
+      this.freshness.fail(cause);
+    });
+    const step = (): Promise<void> => this.#follow((this.#round = new AbortController()).signal);
     return forever(step, { signal, everyMs: 1000, onError: (error) => this.freshness.fail(error) });
+  }
+
+  async #follow(signal: AbortSignal): Promise<void> {
+    try {
+      if (this.#resourceVersion === undefined) {
+        await requireSoundCache(this.#options, signal);
+        this.#resourceVersion = await this.#list(signal);
+      } else {
+        // A watch from a version that etcd has not reached is accepted, and stays silent.
+        await requireReached(this.#options, this.#resourceVersion, signal);
+      }
+      await this.#watch(signal);
+      signal.throwIfAborted();
+    } catch (error) {
+      // 410: the server has forgotten our position. And any outage may have been a restore, which no version shows
+      // once etcd has passed that position again.
+      if (hasStatus(error, 410) || !isRefusal(error)) this.#resourceVersion = undefined;
+      throw signal.aborted ? signal.reason : error;
+    }
   }
 
   async #list(signal: AbortSignal): Promise<string> {
@@ -77,19 +102,13 @@ export class Informer<T extends Named> {
   async #watch(signal: AbortSignal): Promise<void> {
     const { client, resource, namespace, query } = this.#options;
     const watch = { watch: 'true', allowWatchBookmarks: 'true', timeoutSeconds: WATCH_SECONDS };
-    try {
-      const reply = await client.open('GET', collectionPath(resource, namespace), {
-        query: { ...query, ...watch, resourceVersion: this.#resourceVersion },
-        deadlineMs: WATCH_DEADLINE_MS,
-        signal,
-      });
-      this.freshness.succeed();
-      await readLines(reply, (line) => this.#apply(validate(watchEvent, parseJson(line))));
-    } catch (error) {
-      // 410: the server has forgotten our position. 504: it has not reached it, as after a restore of etcd.
-      if (hasStatus(error, 410, 504)) this.#resourceVersion = undefined;
-      throw error;
-    }
+    const reply = await client.open('GET', collectionPath(resource, namespace), {
+      query: { ...query, ...watch, resourceVersion: this.#resourceVersion },
+      deadlineMs: WATCH_DEADLINE_MS,
+      signal,
+    });
+    this.freshness.succeed();
+    await readLines(reply, (line) => this.#apply(validate(watchEvent, parseJson(line))));
   }
 
   #apply({ type, object }: z.infer<typeof watchEvent>): void {

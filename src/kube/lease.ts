@@ -8,6 +8,7 @@ import type { Logger } from '../io/log.ts';
 import { pause } from '../io/retry.ts';
 import type { KubeClient } from './client.ts';
 import { collectionPath, objectPath, optional } from './resource.ts';
+import { isBefore } from './timeline.ts';
 
 export const LEASES = { apiVersion: 'coordination.k8s.io/v1', plural: 'leases' };
 
@@ -39,7 +40,7 @@ export class Lease {
   readonly #log: Logger;
   readonly #identity = `${hostname()}_${randomUUID()}`;
   /** When we first saw the record as it is now. Its own times are by another machine's clock. */
-  #seen = { resourceVersion: '', at: 0 };
+  #seen = { resourceVersion: '', at: 0, restored: false };
   /** The record as our last write left it, which spares a renewal its read. */
   #stored: LeaseRecord | undefined;
   /** When our last successful renewal was sent. */
@@ -89,11 +90,14 @@ export class Lease {
   async #tryAcquire(): Promise<number | undefined> {
     const record = await this.#read();
     if (record && record.metadata.resourceVersion !== this.#seen.resourceVersion) {
-      this.#seen = { resourceVersion: record.metadata.resourceVersion, at: performance.now() };
+      const { resourceVersion } = record.metadata;
+      const restored = isBefore(resourceVersion, this.#seen.resourceVersion);
+      this.#seen = { resourceVersion, at: performance.now(), restored };
     }
-    // A Lease that someone deleted may still have a holder who is about to notice.
-    const taken = record ? !['', this.#identity].includes(record.spec.holderIdentity) : this.#seen.at > 0;
-    const left = this.#seen.at + (record?.spec.leaseDurationSeconds ?? DURATION_SECONDS) * 1000 - performance.now();
+    // A Lease that was deleted, or put back from a backup, may still have a holder who is about to notice.
+    const spec = this.#seen.restored ? undefined : record?.spec;
+    const taken = spec ? !['', this.#identity].includes(spec.holderIdentity) : this.#seen.at > 0;
+    const left = this.#seen.at + (spec?.leaseDurationSeconds ?? DURATION_SECONDS) * 1000 - performance.now();
     if (taken && left > 0) return left;
     await this.#claim(record);
     return undefined;
@@ -123,7 +127,7 @@ export class Lease {
 
   async #read(): Promise<LeaseRecord | undefined> {
     const raw = await orAbsent(this.#client.get(objectPath(LEASES, this.#name), CALL));
-    return raw === undefined ? undefined : validate(leaseRecord, raw);
+    return raw === undefined ? undefined : this.#parse(raw);
   }
 
   /** The resourceVersion in `metadata` makes the server refuse all but one of several contenders. */
@@ -133,7 +137,13 @@ export class Lease {
       ? (['PUT', objectPath(LEASES, this.#name)] as const)
       : (['POST', collectionPath(LEASES, this.#name.namespace)] as const);
     this.#stored = undefined;
-    this.#stored = validate(leaseRecord, await this.#client.call(method, path, { ...CALL, body }));
+    this.#stored = this.#parse(await this.#client.call(method, path, { ...CALL, body }));
+  }
+
+  #parse(raw: unknown): LeaseRecord {
+    const record = validate(leaseRecord, raw);
+    this.#client.timeline.witness(LEASES.plural, record.metadata.resourceVersion);
+    return record;
   }
 
   #warn(step: string, error: unknown): undefined {

@@ -3,6 +3,7 @@ import { list } from '../kube/list.ts';
 import { Owners } from '../kube/owners.ts';
 import { PODS } from '../kube/pods.ts';
 import { collectionPath, objectPath, type Resource } from '../kube/resource.ts';
+import { requireReached } from '../kube/revisions.ts';
 import { servicesOf } from '../kube/services.ts';
 import { MANAGER, ownKey } from '../mesh/annotations.ts';
 import type { Drift, ServiceAction } from '../mesh/drift.ts';
@@ -68,8 +69,10 @@ export class ServiceRepair implements Repairer<ServiceAction> {
     if (isEmpty(selector)) throw new Error('refusing to act on an empty selector');
     // A quorum read makes an older API server decode every Pod of the namespace, so a create, which takes nothing
     // away, reads the server's cache. Asking for our own version would time out on a quiet cluster.
-    const cached = verb === 'create' ? { resourceVersion: '0' } : {};
-    return (await list(client, PODS, { namespace, query: { labelSelector: formatLabels(selector), ...cached } })).items;
+    const cached = verb === 'create' && !client.timeline.cacheIsSuspect ? { resourceVersion: '0' } : undefined;
+    const pods = await list(client, PODS, { namespace, query: { labelSelector: formatLabels(selector), ...cached } });
+    if (cached) await requireReached({ client, resource: PODS, namespace }, pods.resourceVersion);
+    return pods.items;
   }
 
   /** A POST, never an apply: if the name is taken it fails, and adopts nothing. */

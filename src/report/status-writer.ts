@@ -50,6 +50,11 @@ export class StatusWriter {
 
   constructor(options: StatusWriterOptions) {
     this.#options = options;
+    options.client.timeline.on('restored', () => {
+      // Its generation may be ahead of the restored one, which would make its spec look newer.
+      this.object = undefined;
+      this.reload();
+    });
   }
 
   async start(): Promise<void> {
@@ -128,6 +133,7 @@ export class StatusWriter {
 
   #remember(raw: unknown): { resourceVersion: string; conditions: readonly Condition[] } {
     const { metadata, status } = validate(storedObject, raw);
+    this.#options.client.timeline.witness(MESH_HEALTHS.plural, metadata.resourceVersion);
     this.object = projectMeshHealth(raw);
     this.#stored = { resourceVersion: metadata.resourceVersion, conditions: status.conditions };
     return this.#stored;
