@@ -60,6 +60,72 @@ test('a read moves on to the next server, and a transaction does not', async () 
   expect((await readNodes(connect(`${failing},${sound}`))).value).toHaveLength(1);
 });
 
+test.for([
+  [429, 'rate limit exceeded, try again later or against a different server', true],
+  [503, 'no upstream', true],
+  [503, 'rate limit exceeded for operation that can only be performed by the leader, try again later', false],
+  [400, 'bad request', false],
+])('after a %i %j, a login moves on: %s', async ([status, words, movesOn]) => {
+  const grant = { SecretID: 'token', CreateTime: '2001-01-01T00:00:00Z' };
+  const [busy, sound] = await Promise.all([
+    fakeServer(({ response }) => response.writeHead(status).end(words)),
+    fakeServer((exchange) => (exchange.url.pathname.endsWith('/login') ? exchange.json(grant) : answer(exchange))),
+  ]);
+  const flags = { consulAuthMethod: 'k8s', consulLoginTokenFile: scratchFile('jwt', 'jwt') };
+  const outcome = await readNodes(connect(`${busy},${sound}`, {}, flags)).then(() => 'read', String);
+  expect(outcome).toContain(movesOn ? 'read' : words);
+});
+
+test('a transaction that meets a 429 is not sent again, and the next one goes to the next server', async () => {
+  let reached = 0;
+  const [busy, sound] = await Promise.all([
+    fakeServer(({ json }) => json('', 429)),
+    fakeServer(({ json }) => json({ count: ++reached })),
+  ]);
+  const client = connect(`${busy},${sound}`);
+  await expect(transact(client, [])).rejects.toThrow('429');
+  expect(reached).toBe(0);
+  await transact(client, []);
+  expect(reached).toBe(1);
+});
+
+test.for([
+  [['1.11.0:abc', '2.0.3+ent:abc'], 'own', true],
+  [['1.16.4:abc', '1.10.12:abc'], 'own', false],
+  [['1.9.0:abc'], 'own', false],
+  [[undefined], 'own', false],
+  [[], 'own', false],
+  [['1.16.4:abc'], '00000000-0000-0000-0000-000000000002', false],
+])(
+  'servers %j that refuse every POST mark what they hide from the token %s: %s',
+  async ([builds, AccessorID, trusted]) => {
+    const server = await fakeServer(({ url, request, response, json }) => {
+      if (request.method === 'POST') response.writeHead(403).end('Access is restricted');
+      else if (url.pathname.endsWith('/self')) json({ AccessorID });
+      else if (url.pathname.endsWith('/members')) json(builds.map((build) => ({ Tags: { role: 'consul', build } })));
+      else json([NODE]);
+    });
+    const outcome = await readNodes(connect(server)).then(() => 'trusted', String);
+    expect(outcome).toContain(trusted ? 'trusted' : 'http_config.allow_write_http_from');
+  },
+);
+
+test('that ACLs are off is asked again after five minutes', async () => {
+  vi.useFakeTimers({ toFake: ['performance'] });
+  let asked = 0;
+  const server = await fakeServer(({ request, json }) =>
+    request.method === 'POST' ? json(`ACL support disabled ${++asked}`, 401) : json([NODE]),
+  );
+  const client = connect(server);
+  const counts = [];
+  for (const seconds of [0, 299, 2]) {
+    vi.advanceTimersByTime(seconds * 1000);
+    await readNodes(client);
+    counts.push(asked);
+  }
+  expect(counts).toEqual([1, 1, 2]);
+});
+
 test('a slow failure is reported before every server has been tried, and later reads go on from there', async () => {
   vi.useFakeTimers({ toFake: ['Date'] });
   const slow = ({ json }) => {

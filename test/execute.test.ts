@@ -1,7 +1,11 @@
 import { expect, test } from 'vitest';
+import { transact } from '../src/consul/catalog.ts';
+import { ConsulClient } from '../src/consul/client.ts';
+import { consulSettings } from '../src/consul/settings.ts';
 import { StatusError } from '../src/io/errors.ts';
 import { execute } from '../src/repair/execute.ts';
 import { Ledger } from '../src/repair/ledger.ts';
+import { fakeServer } from './support/server.ts';
 
 const drift = (changes, memberId = 'new') => ({
   id: 'x',
@@ -62,4 +66,21 @@ test.for([
   [undefined, 'error attempted'],
 ])('only a clear refusal refunds the budget: %s', async ([status, end]) => {
   expect((await run({ write: fail(status) })).at(-1)).toBe(end);
+});
+
+const rollback = (...causes) => JSON.stringify({ Results: null, Errors: causes.map((What) => ({ What })) });
+
+test.for([
+  [409, rollback('failed to delete service "a" on node "n", index is stale'), 'abandoned refused'],
+  [409, rollback(`node "a" doesn't exist`, 'Node name a is reserved by node x'), 'abandoned refused'],
+  [409, rollback('Node name a is reserved by node x'), 'error refused'],
+  [409, rollback(`Namespace "team" doesn't exist`), 'error refused'],
+  [409, 'a proxy says no', 'error refused'],
+  [404, 'a proxy has no such route', 'error refused'],
+  [503, 'rate limit exceeded for operation that can only be performed by the leader, try again later', 'error refused'],
+  [503, 'no upstream', 'error attempted'],
+])('a transaction answered with %i %s ends as %s', async ([status, body, end]) => {
+  const consulAddress = await fakeServer(({ response }) => response.writeHead(status).end(body));
+  const client = new ConsulClient(consulSettings({ consulAddress }, {}), () => {});
+  expect((await run({ write: () => transact(client, []) })).at(-1)).toBe(end);
 });

@@ -62,6 +62,7 @@ test.for([
   ['has a failed member', [row()], [[live({ status: 'failed' })]]],
   ['has a member that left', [row()], [[live({ status: 'left' })]]],
   ['has a member in another datacenter', [row()], [[live({ datacenter: 'dc2' })]]],
+  ['has a member in another partition', [row({ partition: 'east' })], [[live()]]],
   ['has two members that differ in case', [row()], [[live(), live({ name: 'A', id: 'x' })]]],
   ['the servers disagree on', [row()], [[live()], [live({ id: 'old' })]]],
   ['one server has no member for', [row()], [[live()], []]],

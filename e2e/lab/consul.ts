@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Addresses } from './addresses.ts';
 import { eventually } from './eventually.ts';
@@ -27,6 +27,8 @@ export type Launch = (processes: Processes, name: string, configFile: string) =>
 const launchAsProcess: Launch = async (processes, name, configFile) =>
   processes.start(name, tool('consul'), ['agent', '-config-file', configFile]);
 
+type Placed = AgentOptions & { address: string; dataDir: string; configFile: string };
+
 export class ConsulAgent {
   readonly name: string;
   readonly address: string;
@@ -35,9 +37,9 @@ export class ConsulAgent {
   readonly token: string;
   readonly process: AgentProcess;
   readonly #consul: Consul;
-  readonly #options: AgentOptions;
+  readonly #options: Placed;
 
-  constructor(consul: Consul, options: AgentOptions & { address: string; dataDir: string }, child: AgentProcess) {
+  constructor(consul: Consul, options: Placed, child: AgentProcess) {
     this.name = options.name;
     this.address = options.address;
     this.dataDir = options.dataDir;
@@ -94,6 +96,13 @@ export class ConsulAgent {
     return [...this.process.stdout().matchAll(/Request finished: method=(?!GET)(\w+) url="?([^\s?"]+)/g)]
       .map(([, method, path]) => `${method} ${path}`)
       .filter((request) => request !== 'POST /v1/internal/acl/authorize'); // A question, despite its method.
+  }
+
+  /** Changes settings that need no restart. */
+  async reload(config: Record<string, unknown>): Promise<void> {
+    const { configFile } = this.#options;
+    writeFileSync(configFile, JSON.stringify({ ...JSON.parse(readFileSync(configFile, 'utf8')), ...config }));
+    await this.put('/v1/agent/reload');
   }
 
   async kill(): Promise<void> {
@@ -160,7 +169,7 @@ export class Consul {
       }),
     );
     const child = await Consul.launch(this.processes, `consul-${options.name}`, configFile);
-    const agent = new ConsulAgent(this, { ...options, address, dataDir }, child);
+    const agent = new ConsulAgent(this, { ...options, address, dataDir, configFile }, child);
     await eventually(`${options.name} to answer`, () => {
       child.assertRunning();
       return agent.get('/v1/agent/members');

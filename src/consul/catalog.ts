@@ -1,11 +1,18 @@
 import * as z from 'zod';
-import { describeError, hasStatus, StatusError } from '../io/errors.ts';
-import { path } from '../io/http.ts';
+import { path, type Query } from '../io/http.ts';
 import type { CatalogNode } from '../mesh/catalog.ts';
-import { requireRead } from './acl.ts';
-import { TRANSACTION, type ConsulCall, type ConsulClient, type ConsulReply } from './client.ts';
+import { everyNode } from './acl.ts';
+import { TRANSACTION, type ConsulCall, type ConsulClient } from './client.ts';
+import { everyNamespace, requireReadIn } from './namespaces.ts';
+import type { ConsulReply } from './reply.ts';
 
 const meta = z.record(z.string(), z.string()).nullish();
+
+/** Only Consul Enterprise names a namespace or a partition. */
+const tenant = z
+  .string()
+  .nullish()
+  .transform((name) => name || undefined);
 
 // Loose, because a removal is logged whole, with fields that we know nothing of.
 const rawService = z.looseObject({
@@ -14,8 +21,9 @@ const rawService = z.looseObject({
   Address: z.string().nullish(),
   ModifyIndex: z.number(),
   Meta: meta,
+  Namespace: tenant,
 });
-const rawCheck = z.looseObject({ CheckID: z.string(), ServiceID: z.string(), Status: z.string() });
+const rawCheck = z.looseObject({ CheckID: z.string(), ServiceID: z.string(), Status: z.string(), Namespace: tenant });
 const rawNode = z.object({
   Node: z.string(),
   ID: z.string(),
@@ -24,6 +32,7 @@ const rawNode = z.object({
   ModifyIndex: z.number(),
   Meta: meta,
   TaggedAddresses: meta,
+  Partition: tenant,
 });
 const nodeServices = z.object({ Node: rawNode.nullable(), Services: z.array(rawService).nullable() }).nullable();
 
@@ -42,6 +51,7 @@ export function toCatalogNode(row: RawNode): CatalogNode {
     agentless: virtual || marks['external-node'] === 'true' || 'external-source' in marks,
     virtual,
     meta: marks,
+    partition: row.Partition,
   };
 }
 
@@ -54,9 +64,9 @@ export async function readNodes(
   client: ConsulClient,
   options: ConsulCall = { query: CONSISTENT },
 ): Promise<ConsulReply<CatalogNode[]>> {
-  const reply = await client.call('/v1/catalog/nodes', catalogNodes, options);
-  await requireRead(client, 'node');
-  if (reply.value.length === 0) throw new Error("the catalog lists no nodes, not even Consul's own servers");
+  const reply = await everyNode(client, client.call('/v1/catalog/nodes', catalogNodes, options));
+  if (reply.value.length === 0 && !client.mayBeEmpty)
+    throw new Error("the catalog lists no nodes, not even Consul's own servers");
   return reply;
 }
 
@@ -64,12 +74,13 @@ const sessions = z.array(z.object({ ID: z.string(), Name: z.string().nullish() }
 
 /** Their names. An ID would let whoever reads it end the session, so only its start stands in for a missing name. */
 export async function readSessions(client: ConsulClient, node: string): Promise<string[]> {
-  await requireRead(client, 'session', node);
+  const scope = await everyNamespace(client, node);
+  await requireReadIn(client, scope, 'session', node);
   const { value } = await client.call(path`/v1/session/node/${node}`, sessions, {
-    query: CONSISTENT,
+    query: { ...CONSISTENT, ...scope },
   });
   // Asked again, in case the token was narrowed or swapped in between.
-  await requireRead(client, 'session', node);
+  await requireReadIn(client, scope, 'session', node);
   return value?.map(({ ID, Name }) => Name || ID.slice(0, 8)).toSorted() ?? [];
 }
 
@@ -90,36 +101,35 @@ export async function readServices(
   return value?.Node ? { node: value.Node, services: value.Services ?? [] } : undefined;
 }
 
-export async function readContents(client: ConsulClient, name: string): Promise<NodeContents | undefined> {
-  const found = await readServices(client, name, { query: CONSISTENT });
+/** In the namespace being read, unless `scope` says otherwise. */
+export async function readContents(
+  client: ConsulClient,
+  name: string,
+  scope: Query = {},
+): Promise<NodeContents | undefined> {
+  const query = { ...CONSISTENT, ...scope };
+  const found = await readServices(client, name, { query });
   if (!found) return undefined;
-  const checks = await client.call(path`/v1/health/node/${name}`, z.array(rawCheck), { query: CONSISTENT });
+  const checks = await client.call(path`/v1/health/node/${name}`, z.array(rawCheck), { query });
   return { ...found, checks: checks.value };
 }
 
 /** The bodies that put these contents back through /v1/catalog/register. */
 export function registrations({ node, services, checks }: NodeContents): { node: object; services: object[] } {
-  const { ID, Node, Address, TaggedAddresses, Meta: NodeMeta } = node;
-  const withChecksOf = (serviceId: string): object => ({
-    ID,
-    Node,
-    Address,
-    TaggedAddresses,
-    NodeMeta,
-    Checks: checks.filter(({ ServiceID }) => ServiceID === serviceId),
-  });
-  return { node: withChecksOf(''), services: services.map((Service) => ({ ...withChecksOf(Service.ID), Service })) };
+  const { ID, Node, Address, TaggedAddresses, Meta: NodeMeta, Partition } = node;
+  const row = { ID, Node, Address, TaggedAddresses, NodeMeta, Partition };
+  return {
+    node: { ...row, Checks: checks.filter(({ ServiceID }) => ServiceID === '') },
+    services: services.map((Service) => ({
+      ...row,
+      // An ID is unique only within its namespace.
+      Checks: checks.filter(({ ServiceID, Namespace }) => ServiceID === Service.ID && Namespace === Service.Namespace),
+      Service,
+    })),
+  };
 }
 
-/** Rejects with status 409 only when a guard failed, and so nothing changed. */
+/** Rejects as a `lostRace` only when a guard failed, and so nothing changed. */
 export async function transact(client: ConsulClient, operations: readonly object[]): Promise<void> {
-  try {
-    await client.call(TRANSACTION, z.unknown(), { method: 'PUT', body: operations });
-  } catch (error) {
-    // Consul reports a missing permission as a conflict too.
-    if (hasStatus(error, 409) && /permission denied/i.test(describeError(error))) {
-      throw new StatusError(403, 'the Consul token may not make this change: it needs write on the node or service');
-    }
-    throw error;
-  }
+  await client.call(TRANSACTION, z.unknown(), { method: 'PUT', body: operations });
 }

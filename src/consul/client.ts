@@ -6,9 +6,11 @@ import { isIP } from 'node:net';
 import PQueue from 'p-queue';
 import type * as z from 'zod';
 import { describeError, hasStatus, isRefusal, StatusError } from '../io/errors.ts';
-import { parseJson, readText, retryAfterMs, send, urlOf, validate, type Query, type Request } from '../io/http.ts';
+import { send, urlOf, type Query, type Request } from '../io/http.ts';
 import { Login, type Post } from './login.ts';
+import { decode, isKind, type ConsulReply } from './reply.ts';
 import type { ConsulSettings } from './settings.ts';
+import { KnownSetup } from './setup.ts';
 
 /** Without a leader Consul takes about 7 s to say so, and that answer is worth waiting for. */
 const DEADLINE_MS = 10_000;
@@ -35,15 +37,12 @@ export interface ConsulCall {
 
 type AuthorisedCall = ConsulCall & { readonly token: string | undefined };
 
-export interface ConsulReply<T> {
-  readonly value: T;
-  readonly index: number;
-}
-
 export class ConsulClient {
   readonly requestsPerSecond: number;
   /** The Consul Enterprise namespace being read. Undefined leaves it to Consul: the token's own, or `default`. */
   readonly namespace: string | undefined;
+  readonly partition: string | undefined;
+  readonly setup = new KnownSetup();
   readonly #settings: ConsulSettings;
   readonly #pace: PQueue;
   readonly #beforeWrite: () => void;
@@ -56,6 +55,7 @@ export class ConsulClient {
     const pool = { keepAlive: true, timeout: 60_000 };
     this.requestsPerSecond = settings.load.requestsPerSecond;
     this.namespace = settings.tenancy.ns;
+    this.partition = settings.tenancy.partition;
     this.#settings = settings;
     // A little over a second, since requests can bunch up on their way.
     this.#pace = new PQueue({ intervalCap: this.requestsPerSecond, interval: 1100, strict: true });
@@ -64,6 +64,11 @@ export class ConsulClient {
     const post: Post = async (path, schema, token, body) =>
       (await this.#callAny(path, schema, { method: 'POST', token, body })).value;
     this.#login = settings.login && new Login(settings.login, post);
+  }
+
+  /** Servers are in the default partition alone, so any other may have neither nodes nor members. */
+  get mayBeEmpty(): boolean {
+    return (this.partition ?? 'default').toLowerCase() !== 'default';
   }
 
   /** Resolved afresh each time, since a headless Service's addresses change with its Pods. */
@@ -106,7 +111,7 @@ export class ConsulClient {
         if (!options.endpoint) this.#preferred = endpoint;
         return reply;
       } catch (error) {
-        if (isRefusal(error) || options.endpoint || options.signal?.aborted) throw error;
+        if (isFinal(error) || options.endpoint || options.signal?.aborted) throw error;
         tried.push(label(endpoint));
         endpoint = nextInTurn(await this.endpoints(), tried);
         this.#preferred = endpoint;
@@ -131,8 +136,9 @@ export class ConsulClient {
     await this.#pace.add(() => {});
     if (path === TRANSACTION) this.#beforeWrite();
     try {
-      return await decode(await send({ method, url, headers, body, deadlineMs, signal, transport }), schema);
+      return await decode(await send({ method, url, headers, body, deadlineMs, signal, transport }), path, schema);
     } catch (error) {
+      if (!isRefusal(error)) this.setup.forget();
       if (error instanceof StatusError) throw error;
       const cause = describeError(error);
       const fix = /certificate|tls|ssl/i.test(cause)
@@ -149,18 +155,9 @@ function nextInTurn(endpoints: readonly Endpoint[], tried: readonly string[]): E
   return [...endpoints.slice(last + 1), ...endpoints].find((endpoint) => !tried.includes(label(endpoint)));
 }
 
-async function decode<T>(reply: http.IncomingMessage, schema: z.ZodType<T>): Promise<ConsulReply<T>> {
-  const text = await readText(reply);
-  const status = reply.statusCode ?? 0;
-  if (status !== 200)
-    throw new StatusError(status, `Consul answered ${status}: ${text.slice(0, 300)}`, retryAfterMs(reply));
-  if (reply.headers['x-consul-results-filtered-by-acls'] === 'true') {
-    throw new StatusError(
-      403,
-      'ACLs hid part of a list. Grant the Consul token read on every node, service and session',
-    );
-  }
-  return { value: validate(schema, parseJson(text)), index: Number(reply.headers['x-consul-index']) || 0 };
+/** A 429 is one server's limit, or the limit of its connections, so another may well answer. */
+function isFinal(error: unknown): boolean {
+  return isRefusal(error) && (!hasStatus(error, 429) || isKind(error, 'leaderBusy'));
 }
 
 export function label({ address, ip }: Endpoint): string {

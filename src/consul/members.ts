@@ -3,8 +3,9 @@ import { hasStatus } from '../io/errors.ts';
 import { MEMBER_STATUSES, type CatalogNode, type Gossip, type Member } from '../mesh/catalog.ts';
 import { groupBy } from '../mesh/collections.ts';
 import { quoted } from '../mesh/text.ts';
-import { requireRead } from './acl.ts';
+import { everyNode } from './acl.ts';
 import { anyOf, label, type ConsulCall, type ConsulClient, type Endpoint } from './client.ts';
+import { isKind } from './reply.ts';
 
 /** Shorter than the poll's period, so one frozen server does not slow the view of the others. */
 const DEADLINE_MS = 4000;
@@ -14,7 +15,7 @@ const member = z
     Name: z.string(),
     Addr: z.string(),
     Status: z.number(),
-    Tags: z.object({ id: z.string().optional(), dc: z.string().optional(), role: z.string().optional() }).nullish(),
+    Tags: z.object({ id: z.string(), dc: z.string(), role: z.string(), ap: z.string() }).partial().nullish(),
   })
   .transform(({ Name, Addr, Status, Tags }): Member => ({
     name: Name,
@@ -23,6 +24,7 @@ const member = z
     datacenter: Tags?.dc ?? '',
     status: MEMBER_STATUSES[Status] ?? 'none',
     server: Tags?.role === 'consul',
+    partition: Tags?.ap,
   }));
 
 /** The members as each server that answers sees them. */
@@ -51,11 +53,9 @@ async function readMembers(client: ConsulClient, call: ConsulCall & { endpoint: 
   // Members are served with or without a leader, and an agent that has none may be cut off from the rest.
   const leader = await client.call('/v1/status/leader', z.string(), call);
   if (leader.value === '') throw new Error(`${agent} has no leader`);
-  const { value: members } = await client.call('/v1/agent/members', z.array(member), {
-    ...call,
-    query: { segment: '_all' },
-  });
-  await requireRead(client, 'node');
+  const read = client.call('/v1/agent/members', z.array(member).nullable(), { ...call, query: { segment: '_all' } });
+  const members = (await everyNode(client, read)).value ?? [];
+  if (members.length === 0 && client.mayBeEmpty) return [];
   if (members.length === 0) throw new Error(`${agent} lists no members, not even itself`);
   if (!(await isServer(client, call))) {
     throw new Error(
@@ -73,7 +73,7 @@ async function isServer(client: ConsulClient, call: ConsulCall): Promise<boolean
     const self = await client.call('/v1/agent/self', z.object({ Config: z.object({ Server: z.boolean() }) }), call);
     return self.value.Config.Server;
   } catch (error) {
-    if (hasStatus(error, 403)) return false;
+    if (hasStatus(error, 403) && !isKind(error, 'blocked')) return false;
     throw error;
   }
 }

@@ -12,6 +12,8 @@ export interface CatalogNode {
   /** Made by consul-k8s to stand for a Kubernetes Node. */
   readonly virtual: boolean;
   readonly meta: Readonly<Record<string, string>>;
+  /** As Consul Enterprise names it in the row. */
+  readonly partition?: string;
 }
 
 export const MEMBER_STATUSES = ['none', 'alive', 'leaving', 'left', 'failed'] as const;
@@ -24,6 +26,8 @@ export interface Member {
   readonly datacenter: string;
   readonly status: (typeof MEMBER_STATUSES)[number];
   readonly server: boolean;
+  /** Absent in the default one. */
+  readonly partition?: string;
 }
 
 /** The member list of each server that answered. */
@@ -36,16 +40,18 @@ export function canonicalAddress(address: string): string {
 
 /** The one transaction that swaps a stale row for the live member's. If any guard fails, nothing changes. */
 export function swapOperations(node: CatalogNode, member: Member): object[] {
+  // A transaction takes tenancy from each operation, and ignores that of its URL and its token.
+  const { partition: Partition } = node;
   return [
     // delete-cas ignores the ID, and old snapshots lose the index, so the read guards the ID.
-    { Node: { Verb: 'get', Node: { Node: node.name, ID: node.id } } },
-    { Node: { Verb: 'delete-cas', Node: { Node: node.name, ModifyIndex: node.modifyIndex } } },
-    { Node: { Verb: 'set', Node: { Node: member.name, ID: member.id, Address: member.address } } },
+    { Node: { Verb: 'get', Node: { Node: node.name, ID: node.id, Partition } } },
+    { Node: { Verb: 'delete-cas', Node: { Node: node.name, ModifyIndex: node.modifyIndex, Partition } } },
+    { Node: { Verb: 'set', Node: { Node: member.name, ID: member.id, Address: member.address, Partition } } },
     // Without serfHealth, creating a session fails until the leader's next pass.
     {
       Check: {
         Verb: 'set',
-        Check: { Node: member.name, CheckID: 'serfHealth', Name: 'Serf Health Status', Status: 'passing' },
+        Check: { Node: member.name, CheckID: 'serfHealth', Name: 'Serf Health Status', Status: 'passing', Partition },
       },
     },
   ];

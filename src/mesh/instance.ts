@@ -11,6 +11,8 @@ export interface Instance {
   /** Absent before consul-k8s 1.1.8. */
   readonly podUid: string | undefined;
   readonly kubernetesService: string | undefined;
+  /** As Consul Enterprise names it in the entry. */
+  readonly consulNamespace?: string;
 }
 
 /** One catalog node's instances, as of one read. */
@@ -37,7 +39,9 @@ export function catalogNamesOf(nodeName: string): string[] {
 
 /** Takes a Pod's service and proxy out together, and only if neither has been registered again since it was read. */
 export function removalOperations({ node, instances }: Registration): object[] {
-  return instances.map(({ id, service, modifyIndex }) => ({
-    Service: { Verb: 'delete-cas', Node: node.name, Service: { ID: id, Service: service, ModifyIndex: modifyIndex } },
-  }));
+  return instances.map(({ id, service, modifyIndex, consulNamespace }) => {
+    const tenancy = { Namespace: consulNamespace, Partition: node.partition };
+    const Service = { ID: id, Service: service, ModifyIndex: modifyIndex, ...tenancy };
+    return { Service: { Verb: 'delete-cas', Node: node.name, Service } };
+  });
 }

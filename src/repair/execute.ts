@@ -1,4 +1,5 @@
 // The path of every write: read live, run the rule again, pass the gate again, charge the budget, write.
+import { ConsulError } from '../consul/reply.ts';
 import { hasStatus, isRefusal } from '../io/errors.ts';
 import type { Action, ActionReason, Drift } from '../mesh/drift.ts';
 import type { Removal } from '../mesh/meshhealth.ts';
@@ -8,7 +9,7 @@ import { removalOf, type Ledger } from './ledger.ts';
 export interface Repairer<A extends Action> {
   /** Runs the rules on a live read of everything that these actions depend on. */
   recheck(actions: readonly A[]): Promise<Drift<A>[]>;
-  /** Carries a precondition that the server checks, and rejects with 409 or 404 when it fails. */
+  /** Carries a precondition that the server checks, and rejects with a lost race when it fails. */
   write(action: A): Promise<Written>;
 }
 
@@ -96,8 +97,13 @@ async function attempt<A extends Action>(repairer: Repairer<A>, action: A): Prom
   try {
     return { written: await repairer.write(action) };
   } catch (error) {
-    return hasStatus(error, 404, 409) ? { abandoned: 'its target changed between the read and the write' } : { error };
+    return isLostRace(error) ? { abandoned: 'its target changed between the read and the write' } : { error };
   }
+}
+
+/** Consul answers 409 to a transaction that can never work, too. */
+function isLostRace(error: unknown): boolean {
+  return error instanceof ConsulError ? error.kind === 'lostRace' : hasStatus(error, 404, 409);
 }
 
 /** Only a clear no refunds the budget. */

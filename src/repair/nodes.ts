@@ -1,7 +1,7 @@
-import { requireRead } from '../consul/acl.ts';
 import { readContents, readNodes, registrations, transact } from '../consul/catalog.ts';
 import type { ConsulClient } from '../consul/client.ts';
 import { readGossip } from '../consul/members.ts';
+import { everyNamespace, requireReadIn } from '../consul/namespaces.ts';
 import { isRefusal, StatusError } from '../io/errors.ts';
 import type { Logger } from '../io/log.ts';
 import { swapOperations, type Member } from '../mesh/catalog.ts';
@@ -26,6 +26,7 @@ export class NodeRepair implements Repairer<NodeAction> {
   }
 
   async recheck(): Promise<Drift<NodeAction>[]> {
+    this.#client.setup.forget();
     const [nodes, gossip] = await Promise.all([readNodes(this.#client), readGossip(this.#client)]);
     return surveyNodes(this.#client, nodes.value, gossip);
   }
@@ -33,8 +34,9 @@ export class NodeRepair implements Repairer<NodeAction> {
   /** The services are left to the agent: it knows their addresses and health, and we would be guessing. */
   async write({ node, member }: NodeAction): Promise<Written> {
     // Services that the token cannot see would be missing from the record of what was removed.
-    await requireRead(this.#client, 'service');
-    const contents = await readContents(this.#client, node.name);
+    const scope = await everyNamespace(this.#client, node.name);
+    await requireReadIn(this.#client, scope, 'service');
+    const contents = await readContents(this.#client, node.name, scope);
     if (!contents) throw new StatusError(404, 'the node has gone');
     const restore = registrations(contents);
     logRemoval(this.#log, node.name, [restore.node, ...restore.services]);
@@ -58,7 +60,7 @@ export class NodeRepair implements Repairer<NodeAction> {
     { name, time, awaiting = [] }: Removal,
     now: number,
   ): Promise<Pick<Written, 'verified' | 'message'> | undefined> {
-    const contents = await readContents(this.#client, name);
+    const contents = await readContents(this.#client, name, await everyNamespace(this.#client, name));
     const missing = awaiting.filter((service) => !contents?.services.some(({ Service }) => Service === service));
     if (contents && missing.length === 0) {
       return {

@@ -29,6 +29,8 @@ export function mismatches(nodes: readonly CatalogNode[], gossip: Gossip): Misma
     if (node.agentless || namesakes?.length !== 1) return [];
     const [member] = namesakes;
     if (member.status !== 'alive' || member.datacenter !== node.datacenter) return [];
+    // With no partition set, the catalog is read in the token's and the members in the server's.
+    if ((member.partition || 'default') !== (node.partition ?? 'default')) return [];
     if (!idDiffers(node, member) && !addressDiffers(node, member)) return [];
     return others.every((other) => isDeepStrictEqual(other, namesakes)) ? [{ node, member }] : [];
   });
@@ -90,7 +92,7 @@ function obstacleTo(
       hold: 'IsServer',
       why: 'It is a server, and removing its row would hide the consul service.',
       advice:
-        'Check that Raft has the live ID and address before you replace the server: consul operator raft list-peers',
+        'Before you replace the server, check that Raft has its live ID and address. With operator read: consul operator raft list-peers -stale',
     };
   }
   // Setting an ID that another row holds, or is about to be given, would rename that row.
@@ -106,11 +108,12 @@ function obstacleTo(
   }
   const sessions = view.sessions.get(node.name);
   if (sessions?.known && sessions.value.length === 0) return undefined;
+  const scope = node.partition ? `?ns=*&partition=${encodeURIComponent(node.partition)}` : '';
   return {
     hold: 'HasSessions',
     why: sessions?.known
       ? `Replacing it would end ${count(sessions.value.length, 'session')} (${listOf(sessions.value.map(quoted))}) and release the locks held there.`
       : `Replacing it would end any session it has, and they cannot be seen: ${sessions?.why ?? 'not read'}.`,
-    advice: `See the sessions: ${curl(`/v1/session/node/${encodeURIComponent(node.name)}`)}`,
+    advice: `See the sessions: ${curl(`/v1/session/node/${encodeURIComponent(node.name)}${scope}`)}`,
   };
 }

@@ -1,0 +1,123 @@
+// Consul Enterprise needs a licence, so this is a fake, written from its API reference and the open half of its source.
+import { json as readJson } from 'node:stream/consumers';
+import { expect, test } from 'vitest';
+import { readNodes } from '../src/consul/catalog.ts';
+import { ConsulClient } from '../src/consul/client.ts';
+import { readInstances } from '../src/consul/instances.ts';
+import { readGossip } from '../src/consul/members.ts';
+import { consulSettings } from '../src/consul/settings.ts';
+import { removalOperations } from '../src/mesh/instance.ts';
+import { NodeRepair } from '../src/repair/nodes.ts';
+import { fakeServer } from './support/server.ts';
+
+const NODE = { Node: 'a', ID: 'old', Address: '192.0.2.1', Datacenter: 'dc1', ModifyIndex: 7, Partition: 'east' };
+const MEMBER = { Name: 'a', Addr: '192.0.2.2', Status: 1, Tags: { id: 'new', dc: 'dc1', role: 'node', ap: 'east' } };
+const Meta = { 'managed-by': 'consul-k8s-endpoints-controller', 'k8s-namespace': 'shop', 'pod-name': 'web' };
+const SERVICES = ['team', 'other'].map((Namespace) => ({
+  ID: 'web-0',
+  Service: 'web',
+  ModifyIndex: 9,
+  Meta,
+  Namespace,
+}));
+const CHECKS = ['team', 'other'].map((Namespace) => ({
+  CheckID: Namespace,
+  ServiceID: 'web-0',
+  Status: 'passing',
+  Namespace,
+}));
+
+/** A stale node in the partition `east`. The operator reads the namespace `team`; `onlyTeam` is what it may not see elsewhere. */
+async function enterprise({ sessions = [], onlyTeam = [], empty = false, partition = 'east', acls = () => true } = {}) {
+  const transactions = [];
+  const logged = [];
+  const consulAddress = await fakeServer(async ({ url: { pathname, searchParams }, request, json }) => {
+    const mayRead = (resource, namespace) => !acls() || namespace === 'team' || !onlyTeam.includes(resource);
+    const visible = (resource, rows) =>
+      rows.filter(({ Namespace }) => ['*', Namespace].includes(searchParams.get('ns')) && mayRead(resource, Namespace));
+    if (pathname.endsWith('/authorize')) {
+      if (!acls()) return json('ACL support disabled', 401);
+      const [{ Resource, Namespace, Partition }] = await readJson(request);
+      return json([{ Allow: Partition === partition && mayRead(Resource, Namespace) }]);
+    }
+    if (pathname === '/v1/txn') return json(transactions.push(await readJson(request)));
+    const replies = {
+      '/v1/status/leader': '192.0.2.9:8300',
+      '/v1/agent/members': empty ? [] : [MEMBER],
+      '/v1/catalog/nodes': empty ? [] : [NODE],
+      '/v1/session/node/a': visible('session', sessions),
+      '/v1/catalog/node-services/a': { Node: NODE, Services: visible('service', SERVICES) },
+      '/v1/health/node/a': visible('service', CHECKS),
+    };
+    return json(replies[pathname]);
+  });
+  const settings = consulSettings({ consulAddress }, { CONSUL_NAMESPACE: 'team', CONSUL_PARTITION: partition });
+  const client = new ConsulClient(settings, () => {});
+  const repair = new NodeRepair(client, { child: () => ({ info: (line) => logged.push(line) }) });
+  return { client, repair, transactions, logged };
+}
+
+const LOCK = { ID: '0123456789', Name: 'leader', Namespace: 'other' };
+
+test('a session in another namespace holds the repair, and the advice looks there too', async () => {
+  const [{ remedy, diagnosis }] = await (await enterprise({ sessions: [LOCK] })).repair.recheck();
+  expect(remedy.hold).toBe('HasSessions');
+  expect(diagnosis.message).toContain('1 session ("leader")');
+  expect(diagnosis.advice).toContain('/v1/session/node/a?ns=*&partition=east');
+});
+
+test('so does a token that sees the sessions of one namespace only', async () => {
+  const [{ remedy, diagnosis }] = await (
+    await enterprise({ sessions: [LOCK], onlyTeam: ['session'] })
+  ).repair.recheck();
+  expect(remedy.hold).toBe('HasSessions');
+  expect(diagnosis.message).toContain('lacks namespace_prefix "" { session_prefix');
+});
+
+test('the read before a repair does not go by the memory that ACLs were off', async () => {
+  let acls = false;
+  const { client, repair } = await enterprise({ sessions: [LOCK], onlyTeam: ['session'], acls: () => acls });
+  await readNodes(client);
+  acls = true;
+  expect((await repair.recheck())[0].remedy.hold).toBe('HasSessions');
+});
+
+test("a node is not replaced unless every namespace's services can be recorded", async () => {
+  const { repair, transactions } = await enterprise({ onlyTeam: ['service'] });
+  const [{ remedy }] = await repair.recheck();
+  await expect(repair.write(remedy.action)).rejects.toThrow('lacks namespace_prefix "" { service_prefix');
+  expect(transactions).toEqual([]);
+});
+
+test('a swap names the partition in each operation, as does its advice, and the record covers every namespace', async () => {
+  const { repair, transactions, logged } = await enterprise();
+  const [{ remedy, diagnosis }] = await repair.recheck();
+  expect(remedy.hold).toBeUndefined();
+  await repair.write(remedy.action);
+
+  const [operations] = transactions;
+  expect(operations.map(({ Node, Check }) => (Node?.Node ?? Check.Check).Partition)).toEqual(Array(4).fill('east'));
+  expect(diagnosis.advice).toContain(JSON.stringify(operations));
+  expect(logged[0].restore).toMatchObject([
+    { Partition: 'east', Checks: [] },
+    { Partition: 'east', Service: { Namespace: 'team' }, Checks: [{ Namespace: 'team' }] },
+    { Partition: 'east', Service: { Namespace: 'other' }, Checks: [{ Namespace: 'other' }] },
+  ]);
+});
+
+test('a removal names the namespace and the partition of the entry that was read', async () => {
+  const read = await readInstances((await enterprise()).client, 'a');
+  expect(removalOperations(read)).toMatchObject([
+    { Service: { Service: { ID: 'web-0', Namespace: 'team', Partition: 'east' } } },
+  ]);
+});
+
+test('a partition may have no members and no nodes, but not the default one, where the servers are', async () => {
+  const { client: agentless } = await enterprise({ empty: true });
+  expect(await readGossip(agentless)).toEqual([[]]);
+  expect((await readNodes(agentless)).value).toEqual([]);
+
+  const { client } = await enterprise({ empty: true, partition: 'default' });
+  await expect(readGossip(client)).rejects.toThrow('lists no members');
+  await expect(readNodes(client)).rejects.toThrow('lists no nodes');
+});
