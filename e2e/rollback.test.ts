@@ -1,7 +1,7 @@
 import type { CoreV1Event } from '@kubernetes/client-node';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { catalogMatches, catalogNode, discover, nodeId, offerService, startClient } from './lab/catalog.ts';
-import { ONE_REPAIR, recentRepairs } from './lab/datacenter.ts';
+import { ONE_REPAIR, recentRepairs, undoRemoval } from './lab/datacenter.ts';
 import { eventually, type Lab, startLab } from './lab/index.ts';
 import { rollBack } from './lab/rollback.ts';
 
@@ -11,12 +11,6 @@ beforeAll(async () => {
   lab = await startLab();
 });
 afterAll(() => lab?.stop());
-
-/** Every body for /v1/catalog/register, wherever it is in a log entry. */
-function registrationsIn(value: unknown): object[] {
-  if (typeof value !== 'object' || value === null) return [];
-  return 'Node' in value && 'Address' in value ? [value] : Object.values(value).flatMap(registrationsIn);
-}
 
 test.concurrent.for(['new address', 'same address'] as const)(
   'a client that returns from a rollback at the %s heals with default settings',
@@ -60,7 +54,7 @@ test.concurrent.for(['new address', 'same address'] as const)(
 
     // The log alone is enough to put back what was removed.
     const elsewhere = await lab.consul.startServer();
-    for (const body of registrationsIn(operator.logs())) await elsewhere.put('/v1/catalog/register', body);
+    await undoRemoval(lab, operator, elsewhere);
     expect(await catalogNode(elsewhere, client.name)).toMatchObject({ ID: oldId, Address: before.client.address });
     expect(await discover(elsewhere, 'payments')).toEqual([oldInstance]);
   },

@@ -1,5 +1,8 @@
+import { mkdtempSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { catalogMatches, startClient } from './catalog.ts';
 import type { ConsulAgent } from './consul.ts';
+import { documented } from './docs.ts';
 import { eventually } from './eventually.ts';
 import type { Lab } from './index.ts';
 import { commandsIn, type Finding, type Operator, type Status } from './operator.ts';
@@ -26,6 +29,14 @@ export async function approve(lab: Lab, { advice }: Finding): Promise<void> {
   const patch = commandsIn(advice).find((command) => command.startsWith('kubectl patch'));
   if (!patch) throw new Error(`the advice has no kubectl patch:\n${advice}`);
   await lab.shell(patch);
+}
+
+/** Runs the documented recipe on the log line of the operator's first removal. */
+export async function undoRemoval(lab: Lab, operator: Operator, server: ConsulAgent): Promise<void> {
+  const [recipe] = documented('docs/safety.md', 'Limits on removals');
+  const folder = mkdtempSync(join(lab.processes.folder, 'undo-'));
+  writeFileSync(join(folder, 'line.json'), JSON.stringify(operator.logs().find((line) => 'restore' in line)));
+  await lab.shell(`cd ${folder}\n${recipe}`, { CONSUL_HTTP_ADDR: server.url, CONSUL_HTTP_TOKEN: server.token });
 }
 
 /** A Consul server and a MeshHealth name for one scenario, so that scenarios can share a control plane. */

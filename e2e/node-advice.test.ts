@@ -1,0 +1,93 @@
+// Each command in the advice about catalog nodes, pasted into a shell.
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { catalogMatches, nodeId } from './lab/catalog.ts';
+import type { ConsulAgent } from './lab/consul.ts';
+import { startDatacenter, undoRemoval } from './lab/datacenter.ts';
+import { commandsIn, eventually, type Finding, type Lab, startLab } from './lab/index.ts';
+import { freezeNode } from './lab/rollback.ts';
+import { startSite } from './lab/site.ts';
+
+let lab: Lab;
+
+beforeAll(async () => {
+  lab = await startLab();
+});
+afterAll(() => lab?.stop());
+
+const paste = (server: ConsulAgent, command: string) => lab.shell(command, { CONSUL_HTTP_ADDR: server.url });
+
+/** The commands that a check gives for its one finding of this reason. */
+async function adviceOf(server: ConsulAgent, reason: string): Promise<string[]> {
+  const { findings }: { findings: Finding[] } = JSON.parse(await paste(server, 'meshhealth check -o json || true'));
+  const found = findings.filter((finding) => finding.reason === reason);
+  expect(found).toHaveLength(1);
+  return commandsIn(found[0].advice);
+}
+
+describe.concurrent('the advice', () => {
+  test('for a stale node shows its sessions, and replaces it', async () => {
+    const dc = await startDatacenter(lab, 'sessions');
+    const client = await dc.startFrozenClient('db-0');
+    const { ID } = await client.put<{ ID: string }>('/v1/session/create', { Name: 'leader-election' });
+    const [sessions, replace, ...others] = await adviceOf(dc.server, 'StaleNode');
+    expect(others).toEqual([]);
+    expect(JSON.parse(await paste(dc.server, sessions))).toMatchObject([{ ID, Name: 'leader-election' }]);
+
+    await paste(dc.server, replace);
+    expect(await catalogMatches(dc.server, client)).toBe(true);
+  });
+
+  test('for a contested ID shows the node that holds it', async () => {
+    const dc = await startDatacenter(lab, 'contested');
+    const client = await dc.startFrozenClient('web-0');
+    const ID = await nodeId(client);
+    await client.put('/v1/catalog/register', { Node: 'old-name', ID, Address: lab.addresses.next() });
+    const [nodes, ...others] = await adviceOf(dc.server, 'StaleNode');
+    expect(others).toEqual([]);
+    expect(await paste(dc.server, nodes)).toMatch(new RegExp(`^old-name +${ID}`, 'm'));
+  });
+
+  test("for a stale server shows Raft's ID and address for it, also with no leader", async () => {
+    const leader = await lab.consul.startServer();
+    const config = { bootstrap_expect: 0 };
+    const follower = await lab.consul.startAgent({ name: 'server-1', server: true, join: [leader.address], config });
+    await follower.registered();
+    await freezeNode(follower);
+    const [peers, ...others] = await adviceOf(leader, 'StaleNode');
+    expect(others).toEqual([]);
+
+    await leader.kill();
+    await eventually('no leader', async () => (await follower.get('/v1/status/leader')) === '');
+    expect(await paste(follower, peers)).toMatch(new RegExp(`${await nodeId(follower)} +${follower.address}:8300`));
+  });
+
+  test('for two names that differ in case shows both agents', async () => {
+    const dc = await startDatacenter(lab, 'duplicate');
+    const join = [dc.server.address];
+    const twins = await Promise.all(['web', 'Web'].map((name) => lab.consul.startAgent({ name, join })));
+    await eventually('both to join', async () => (await dc.server.get<unknown[]>('/v1/agent/members')).length === 3);
+    const [members, ...others] = await adviceOf(dc.server, 'DuplicateNodeName');
+    expect(others).toEqual([]);
+    const shown = await paste(dc.server, members);
+    for (const { name, address } of twins) expect(shown).toMatch(new RegExp(`^${name} +${address}:8301 +alive`, 'm'));
+  });
+});
+
+test.concurrent('the undo recipe puts removed entries back, with their checks', async () => {
+  const server = await lab.consul.startServer();
+  const site = await startSite(lab, 'undo', server);
+  await site.register(site.ghost('web-1'));
+  const contents = async () => {
+    const paths = ['catalog/node-services', 'health/node'].map((kind) => `/v1/${kind}/${site.host.name}-virtual`);
+    const replies = await Promise.all(paths.map((path) => server.get(path)));
+    return JSON.stringify(replies, (key, value) => (key.endsWith('Index') ? undefined : value));
+  };
+  const before = await contents();
+  const operator = await site.startOperator([], { consulAddress: server.url });
+  await site.waitForRemoval('web-1');
+  await operator.stop();
+
+  await undoRemoval(lab, operator, server);
+  expect(await site.registered()).toEqual(['web-1']);
+  expect(await contents()).toBe(before);
+});
