@@ -141,7 +141,7 @@ describe.concurrent('meshhealth approve', () => {
     const { since } = await operator.waitForFinding({ reason, held: 'BudgetSpent' });
 
     // It may still remove this very ghost, but no longer sees other services.
-    await grant(shippedPolicy('operator').replace('service_prefix ""', 'service_prefix "web"'));
+    await grant(shippedPolicy('operator', 'instances').replaceAll('service_prefix ""', 'service_prefix "web"'));
     const { message } = await operator.waitForFinding({ reason, held: 'SourceUnknown' });
     expect(message).toContain('lacks service_prefix');
     const refused = await approve(site.name, [reason, '--yes']);
@@ -157,7 +157,7 @@ describe.concurrent('meshhealth approve', () => {
     await operator.waitForFinding({ reason, held: 'PermissionDenied' });
     expect(await site.registered()).toEqual(['web-1']);
 
-    await grant(shippedPolicy('operator'));
+    await grant(shippedPolicy('operator', 'instances'));
     await site.waitForRemoval('web-1');
   });
 });

@@ -1,9 +1,10 @@
 // One install, taken through the commands of docs/consul.md and docs/install.md in the order that a user meets them.
+import type { V1MutatingWebhookConfiguration } from '@kubernetes/client-node';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Release } from './lab/chart.ts';
 import type { ConsulAgent } from './lab/consul.ts';
 import { documented } from './lab/docs.ts';
-import { eventually, startLab, type Lab, type Operator } from './lab/index.ts';
+import { deployment, eventually, pod, startLab, type Lab, type Operator } from './lab/index.ts';
 import { createLoginMethod, startAclServer } from './lab/logins.ts';
 import { repositoryRoot } from './lab/processes.ts';
 
@@ -19,9 +20,10 @@ let lab: Lab;
 let server: ConsulAgent;
 let release: Release;
 let operator: Operator;
+let notes: string;
 
 beforeAll(async () => {
-  lab = await startLab({ crd: false });
+  lab = await startLab({ crd: false, consulK8s: true });
   server = await startAclServer(lab.consul);
   await createLoginMethod(lab.controlPlane, server, COMPONENT_METHOD);
   release = new Release(lab, 'meshhealth', 'consul');
@@ -29,9 +31,9 @@ beforeAll(async () => {
 afterAll(() => lab?.stop());
 
 /** Runs a block from a checkout, as Consul's administrator. Any command in it that fails, fails it. */
-function paste(block: string): Promise<string> {
+function paste(block: string, own: Record<string, string> = {}): Promise<string> {
   const variables = { CONSUL_HTTP_ADDR: server.url, CONSUL_HTTP_TOKEN: server.token, COMPONENT_METHOD };
-  return lab.shell(`set -e; cd "$CHECKOUT"\n${block}`, { ...variables, CHECKOUT: repositoryRoot });
+  return lab.shell(`set -e; cd "$CHECKOUT"\n${block}`, { ...variables, ...own, CHECKOUT: repositoryRoot });
 }
 
 const logins = async () => (await server.get<ListedToken[] | null>('/v1/acl/tokens?authmethod=meshhealth')) ?? [];
@@ -43,20 +45,32 @@ const componentMethod = () =>
     server.get(`/v1/acl/binding-rules?authmethod=${COMPONENT_METHOD}`),
   ]);
 
-test('the policy and its token let a check see the catalog', async () => {
-  const [create] = documented('docs/consul.md', 'ACL policies');
-  const [, token] = /^SecretID: +(\S+)$/m.exec(await paste(create))!;
+/** Asks Consul for what write on a service gives: the certificate with which to pass as that service. */
+const getCertificate = (CONSUL_HTTP_TOKEN: string) =>
+  paste('curl -fsS -H "X-Consul-Token: $CONSUL_HTTP_TOKEN" "$CONSUL_HTTP_ADDR/v1/agent/connect/ca/leaf/bank"', {
+    CONSUL_HTTP_TOKEN,
+  });
+
+test('the policy lets a check see the catalog, and only the one for instances gives write on services', async () => {
+  const [create, addInstances] = documented('docs/consul.md', 'ACL policies');
+  const [, ACCESSOR, token] = /^AccessorID: +(\S+)\nSecretID: +(\S+)$/m.exec(await paste(create))!;
   const check = (CONSUL_HTTP_TOKEN: string) =>
     lab.shell('meshhealth check', { CONSUL_HTTP_ADDR: server.url, CONSUL_HTTP_TOKEN });
   expect(await check(token)).toContain('1 catalog node');
   await expect(check('')).rejects.toThrow('lacks node_prefix');
+  await expect(getCertificate(token)).rejects.toThrow('403');
+
+  expect(await paste(addInstances, { ACCESSOR })).not.toContain(token);
+  expect(await eventually('a certificate', () => getCertificate(token))).toContain('BEGIN CERTIFICATE');
+  expect(await check(token)).toContain('1 catalog node');
 });
 
 test("the operator logs in through a method of its own, and consul-k8s's stays as it was", async () => {
   const [create] = documented('docs/consul.md', 'Logging in through Kubernetes');
   const before = await componentMethod();
   expect(await paste(create)).not.toContain(before[0].Config.ServiceAccountJWT);
-  await release.install({ consul: { addresses: [new URL(server.url).host], authMethod: { name: 'meshhealth' } } });
+  const consul = { addresses: [new URL(server.url).host], authMethod: { name: 'meshhealth' } };
+  notes = await release.install({ consul, settle: { services: '1s' } });
   operator = await release.startOperator();
   await becomesReady();
   expect(await logins()).toMatchObject([{ Roles: [{ Name: 'meshhealth' }] }]);
@@ -67,12 +81,16 @@ test("the operator logs in through a method of its own, and consul-k8s's stays a
   await expect(server.http('POST', '/v1/acl/login', { AuthMethod: 'meshhealth', BearerToken })).rejects.toThrow('403');
 });
 
-test('from Consul 1.8 its tokens expire, and it renews them without losing sight', async () => {
-  const [, expire] = documented('docs/consul.md', 'Logging in through Kubernetes');
-  if (!(await server.isAtLeast('1.8'))) {
-    await expect(paste(expire)).rejects.toThrow('not defined: -max-token-ttl');
-    return;
-  }
+test('its role takes the policy for instances, and keeps the first', async () => {
+  const [, addInstances] = documented('docs/consul.md', 'Logging in through Kubernetes');
+  await paste(addInstances);
+  const { Policies } = await server.get<{ Policies: { Name: string }[] }>('/v1/acl/role/name/meshhealth');
+  expect(Policies.map(({ Name }) => Name).toSorted()).toEqual(['meshhealth', 'meshhealth-instances']);
+});
+
+test('its tokens expire, and it renews them without losing sight', async ({ skip }) => {
+  const [, , expire] = documented('docs/consul.md', 'Logging in through Kubernetes');
+  skip(!(await server.isAtLeast('1.8')), 'an auth method has a MaxTokenTTL from Consul 1.8');
   const before = await componentMethod();
   await paste(expire);
   expect(await server.get('/v1/acl/auth-method/meshhealth')).toMatchObject({ MaxTokenTTL: '1h0m0s' });
@@ -90,4 +108,64 @@ test('from Consul 1.8 its tokens expire, and it renews them without losing sight
   await server.put('/v1/catalog/register', { Node: 'after-expiry', Address: server.address });
   await eventually('a read with a later token', () => server.process.stdout().includes('node-services/after-expiry'));
   expect(operator.logs().filter(({ msg }) => String(msg).startsWith('cannot see'))).toEqual([]);
+});
+
+test("the commands in the chart's notes wait for it, show its state and suspend it", async () => {
+  const ns = await lab.namespace('shop');
+  await lab.api.create(deployment(ns.name, 'web'));
+  await ns.waitForService('web');
+
+  const [wait, get, describe, suspend, ...others] = notes.match(/^ {2}\S.*$/gm) ?? [];
+  expect(others).toEqual([]);
+  expect(await paste(wait!)).toContain('successfully rolled out');
+  expect(await paste(get)).toMatch(/^cluster +\S/m);
+  expect(await paste(describe)).toContain('Conditions:');
+  await paste(suspend);
+  await lab.api.create(pod(ns.name, 'later'));
+  await operator.waitForFinding({ name: 'later', held: 'Suspended' });
+});
+
+test('an upgrade keeps the values that were given', async () => {
+  const [upgrade] = documented('docs/install.md', 'Upgrade');
+  expect(await paste(upgrade)).toContain('REVISION: 2');
+  const { spec } = await release.deployment();
+  expect(spec?.template.spec?.containers[0]?.args).toContain('--consul-auth-method=meshhealth');
+});
+
+test('while the injector is down, its Pods are created only once they have the label that it skips', async () => {
+  const [addLabel] = documented('docs/install.md', 'Install the chart > While the injector is down');
+  const home = await lab.namespace('consul');
+  await lab.api.create<V1MutatingWebhookConfiguration>({
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'MutatingWebhookConfiguration',
+    metadata: { name: 'stopped-injector' },
+    webhooks: [
+      {
+        name: 'connect-injector.consul.hashicorp.com',
+        // The lab's own address, where nothing listens.
+        clientConfig: { url: `https://${lab.addresses.next()}:9443/mutate` },
+        rules: [{ operations: ['CREATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['pods'] }],
+        objectSelector: { matchExpressions: [{ key: 'app', operator: 'NotIn', values: ['consul'] }] },
+        failurePolicy: 'Fail',
+        sideEffects: 'None',
+        admissionReviewVersions: ['v1'],
+      },
+    ],
+  });
+  const dryRun = () => lab.kubectl('run', 'probe', '--image=none', '--dry-run=server', '-n', home.name).catch(String);
+  await eventually('the webhook to be called', async () => (await dryRun()).includes('failed calling webhook'));
+  await lab.kubectl('rollout', 'restart', 'deployment/meshhealth', '-n', home.name);
+  const refusals = () => lab.kubectl('get', 'events', '-n', home.name, '--field-selector=reason=FailedCreate');
+  await eventually('a Pod to be refused', async () => (await refusals()).includes('failed calling webhook'));
+
+  await paste(addLabel);
+  await home.waitForRunning('app=consul,app.kubernetes.io/name=meshhealth', 2);
+});
+
+test('uninstalling leaves the generated Services, which the last command lists', async () => {
+  const [uninstall, list] = documented('docs/install.md', 'Uninstall');
+  await operator.stop();
+  expect(await paste(uninstall)).toMatch(/uninstalled[^]*"meshhealths.meshhealth.dev" deleted/);
+  const rows = (await paste(list)).trimEnd().split('\n').slice(1);
+  expect(rows).toEqual([expect.stringMatching(/^shop +web /)]);
 });

@@ -16,7 +16,7 @@ repair:
   # Replace stale catalog nodes: true, false or auto. Auto is off when namespaces are listed, so that releases that
   # split a cluster do not each spend a budget on the same nodes.
   nodes: auto
-  # Remove the catalog entries of Pods that are gone. With ACLs, the token needs write on services.
+  # Remove the catalog entries of Pods that are gone. With ACLs, the token needs config/consul/instances.hcl.
   instances: false
   # Replace a stale node even if it has Consul sessions, which releases their locks.
   endSessions: false
@@ -84,7 +84,7 @@ consul:
     name: ''
     # The bearer token to present. Empty: the Pod's ServiceAccount token.
     tokenFile: ''
-  # Consul Enterprise. Passed through, and untested.
+  # Consul Enterprise. Tested only against a fake: see docs/consul.md.
   enterprise:
     namespace: ''
     partition: ''

@@ -1,4 +1,4 @@
-# Enough for every repair.
+# Enough for the default repairs. The instances repair needs instances.hcl as well.
 # Keep the prefixes empty: Consul silently leaves out what a token may not read, so meshhealth refuses a partial view.
 
 # Reads catalog nodes and gossip members. Only the nodes repair writes.
@@ -6,10 +6,9 @@ node_prefix "" {
   policy = "write"
 }
 
-# Only the instances repair writes. Write also lets a token ask for any service's mesh certificate,
-# so make this "read" unless that repair is on.
+# Service instances and their health.
 service_prefix "" {
-  policy = "write"
+  policy = "read"
 }
 
 # Whether replacing a node would release a lock.

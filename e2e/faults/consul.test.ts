@@ -116,7 +116,7 @@ describe.concurrent('with a stale node and a ghost to repair', () => {
     // The agents lend the management token to the test's requests. The operator's carry its own.
     const config = { acl: { enabled: true, default_policy: 'deny', tokens: { master, default: master } } };
     const server = await lab.consul.startServer({ config });
-    const policy = { Name: 'operator', Rules: shippedPolicy('operator') };
+    const policy = { Name: 'operator', Rules: shippedPolicy('operator', 'instances') };
     await eventually('the ACL system', () => server.put('/v1/acl/policy', policy));
     const file = join(lab.processes.folder, 'consul-token');
     const issueToken = async () => {

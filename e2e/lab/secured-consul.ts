@@ -11,8 +11,9 @@ export interface Token {
   SecretID: string;
 }
 
-export function shippedPolicy(name: 'operator' | 'observer'): string {
-  return readFileSync(join(repositoryRoot, 'config', 'consul', `${name}.hcl`), 'utf8');
+/** The rules of these policies together. */
+export function shippedPolicy(...names: ('operator' | 'observer' | 'instances')[]): string {
+  return names.map((name) => readFileSync(join(repositoryRoot, 'config', 'consul', `${name}.hcl`), 'utf8')).join('\n');
 }
 
 /**
