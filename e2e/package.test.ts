@@ -61,7 +61,7 @@ test('the tarball from npm pack installs alone, runs, and carries its licences',
   expect(installed('LICENSE')).toContain('Apache License');
   expect(installed('crds/meshhealths.yaml')).toContain('CustomResourceDefinition');
   const notices = installed('dist/THIRD-PARTY-NOTICES.txt');
-  for (const name of ['@kubernetes/client-node', 'commander', 'p-queue', 'pino', 'prom-client']) {
+  for (const name of ['commander', 'https-proxy-agent', 'js-yaml', 'p-queue', 'pino', 'prom-client']) {
     expect(notices).toMatch(new RegExp(`^${name} \\d`, 'm'));
   }
   expect(notices).not.toMatch(/^vitest \d/m);

@@ -29,8 +29,6 @@ const { outputFiles, metafile } = await build({
   format: 'esm',
   target: 'node20.19',
   banner: { js: defineRequire },
-  // Only the library's typed clients, which we do not use, call node-fetch. Loading it warns on Node 21 and later.
-  alias: { 'node-fetch': './scripts/native-fetch.ts' },
   // The source stays in memory. Names are kept, and lines short, so that a stack trace can still be read.
   minifyWhitespace: true,
   minifySyntax: true,

@@ -1,9 +1,7 @@
-import { writeFileSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { path } from '../src/io/http.ts';
 import { KubeClient } from '../src/kube/client.ts';
 import { Informer } from '../src/kube/informer.ts';
-import { loadKubeconfig } from '../src/kube/kubeconfig.ts';
 import { PODS } from '../src/kube/pods.ts';
 import { Store } from '../src/kube/store.ts';
 import { pod } from './support/objects.ts';
@@ -142,35 +140,17 @@ test.for([
   expect(requests.at(-1).query.watch).toBeUndefined();
 });
 
-test('a call has a deadline, reuses its connection, and rereads a token file after a 401', async () => {
+test('a call has a deadline, and reuses its connection', async () => {
   const ports = new Set();
-  const tokenFile = scratchFile('token', 'first\n');
-  let accepted = 'first';
   const server = await fakeServer(({ url, request, json }) => {
     if (url.pathname === '/frozen') return;
     ports.add(request.socket.remotePort);
-    json({}, request.headers.authorization === `Bearer ${accepted}` ? 200 : 401);
+    json({});
   });
-  const client = new KubeClient({ kubeconfig: scratchFile('config', kubeconfigText(server, { tokenFile })) });
+  const client = new KubeClient({ kubeconfig: scratchFile('config', kubeconfigText(server)) });
   for (let call = 0; call < 3; call++) await client.get('/');
   expect(ports.size).toBe(1);
-  writeFileSync(tokenFile, (accepted = 'second'));
-  await expect(client.get('/')).resolves.toEqual({});
   await expect(client.get('/frozen', { deadlineMs: 50 })).rejects.toThrow('no complete answer');
-});
-
-test.for([
-  ['a byte order mark', (text) => `\ufeff${text}`],
-  ['bare carriage returns', (text) => `# comment\r${text}`],
-  ['UTF-16', (text) => Buffer.from(`\ufeff${text}`, 'utf16le')],
-])('a kubeconfig may be saved with %s', ([, save]) => {
-  const kubeconfig = scratchFile('config', save(kubeconfigText('https://127.0.0.1:1')));
-  expect(loadKubeconfig({ kubeconfig }).getCurrentCluster().server).toBe('https://127.0.0.1:1');
-});
-
-test('a broken kubeconfig is not quoted in the error', () => {
-  const kubeconfig = scratchFile('config', 'users:\n- token: hunter2\n   x: [');
-  expect(() => loadKubeconfig({ kubeconfig })).toThrow(/^(?!.*hunter2).*invalid YAML.*at line 3/s);
 });
 
 test('a name is one path segment, and never the collection', () => {

@@ -69,7 +69,7 @@ test('the image adds to its base only the bundle and the licences, which its use
 
   const licences = await evaluate(image, `${JSON.stringify(added)}.slice(0, 2).map((f) => fs.readFileSync(f)).join()`);
   expect(licences).toContain('Apache License');
-  expect(licences).toContain('@kubernetes/client-node');
+  expect(licences).toContain('prom-client');
 });
 
 test('its arguments go to the bundle, which prints no warning', async () => {

@@ -11,7 +11,7 @@ export interface ConnectionOptions {
 
 export function addConnectionOptions(command: Command): Command {
   return command
-    .option('--kubeconfig <file>', 'the kubeconfig (default: in-cluster, then as kubectl)')
+    .option('--kubeconfig <file>', "the kubeconfig (default: KUBECONFIG, ~/.kube/config, then the Pod's own cluster)")
     .option('--context <name>', "the kubeconfig's context")
     .option(
       '--name <name>',

@@ -8,6 +8,7 @@ export interface Request {
   readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   readonly url: URL;
   readonly headers?: http.OutgoingHttpHeaders;
+  /** Sent as JSON, unless it is a form. */
   readonly body?: unknown;
   /** Covers connecting, the reply and its whole body. */
   readonly deadlineMs: number;
@@ -37,18 +38,25 @@ export function urlOf(base: string, requestPath: string, query: Query = {}): URL
 /** Resolves when the headers arrive. The deadline goes on to cover the body. */
 export function send(request: Request): Promise<http.IncomingMessage> {
   const { method, url, transport, signal, deadlineMs } = request;
-  const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
+  const [type, text] =
+    request.body instanceof URLSearchParams
+      ? ['application/x-www-form-urlencoded', request.body.toString()]
+      : ['application/json', JSON.stringify(request.body)];
+  const body = request.body === undefined ? undefined : Buffer.from(text);
   const headers = {
     'user-agent': 'meshhealth',
     accept: 'application/json',
-    ...(body && { 'content-type': 'application/json', 'content-length': body.length }),
+    ...(body && { 'content-type': type, 'content-length': body.length }),
     ...request.headers,
   };
   return new Promise((resolve, reject) => {
     let reply: http.IncomingMessage | undefined;
     const call = (url.protocol === 'https:' ? https : http).request(url, { ...transport, method, headers, signal });
     const deadline = setTimeout(() => {
-      (reply ?? call).destroy(new Error(`no complete answer from ${url.host} in ${deadlineMs / 1000} s`));
+      const late = new Error(`no complete answer from ${url.host} in ${deadlineMs / 1000} s`);
+      (reply ?? call).destroy(late);
+      // A request that still waits for a proxy's tunnel has no socket, and reports no error until it gets one.
+      reject(late);
     }, deadlineMs);
     call.on('close', () => clearTimeout(deadline));
     call.on('response', (response) => resolve((reply = response)));

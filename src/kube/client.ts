@@ -1,16 +1,14 @@
-// The library's typed client opens a TLS connection per call and has no deadline, so it only supplies credentials here.
-import http from 'node:http';
-import https from 'node:https';
-import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+// client-node's typed client opens a TLS connection per call and has no deadline.
+import type http from 'node:http';
+import { TLSSocket } from 'node:tls';
 import * as z from 'zod';
 import { describeError, hasStatus, StatusError, UserError } from '../io/errors.ts';
 import { parseJson, readText, retryAfterMs, send, urlOf, type Query, type Request } from '../io/http.ts';
-import { loadKubeconfig, type KubeTarget } from './kubeconfig.ts';
+import { Connection, type Access } from './connection.ts';
+import type { KubeTarget } from './kubeconfig.ts';
 import { Timeline } from './timeline.ts';
 
 const DEADLINE_MS = 15_000;
-/** How soon a rotated certificate or token is picked up when no 401 forces it. */
-const CREDENTIALS_TTL_MS = 30_000;
 
 export interface CallOptions {
   readonly query?: Query;
@@ -26,32 +24,23 @@ export interface KubeHooks {
   readonly onReply?: (reply: { code: string; method: string; host: string }) => void;
 }
 
-interface Credentials {
-  readonly headers: http.OutgoingHttpHeaders;
-  readonly transport: https.RequestOptions;
-}
-
 export class KubeClient {
   readonly server: string;
+  readonly proxy: URL | undefined;
   /** The context's namespace, or the Pod's own. */
   readonly namespace: string;
   readonly timeline = new Timeline();
-  readonly #target: KubeTarget;
+  readonly #connection: Connection;
   readonly #hooks: KubeHooks;
-  readonly #agent: http.Agent;
   /** Refusals whose Retry-After has not run out, by method and path. */
   readonly #standing = new Map<string, StatusError>();
-  #config: KubeConfig | undefined;
-  #credentials: { expires: number; value: Promise<Credentials> } | undefined;
 
   constructor(target: KubeTarget, hooks: KubeHooks = {}) {
-    const config = loadKubeconfig(target);
-    this.server = config.getCurrentCluster()?.server ?? '';
-    this.namespace = config.getContextObject(config.currentContext)?.namespace?.trim() || 'default';
-    this.#target = target;
+    this.#connection = new Connection(target);
+    this.server = this.#connection.server;
+    this.proxy = this.#connection.proxy;
+    this.namespace = this.#connection.namespace;
     this.#hooks = hooks;
-    this.#config = config;
-    this.#agent = new (this.server.startsWith('https:') ? https : http).Agent({ keepAlive: true, timeout: 60_000 });
   }
 
   get(path: string, options?: CallOptions): Promise<unknown> {
@@ -68,12 +57,13 @@ export class KubeClient {
     const route = `${method} ${path}`;
     const standing = this.#standing.get(route);
     if (standing) throw standing;
-    let reply = await this.#send(method, path, options);
+    const deadlineMs = options.deadlineMs ?? DEADLINE_MS;
+    const access = await this.#connection.access(deadlineMs);
+    let reply = await this.#send(method, path, { ...options, deadlineMs }, access);
     if (reply.statusCode === 401) {
-      // The library caches a token through 401s, so start again from the files.
       reply.resume();
-      this.#config = this.#credentials = undefined;
-      reply = await this.#send(method, path, options);
+      this.#connection.discard(access);
+      reply = await this.#send(method, path, { ...options, deadlineMs }, await this.#connection.access(deadlineMs));
     }
     const status = reply.statusCode ?? 0;
     if (status >= 200 && status < 300) return reply;
@@ -89,59 +79,40 @@ export class KubeClient {
     throw refusal;
   }
 
-  async #send(method: Request['method'], path: string, options: CallOptions): Promise<http.IncomingMessage> {
-    const { headers, transport } = await this.#currentCredentials();
+  async #send(
+    method: Request['method'],
+    path: string,
+    options: CallOptions & { deadlineMs: number },
+    { headers, transport }: Access,
+  ): Promise<http.IncomingMessage> {
     const url = urlOf(this.server, path, options.query);
     if (method !== 'GET') this.#hooks.beforeWrite?.(path);
     let code = '<error>';
     try {
-      const deadlineMs = options.deadlineMs ?? DEADLINE_MS;
-      const reply = await send({
-        ...options,
-        method,
-        url,
-        transport,
-        deadlineMs,
-        headers: { ...headers, ...options.headers },
-      });
+      const reply = await send({ ...options, method, url, transport, headers: { ...headers, ...options.headers } });
+      // A proxy's refusal to open a tunnel arrives as a reply, and its 403 or 404 must not pass for the server's.
+      if (url.protocol === 'https:' && !(reply.socket instanceof TLSSocket)) {
+        reply.destroy();
+        throw new Error(`the proxy answered ${reply.statusCode}`);
+      }
       code = String(reply.statusCode);
       return reply;
     } finally {
       this.#hooks.onReply?.({ code, method, host: url.host });
     }
   }
-
-  #currentCredentials(): Promise<Credentials> {
-    if (!this.#credentials || this.#credentials.expires < Date.now()) {
-      const value = this.#readCredentials();
-      this.#credentials = { expires: Date.now() + CREDENTIALS_TTL_MS, value };
-      value.catch(() => (this.#credentials = undefined));
-    }
-    return this.#credentials.value;
-  }
-
-  async #readCredentials(): Promise<Credentials> {
-    const config = (this.#config ??= loadKubeconfig(this.#target));
-    // Someone who switches context meanwhile must not have that cluster's credentials sent to this one.
-    if (config.getCurrentCluster()?.server !== this.server) {
-      this.#config = undefined;
-      throw new Error(`the kubeconfig no longer points at ${this.server}`);
-    }
-    const headers: Record<string, string> = {};
-    const transport: https.RequestOptions = { headers };
-    await config.applyToHTTPSOptions(transport);
-    if (!config.getCurrentCluster()?.proxyUrl) transport.agent = this.#agent;
-    // A token file may end in a newline.
-    return { transport, headers: Object.fromEntries(Object.entries(headers).map(([key, text]) => [key, text.trim()])) };
-  }
 }
 
 /** For a command's first request, when the likeliest cause of a failure is the kubeconfig. */
-export function unreachable(client: KubeClient, error: unknown): UserError {
-  const fix = hasStatus(error, 401, 403) ? 'credentials' : 'server address and certificates';
-  return new UserError(
-    `cannot use the Kubernetes API at ${client.server}: ${describeError(error)}. Check the kubeconfig's ${fix}.`,
-  );
+export function unreachable({ server, proxy }: KubeClient, error: unknown): UserError {
+  if (error instanceof UserError) return error;
+  const route = proxy ? `${server} through the proxy ${proxy.host}` : server;
+  const fix = !hasStatus(error, 401, 403)
+    ? `Check ${proxy ? 'the proxy, and ' : ''}the kubeconfig's server address and certificates.`
+    : server.startsWith('https:')
+      ? "Check the kubeconfig's credentials."
+      : 'Credentials are sent only to an https:// server.';
+  return new UserError(`cannot use the Kubernetes API at ${route}: ${describeError(error).replace(/\.$/, '')}. ${fix}`);
 }
 
 const failure = z.object({ message: z.string() });

@@ -1,83 +1,88 @@
+// kubectl's rules for which cluster and user are meant.
 import { existsSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
-import { delimiter, dirname, join, resolve } from 'node:path';
-// The package's index would bundle its generated clients, which double the memory at start.
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import * as z from 'zod';
-import { describeError, UserError } from '../io/errors.ts';
+import { delimiter, join } from 'node:path';
+import { UserError } from '../io/errors.ts';
 import { readSetting } from '../io/files.ts';
-import { validate } from '../io/http.ts';
+import { unique } from '../mesh/collections.ts';
 import { listOf, quoted } from '../mesh/text.ts';
-import { YamlError, YamlText } from './yaml.ts';
+import { NO_CLUSTER, NO_USER, readKubeconfig, type Cluster, type User } from './kubeconfig-file.ts';
+
+const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 export interface KubeTarget {
   readonly kubeconfig?: string;
   readonly context?: string;
 }
 
-/** In-cluster, then as kubectl. Unlike the library's own default, it never falls back to localhost. */
-export function loadKubeconfig({ kubeconfig, context }: KubeTarget): KubeConfig {
-  const config = new KubeConfig();
-  const { KUBERNETES_SERVICE_HOST, KUBECONFIG } = process.env;
-  if (kubeconfig === undefined && context === undefined && KUBERNETES_SERVICE_HOST && !KUBECONFIG) {
-    config.loadFromCluster();
-    return config;
+export interface KubeContext {
+  /** Empty for the Pod's own cluster. */
+  readonly name: string;
+  readonly namespace: string;
+  readonly cluster: Cluster;
+  readonly user: User;
+  /** The entry that `user` came from. */
+  readonly origin: { readonly file: string; readonly user: string };
+}
+
+/** Unlike kubectl it never falls back to localhost, nor from a flag to the Pod's cluster, which may be the wrong one. */
+export function loadKubeconfig(
+  { kubeconfig, context: chosen }: KubeTarget,
+  env = process.env,
+  serviceAccount = SERVICE_ACCOUNT,
+): KubeContext {
+  const candidates = env.KUBECONFIG
+    ? unique(env.KUBECONFIG.split(delimiter).filter(Boolean))
+    : [join(env.HOME || homedir(), '.kube', 'config')];
+  const files = (kubeconfig ? [kubeconfig] : candidates.filter((file) => existsSync(file))).map(readKubeconfig);
+  // The first file to define a name supplies the whole entry.
+  const name = chosen || files.find((file) => file['current-context'])?.['current-context'] || '';
+  const contexts = files.flatMap((file) => file.contexts);
+  const context = contexts.find((entry) => entry.name === name)?.context;
+  const cluster = files.flatMap((file) => file.clusters).find((entry) => entry.name === context?.cluster)?.cluster;
+  const user = files
+    .flatMap(({ file, users }) => users.map((entry) => ({ ...entry, file })))
+    .find((entry) => entry.name === context?.user);
+  const pod = podContext(env, serviceAccount);
+  if (context && cluster?.server) {
+    const namespace = context.namespace || pod?.namespace || 'default';
+    const origin = { file: user?.file ?? '', user: context.user };
+    return { name, namespace, cluster, user: user?.user ?? NO_USER, origin };
   }
-  const candidates = KUBECONFIG ? KUBECONFIG.split(delimiter) : [join(homedir(), '.kube', 'config')];
-  const files = kubeconfig === undefined ? candidates.filter((file) => existsSync(file)) : [kubeconfig];
+  if (pod && !kubeconfig && !chosen && (context || !name)) {
+    return { ...pod, namespace: context?.namespace || pod.namespace };
+  }
+
   if (files.length === 0) {
-    throw new UserError(
-      `found no kubeconfig at ${listOf(candidates.map(quoted))}. Pass --kubeconfig or set KUBECONFIG.`,
-    );
+    const inPod = env.KUBERNETES_SERVICE_HOST && !pod ? ', and this Pod has no ServiceAccount token' : '';
+    const where = listOf(candidates.map(quoted)) || 'any path in KUBECONFIG';
+    throw new UserError(`found no kubeconfig at ${where}${inPod}. Pass --kubeconfig or set KUBECONFIG.`);
   }
-  // The library looks names up front to back, so the first file wins, as in kubectl.
-  const parts = files.map(readKubeconfig);
-  config.loadFromOptions({
-    clusters: parts.flatMap((part) => part.clusters),
-    users: parts.flatMap((part) => part.users),
-    contexts: parts.flatMap((part) => part.contexts),
-    currentContext: context ?? parts.find((part) => part.currentContext)?.currentContext ?? '',
-  });
-  requireCluster(config);
-  return config;
+  if (!context) {
+    const choices = listOf(unique(contexts.map((entry) => quoted(entry.name))));
+    const fix = choices ? `Pass --context; it has ${choices}.` : 'Pass another with --kubeconfig.';
+    throw new UserError(`the kubeconfig has no ${name ? `context ${quoted(name)}` : 'current context'}. ${fix}`);
+  }
+  const fault = cluster ? 'has no server address' : 'is not defined';
+  throw new UserError(
+    `cluster ${quoted(context.cluster)} of context ${quoted(name)} ${fault}. Correct the kubeconfig.`,
+  );
 }
 
-const kubeconfigFile = z.looseObject({
-  users: z.array(z.looseObject({ user: z.record(z.string(), z.unknown()).nullish() })).nullish(),
-});
-
-function readKubeconfig(file: string): KubeConfig {
-  const text = readSetting('--kubeconfig', file);
-  const config = new KubeConfig();
-  try {
-    const document = validate(kubeconfigFile, new YamlText(text).documents[0] ?? {});
-    for (const { user } of document.users ?? []) {
-      // The library overlooks kubectl's spelling of a token file.
-      if (typeof user?.tokenFile !== 'string') continue;
-      user['auth-provider'] = { name: 'tokenFile', config: { tokenFile: resolve(dirname(file), user.tokenFile) } };
-    }
-    config.loadFromString(JSON.stringify(document));
-  } catch (error) {
-    const cause = error instanceof YamlError ? `${error.message}, at line ${error.line}` : describeError(error);
-    throw new UserError(
-      `${quoted(file)} is not a kubeconfig: ${cause}. Correct it, or pass another with --kubeconfig.`,
-    );
-  }
-  config.makePathsAbsolute(dirname(file));
-  return config;
-}
-
-function requireCluster(config: KubeConfig): void {
-  const { currentContext, contexts } = config;
-  if (!config.getContextObject(currentContext)) {
-    const cause = currentContext ? `has no context ${quoted(currentContext)}` : 'has no current context';
-    const choices = listOf(contexts.map(({ name }) => quoted(name)));
-    throw new UserError(
-      `the kubeconfig ${cause}. ${choices ? `Pass --context; it has ${choices}.` : 'Pass another with --kubeconfig.'}`,
-    );
-  }
-  const server = config.getCurrentCluster()?.server ?? '';
-  if (!/^https?:\/\//.test(server) || !URL.canParse(server)) {
-    throw new UserError(`context ${quoted(currentContext)} has no https:// server address. Correct the kubeconfig.`);
-  }
+function podContext(env: NodeJS.ProcessEnv, folder: string): KubeContext | undefined {
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
+  const tokenFile = join(folder, 'token');
+  if (!host || !port || !existsSync(tokenFile)) return undefined;
+  const ifMounted = (name: string): string => (existsSync(join(folder, name)) ? join(folder, name) : '');
+  const namespaceFile = ifMounted('namespace');
+  const server = `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  return {
+    name: '',
+    namespace:
+      env.POD_NAMESPACE || (namespaceFile && readSetting("the Pod's mounts", namespaceFile).trim()) || 'default',
+    cluster: { ...NO_CLUSTER, server, 'certificate-authority': ifMounted('ca.crt') },
+    user: { ...NO_USER, tokenFile },
+    origin: { file: '', user: '' },
+  };
 }

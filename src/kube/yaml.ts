@@ -1,4 +1,4 @@
-// YAML as kubectl reads it. js-yaml is several times faster than the `yaml` package, and is in the bundle anyway.
+// YAML as kubectl reads it. js-yaml is several times faster than the `yaml` package.
 import { CORE_SCHEMA, loadAll, Type, YAMLException, type LoadOptions } from 'js-yaml';
 import { isRecord } from '../mesh/collections.ts';
 
