@@ -1,6 +1,7 @@
 # Both need Node 24 as `node` on PATH. The build image also needs npm and sh.
-ARG BUILD_IMAGE=node:24-slim
-ARG RUNTIME_IMAGE=node:24-slim
+# The tests build on the version named here. Avoid 24.17 and 24.18, which match no IPv6 address to a certificate.
+ARG BUILD_IMAGE=node:24.16.0-slim
+ARG RUNTIME_IMAGE=node:24.16.0-slim
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /source

@@ -15,6 +15,9 @@ type Environment = Record<string, string>;
 const REAPER = fileURLToPath(new URL('reaper.sh', import.meta.url));
 const AMPLE_LIMIT = 16_384;
 
+/** Chroot isolation needs no cgroups. */
+export const PODMAN_BUILD = ['--pull-never', '--isolation', 'chroot'];
+
 /** A limit within this process's own, as "soft:hard". Podman's defaults are higher, and not every root may raise it. */
 function ownLimit(resource: string): string {
   const hard = new RegExp(`^Max ${resource} +\\S+ +(\\d+)`, 'm').exec(readFileSync('/proc/self/limits', 'utf8'))?.[1];
@@ -23,11 +26,14 @@ function ownLimit(resource: string): string {
 }
 
 // These also work in a sandbox or virtual machine with no systemd.
-const podmanSettings = (runtime: string) => `
+const podmanSettings = (folder: string, runtime: string) => `
 [containers]
 default_ulimits = ["nofile=${ownLimit('open files')}", "nproc=${ownLimit('processes')}"]
 label = false
 log_driver = "k8s-file"
+
+[network]
+network_config_dir = "${folder}"
 
 [engine]
 cgroup_manager = "cgroupfs"
@@ -73,7 +79,10 @@ export class Engine {
     if (name === 'podman') {
       const settings = join(this.folder, 'containers.conf');
       // crun refuses a hybrid cgroup layout, which runc accepts.
-      writeFileSync(settings, podmanSettings(installed('runc') ? 'runtime = "runc"' : ''));
+      writeFileSync(
+        settings,
+        podmanSettings(join(this.folder, 'networks'), installed('runc') ? 'runtime = "runc"' : ''),
+      );
       this.#env.CONTAINERS_CONF = settings;
       // Where podman stages layers, which an interrupted build would otherwise leave in /var/tmp.
       this.#env.TMPDIR = this.folder;
@@ -96,8 +105,8 @@ export class Engine {
   /** Builds an image from images that are already here, and returns its name. */
   async build(name: string, context: string, flags: string[] = []): Promise<string> {
     const image = `localhost/${name}:${this.#runId}`;
-    // Chroot isolation needs no cgroups. One layer for each stage spares copying node_modules into storage.
-    const own = this.name === 'podman' ? ['--pull-never', '--isolation', 'chroot', '--layers=false'] : [];
+    // One layer for each stage spares copying node_modules into storage.
+    const own = this.name === 'podman' ? [...PODMAN_BUILD, '--layers=false'] : [];
     console.log(`Building ${name}`);
     await this.#command(
       'build',
@@ -112,6 +121,23 @@ export class Engine {
       context,
     );
     return image;
+  }
+
+  /** The words that start the engine on this run's storage, for a process with another environment. */
+  get commandLine(): string[] {
+    const settings = ['CONTAINERS_CONF', 'TMPDIR'].flatMap((key) => (this.#env[key] ? `${key}=${this.#env[key]}` : []));
+    return ['env', ...settings, this.name, ...this.#flags];
+  }
+
+  tag(image: string, name: string): Promise<void> {
+    return this.#command('tag', image, name);
+  }
+
+  /** Writes an image as a Docker archive, and returns its path. */
+  async save(image: string): Promise<string> {
+    const archive = join(this.folder, `${randomUUID()}.tar`);
+    await this.#command('save', ...(this.name === 'podman' ? ['--quiet'] : []), '--output', archive, image);
+    return archive;
   }
 
   /** Makes an image that the user has pulled available to this run, and returns its ID. */

@@ -1,6 +1,5 @@
-import { chmodSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { KubeConfig } from '@kubernetes/client-node';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import { OPERATOR_NAMESPACE } from '../lab/audit.ts';
@@ -8,6 +7,8 @@ import { LabContainer, runSetting, startContainer } from '../lab/containers.ts';
 import { ONE_REPAIR, startDatacenter } from '../lab/datacenter.ts';
 import { deployment, eventually, type Lab, startLab } from '../lab/index.ts';
 import { grantAccess } from '../lab/operator-access.ts';
+import { pinnedBase } from './images.ts';
+import { type ApiServer, directly, overIpv6 } from './api-server.ts';
 
 const image = runSetting('LAB_OPERATOR_IMAGE');
 
@@ -41,25 +42,31 @@ function evaluate(inImage: string, expression: string) {
 }
 
 /** The image with what a kubelet gives a Pod: a ServiceAccount's files and the API server's address. */
-async function asPod() {
-  const { token, kubeconfig } = await grantAccess(lab.controlPlane, 'cluster');
-  const config = new KubeConfig();
-  config.loadFromFile(kubeconfig);
-  const { server, caFile, caData = '' } = config.getCurrentCluster()!;
-  const authority = caFile ? readFileSync(caFile) : Buffer.from(caData, 'base64');
-
-  const source = join(lab.processes.folder, 'serviceaccount');
+async function asPod(name: string, { host, port, authority }: ApiServer) {
+  const { token } = await grantAccess(lab.controlPlane, name);
+  const source = join(lab.processes.folder, `serviceaccount-${name}`);
   mkdirSync(source);
   chmodSync(source, 0o755);
-  for (const [name, contents] of Object.entries({ token, namespace: OPERATOR_NAMESPACE, 'ca.crt': authority })) {
-    writeFileSync(join(source, name), contents);
-    chmodSync(join(source, name), 0o644);
+  for (const [file, contents] of Object.entries({ token, namespace: OPERATOR_NAMESPACE, 'ca.crt': authority })) {
+    writeFileSync(join(source, file), contents);
+    chmodSync(join(source, file), 0o644);
   }
-  const { hostname, port } = new URL(server);
   return new LabContainer(image)
     .withReadOnlyRoot()
-    .withEnvironment({ KUBERNETES_SERVICE_HOST: hostname, KUBERNETES_SERVICE_PORT: port })
+    .withEnvironment({ KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: String(port) })
     .withBindMounts([{ source, target: '/var/run/secrets/kubernetes.io/serviceaccount', mode: 'ro' }]);
+}
+
+async function startOperator(name: string, apiServer: ApiServer, flags: string[] = []) {
+  const address = lab.addresses.next();
+  const listeners = ['--metrics-bind-address', `${address}:8080`, '--health-probe-bind-address', `${address}:8081`];
+  const definition = (await asPod(name, apiServer)).withCommand(['run', '--name', name, ...listeners, ...flags]);
+  const operator = await startContainer('meshhealth', definition);
+  await eventually('the operator to be ready', async () => {
+    operator.assertRunning();
+    return (await fetch(`http://${address}:8081/readyz`, { signal: AbortSignal.timeout(10_000) })).ok;
+  });
+  return operator;
 }
 
 test('the image adds to its base only the bundle and the licences, which its user can read', async () => {
@@ -82,19 +89,8 @@ test('it makes both repairs with no privilege and a read-only root, and stops on
   const ns = await lab.namespace('shop');
   await lab.api.create(deployment(ns.name, 'worker', { consul: { 'connect-service-upstreams': 'db:5432' } }));
 
-  const address = lab.addresses.next();
-  const args = [
-    ['--consul-address', dc.server.url],
-    ['--metrics-bind-address', `${address}:8080`],
-    ['--health-probe-bind-address', `${address}:8081`],
-    ['--node-settle', '2s'],
-    ['--service-settle', '1s'],
-  ].flat();
-  const operator = await startContainer('meshhealth', (await asPod()).withCommand(['run', ...args]));
-  await eventually('the operator to be ready', async () => {
-    operator.assertRunning();
-    return (await fetch(`http://${address}:8081/readyz`, { signal: AbortSignal.timeout(10_000) })).ok;
-  });
+  const flags = ['--consul-address', dc.server.url, '--node-settle', '2s', '--service-settle', '1s'];
+  const operator = await startOperator('cluster', directly(lab), flags);
 
   await dc.waitForRepair(stale);
   await eventually('the repair to be logged', () => dc.server.writes().length > 0);
@@ -104,7 +100,7 @@ test('it makes both repairs with no privilege and a read-only root, and stops on
 
   const describeProcess = `process.version + '\\n' + fs.readFileSync('/proc/1/status') + fs.readFileSync('/proc/1/mounts')`;
   const { stdout } = await operator.container.exec(['node', '--print', describeProcess]);
-  expect(stdout).toMatch(/^v24\./);
+  expect(stdout.split('\n')[0].trim()).toBe(`v${pinnedBase().nodeVersion}`);
   expect(stdout).toMatch(/^Uid:(\s+65532){4}$/m);
   expect(stdout).toMatch(/^CapBnd:\s+0+$/m);
   expect(stdout).toMatch(/^\S+ \/ \S+ ro,/m);
@@ -112,4 +108,10 @@ test('it makes both repairs with no privilege and a read-only root, and stops on
 
   expect(await operator.stop()).toMatchObject({ code: 0 });
   for (const line of (await operator.output()).trim().split('\n')) expect(JSON.parse(line)).toHaveProperty('level');
+});
+
+test('it reaches an API server by an IPv6 address, and only if the certificate has that address', async () => {
+  const operator = await startOperator('ipv6', await overIpv6(lab, '::1'), ['--repair', 'none']);
+  expect(await operator.stop()).toMatchObject({ code: 0 });
+  await expect(startOperator('misnamed', await overIpv6(lab, '::2'))).rejects.toThrow(/IP: ::1 is not in the cert/);
 });
