@@ -112,7 +112,7 @@ export function injectionPatch(pod: V1Pod, chart: Settings, namespaceLabels: Rec
   const suffixes = services.length > 1 ? services.map((service) => `-${service}`) : [''];
   const agentless = atLeast(settings.version, '1.0');
   const sidecar = agentless ? 'consul-dataplane' : 'envoy-sidecar';
-  const sidecars = suffixes.map((suffix) => ({ name: sidecar + suffix, image: sidecar }));
+  const sidecars = suffixes.map((suffix) => ({ name: sidecar + suffix, image: `${sidecar}:1` }));
   const native = isTrue(annotation(pod, 'enable-consul-dataplane-as-sidecar'));
   const labels = { [`${PREFIX}connect-inject-status`]: 'injected', [`${PREFIX}connect-inject-managed-by`]: MANAGER };
   return Object.entries({
