@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { catalogMatches } from './lab/catalog.ts';
 import { startDatacenter } from './lab/datacenter.ts';
+import { documented } from './lab/docs.ts';
 import { eventually, startLab, type Lab, type Operator } from './lab/index.ts';
 import { grantAccess, MESHHEALTHS } from './lab/operator-access.ts';
 import { bundle } from './lab/operator.ts';
@@ -104,6 +105,38 @@ describe.concurrent('meshhealth approve', () => {
     expect(code).toBe(0);
     expect(stdout).toMatch(/held as HasSessions.*would end 1 session.*Cost: .*sessions end.*Approve\?/s);
     await eventually('the repair', () => catalogMatches(datacenter.server, client));
+  });
+
+  test('each command of docs/configuration.md releases what its comment says, and no more', async () => {
+    const datacenter = await startDatacenter(lab, 'cluster');
+    const client = await datacenter.startFrozenClient('worker-3');
+    await client.put('/v1/session/create', { Name: 'nightly-lock' });
+    const site = await startSite(lab, 'documented', datacenter.server);
+    await site.register([
+      ...site.ghost('near'),
+      ...site.ghost('far', { host: { name: 'node-7', address: '198.18.99.7' } }),
+    ]);
+    const ghosts = ['--instance-settle', '1s', '--sweep-interval', '1s', '--instance-budget', '0'];
+    const operator = await datacenter.startOperator([
+      '--repair',
+      'nodes,instances',
+      '--namespaces',
+      site.name,
+      ...ghosts,
+    ]);
+    await Promise.all(['HasSessions', 'BudgetSpent', 'OwnerUnproven'].map((held) => waitForHeld(operator, held, 1)));
+
+    const commands = documented('docs/configuration.md', 'Approving').flatMap((block) => block.trim().split('\n'));
+    const approveNext = () => lab.shell(`echo y | ${commands.shift()}`);
+    await approveNext();
+    await datacenter.waitForRepair(client);
+    expect(await site.registered()).toEqual(['far', 'near']);
+    await approveNext();
+    await site.waitForRemoval('near');
+    expect(await site.registered()).toEqual(['far']);
+    await approveNext();
+    await site.waitForRemoval('far');
+    expect(commands).toEqual([]);
   });
 
   test('says in one line what it lacks: the object, or a permission', async () => {

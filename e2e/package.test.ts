@@ -1,11 +1,13 @@
 import { execFile } from 'node:child_process';
-import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join, relative } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import manifest from '../package.json' with { type: 'json' };
-import { repositoryRoot } from './lab/processes.ts';
+import { documented } from './lab/docs.ts';
+import { deployment, pod, startLab } from './lab/index.ts';
+import { repositoryRoot, tool } from './lab/processes.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'meshhealth-package-'));
 const source = join(folder, 'source');
@@ -77,4 +79,26 @@ test('it installs globally from a git URL', async () => {
   const prefix = join(folder, 'global');
   await run(folder, 'npm', 'install', '--global', '--prefix', prefix, `git+file://${source}`);
   expect(await run(folder, join(prefix, 'bin/meshhealth'), '--version')).toContain(manifest.version);
+});
+
+test("the README's commands install it from a clone, and check a cluster and a chart", async ({ onTestFinished }) => {
+  const lab = await startLab({ consul: true, crd: false });
+  onTestFinished(() => lab.stop());
+  await lab.namespace('shop');
+  await lab.api.create(pod('shop', 'live'));
+  mkdirSync(join(source, 'chart/templates'), { recursive: true });
+  writeFileSync(join(source, 'chart/Chart.yaml'), 'apiVersion: v2\nname: shop\nversion: 1.0.0\n');
+  writeFileSync(join(source, 'chart/templates/web.yaml'), JSON.stringify(deployment('shop', 'web')));
+
+  const prefix = join(folder, 'readme');
+  const forNpm = Object.fromEntries(Object.entries(env).filter(([name]) => /^(HOME$|npm_config_)/i.test(name)));
+  // The lab's own meshhealth stays out of PATH, so only the installed one can answer.
+  const PATH = `${prefix}/bin:${dirname(tool('helm'))}:${env.PATH}`;
+  const [block] = documented('README.md', 'Check without the operator');
+  const script = `cd "${source}"\nexec 2>&1\n${block}echo "exit $?"`;
+  const output = await lab.shell(script, { ...forNpm, npm_config_prefix: prefix, PATH });
+  expect(output).toMatch(
+    /added 1 package.*ServiceMissing.*Pod shop\/live.*ServiceMissing.*Deployment shop\/web.*exit 1\n$/s,
+  );
+  expect(existsSync(join(prefix, 'bin/meshhealth'))).toBe(true);
 });
