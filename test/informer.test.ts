@@ -2,7 +2,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { path } from '../src/io/http.ts';
 import { KubeClient } from '../src/kube/client.ts';
 import { Informer } from '../src/kube/informer.ts';
-import { PODS } from '../src/kube/pods.ts';
+import { podsOf } from '../src/kube/pods.ts';
 import { Store } from '../src/kube/store.ts';
 import { pod } from './support/objects.ts';
 import { fakeServer, kubeconfigText, scratchFile } from './support/server.ts';
@@ -40,7 +40,7 @@ async function inform(...replies) {
     replies[requests.length - 1]?.(exchange, versions);
   });
   const client = new KubeClient({ kubeconfig: scratchFile('config', kubeconfigText(server)) });
-  const informer = new Informer({ client, resource: PODS, store, log: { warn } });
+  const informer = new Informer({ client, resource: podsOf(undefined), store, log: { warn } });
   store.on('change', () => changes.push('change')).on('delete', ({ name }) => changes.push(`delete ${name}`));
   informer.freshness.on('change', () => {
     problems.push(informer.freshness.problem?.why);

@@ -3,7 +3,7 @@ import { ConsulClient } from '../src/consul/client.ts';
 import { readInstances } from '../src/consul/instances.ts';
 import { consulSettings } from '../src/consul/settings.ts';
 import { StatusError } from '../src/io/errors.ts';
-import { PODS } from '../src/kube/pods.ts';
+import { podsOf } from '../src/kube/pods.ts';
 import { planApproval } from '../src/report/approval.ts';
 import { duplicateNodeNames } from '../src/rules/duplicate-node-name.ts';
 import { ownershipBy } from '../src/rules/ownership.ts';
@@ -87,7 +87,7 @@ async function ghosts({
   critical = [],
   watched = true,
 } = {}) {
-  const pods = cached.map(PODS.project);
+  const pods = cached.flatMap((raw) => podsOf(undefined).project(raw) ?? []);
   const get = async () => {
     if (live instanceof Error) throw live;
     return live ?? Promise.reject(new StatusError(404, 'pods "web" not found'));
@@ -120,12 +120,23 @@ function brief({ diagnosis, remedy, quiet }) {
 describe('an entry', () => {
   const successor = pod('web', { state: 'running' });
   successor.metadata.uid = 'another';
+  const finished = pod('web', { state: 'finished' });
+  const critical = pair.map(({ id }) => id);
+  const gateway = pod('web', {
+    injected: false,
+    consul: { 'connect-inject': 'false', 'gateway-kind': 'mesh-gateway' },
+  });
   test.for([
     ['of a deleted Pod', {}, 'error, remove 2, counted'],
-    ['of a finished Pod', { cached: [pod('web', { state: 'finished' })] }, 'error, remove 2, counted'],
+    ['of a finished Pod', { cached: [finished] }, 'error, remove 2, counted'],
+    [
+      'of a finished Pod, with one check passing',
+      { cached: [finished], critical: ['web-web'] },
+      'error, remove 2, counted',
+    ],
     ['of a Pod whose name another now has', { cached: [successor] }, 'error, remove 2, counted'],
     ['that is a lone proxy', { instances: pair.slice(1) }, 'error, remove 1, counted'],
-    ['whose checks all fail', { critical: pair.map(({ id }) => id) }, 'warning, remove 2, counted'],
+    ['whose checks all fail', { critical }, 'warning, remove 2, counted'],
     ['whose proxy still passes', { critical: ['web-web'] }, 'error, remove 2, counted'],
     [
       'on a node that is not proved ours',
@@ -152,6 +163,9 @@ describe('an entry', () => {
   test.for([
     ['of a running Pod', { cached: [pod('web', { state: 'running' })] }],
     ['of a terminating Pod', { cached: [pod('web', { state: 'terminating' })] }],
+    ['of a finished Pod, with every check failed', { cached: [finished], critical }],
+    ['of a finished Pod that only a direct read finds, with every check failed', { live: finished, critical }],
+    ['of a gateway, going by the cache alone', { cached: [gateway], live: null }],
     ['of a Pod that only a direct read finds', { live: pod('web') }],
     ['with no UID, while a Pod has its name', { instances: [entry({ podUid: undefined })], cached: [successor] }],
     [
@@ -161,6 +175,11 @@ describe('an entry', () => {
     ['in a namespace that is not watched', { watched: false }],
   ])('%s is not', async ([, given]) => {
     expect(await ghosts(given)).toEqual([]);
+  });
+
+  test('says whether its Pod has finished or is gone', async () => {
+    expect((await ghosts({ cached: [finished] }))[0].diagnosis.message).toContain('The Pod has finished');
+    expect((await ghosts({ cached: [successor] }))[0].diagnosis.message).toContain('The Pod is gone');
   });
 
   test('says which Pod has its address now', async () => {
@@ -196,10 +215,14 @@ test.for([
   ['that is terminating', { state: 'terminating' }, [], false],
   ['that was not injected', { state: 'running', injected: false }, [], false],
   ['in another Consul namespace', { state: 'running', consul: { 'consul-namespace': 'x' } }, [], false],
-])('a Pod %s', ([, options, instances, unregistered]) => {
+  ['in the Consul namespace default', { state: 'running', consul: { 'consul-namespace': 'default' } }, [], true],
+  ['in the Consul namespace being read', { state: 'running', consul: { 'consul-namespace': 'x' } }, [], true, 'x'],
+  ['in default, while another is being read', { state: 'running' }, [], false, 'x'],
+  ['whose annotation is the cause', { state: 'addressed', consul: { 'service-meta-a.b': '1' } }, [], false],
+])('a Pod %s', ([, options, instances, unregistered, reading]) => {
   const namespace = index([pod('web', options), service('web', { app: 'web' })]);
   const pods = namespace.pods({ app: options.labels?.app ?? 'web' });
-  expect(unregisteredPods(pods, [{ instances }], () => namespace)).toEqual(unregistered ? pods : []);
+  expect(unregisteredPods(pods, [{ instances }], () => namespace, reading)).toEqual(unregistered ? pods : []);
 });
 
 test('many Pods of one workload do not blame the controller; of several, they do', () => {

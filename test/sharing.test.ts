@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { PODS } from '../src/kube/pods.ts';
+import { podsOf } from '../src/kube/pods.ts';
 import { pod, reference } from './support/objects.ts';
 
 const replica = (controller, options) =>
-  PODS.project(pod('web', { owner: reference('ReplicaSet', controller), ...options }));
+  podsOf(undefined).project(pod('web', { owner: reference('ReplicaSet', controller), ...options }));
 
 test('a replica shares its settings with its siblings, however many other Pods came between', () => {
   const first = replica('web');

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { C, deployment, generated, pod, reference, service, workload } from './support/objects.ts';
-import { briefs } from './support/survey.ts';
+import { briefs, survey } from './support/survey.ts';
 
 const web = (...revisions) => deployment('web', ...revisions);
 const WEB = reference('Deployment', 'web');
@@ -10,6 +10,9 @@ const target = (...names) => ({ spec: { ports: names.map((targetPort) => ({ port
 const http = { spec: { containers: [{ name: 'app', ports: [{ name: 'http', containerPort: 8080 }] }] } };
 const ignore = { [`${C}service-ignore`]: 'true' };
 const headless = { spec: { clusterIP: 'None' } };
+const headlessly = ({ spec }) => ({ spec: { ...spec, ...headless.spec } });
+const sidecar = { spec: { initContainers: [{ ...http.spec.containers[0], restartPolicy: 'Always' }] } };
+const registers = { consul: { 'connect-service-port': 'http' } };
 const multiPort = { 'connect-service': 'a,b', 'connect-service-port': '1,2' };
 const running = { state: 'running' };
 const named = { consul: { 'connect-service': 'x' } };
@@ -56,6 +59,14 @@ describe('a fault', () => {
       'one Service of a multi-port Pod',
       [web({ consul: multiPort }), front('a'), front('b', target('x'))],
     ],
+    [
+      'TargetPortMissing web',
+      'an unknown target first',
+      [web({ ...http, ...registers }), front('web', target('x', 'http'))],
+    ],
+    ['TargetPortMissing web', 'an unknown target, and no port to stop at', [web(), front('web', target(1, 'x'))]],
+    ['TargetPortMissing web', "a native sidecar's port", [web(sidecar), front('web', target('http'))]],
+    ['SidecarMissing web, warning', 'the label app=consul', [web({ injected: false, labels: { app: 'consul' } })]],
     ['IgnoreMisplaced web, warning', 'the annotation', [front('web', { metadata: { annotations: ignore } })]],
     ['SidecarMissing web, warning', 'a bypassed webhook', [web({ ...running, injected: false }), front()]],
     ...[null, 'v1.0.0', 'v1.2.9', 'v1.3.4', 'v1.4.1'].map((version) => [
@@ -69,7 +80,6 @@ describe('a fault', () => {
 });
 
 describe('a sound set-up', () => {
-  const sidecar = { spec: { initContainers: [{ ...http.spec.containers[0], restartPolicy: 'Always' }] } };
   test.for([
     ["an account of the Service's name", [web(account('web')), front()]],
     ['an account of the name in connect-service', [web(account('x', named.consul)), front()]],
@@ -83,9 +93,16 @@ describe('a sound set-up', () => {
     ['a second Service that is ignored', [web(), front(), front('metrics', { metadata: { labels: ignore } })]],
     ['a second Service whose Endpoints omit the Pod', [web(), front(), front('metrics', target('metrics'))]],
     ['a port name that the Pod has', [web(http), front('web', target('http'))]],
-    ['one port of two', [web(http), front('web', target('metrics', 'http'))]],
+    [
+      'an unknown target after the registered port',
+      [web({ ...http, ...registers }), front('web', target('http', 'x'))],
+    ],
+    ['an unknown target after its number', [web({ ...http, ...registers }), front('web', target(8080, 'x'))]],
+    ['an unknown target on a headless Service', [web(http), front('web', headlessly(target('x', 'http')))]],
+    ['an unknown target without redirection', [web({ ...http, redirect: false }), front('web', target('x', 'http'))]],
+    ['an unknown target where 2.x picks the port', [web({ version: 'v2.0.3' }), front('web', target(1, 'x'))]],
     ['a port number that the Pod does not declare', [web(), front('web', target(9999))]],
-    ["a native sidecar's port", [web(sidecar), front('web', target('http'))]],
+    ["a native sidecar's port, on a headless Service", [web(sidecar), front('web', headlessly(target('http')))]],
     ['the annotation beside the label', [front('web', { metadata: { annotations: ignore, labels: ignore } })]],
     ['a Pod that did not ask', [web({ injected: false, consul: { 'connect-inject': 'false' } })]],
     ['a finished Pod with no sidecar', [web({ injected: false, state: 'finished' })]],
@@ -101,6 +118,50 @@ describe('a sound set-up', () => {
     ],
   ])('%s', async ([, objects]) => {
     expect(await briefs(objects)).toEqual([]);
+  });
+});
+
+test('the advice on an old consul-k8s asks for no mode in ProxyDefaults, which it refuses', async () => {
+  const [{ diagnosis }] = await survey([web({ version: 'v1.2.0' }), front('web', headless)]);
+  expect(diagnosis.advice).toContain('cluster IP');
+  expect(diagnosis.advice).not.toContain('ProxyDefaults');
+});
+
+describe('Endpoints that are written by hand', () => {
+  const manual = service('legacy', undefined);
+  const naming = (targetRef, labels) => ({
+    kind: 'Endpoints',
+    metadata: { namespace: 'shop', name: 'legacy', labels },
+    subsets: [
+      { notReadyAddresses: [{ targetRef: { kind: 'Pod', namespace: 'shop', name: 'web-r0-0', ...targetRef } }] },
+    ],
+  });
+  const CREATE = 'ServiceMissing web, create web app=web for Deployment';
+  test.for([
+    ['serve the Pod that they name', [web(), manual, naming()], []],
+    [
+      "do so despite the Service's label",
+      [web(), service('legacy', undefined, { metadata: { labels: ignore } }), naming()],
+      [],
+    ],
+    [
+      'keep a Service from its sibling',
+      [web({ replicas: 2 }), manual, naming()],
+      ['ServiceMissing web, held NoSafeSelector'],
+    ],
+    ['do not when they name another', [web(), manual, naming({ name: 'other' })], [CREATE]],
+    ['do not without its namespace', [web(), manual, naming({ namespace: undefined })], [CREATE]],
+    ['do not when they are ignored', [web(), manual, naming({}, ignore)], [CREATE]],
+    ['do not when there are none', [web(), manual], [CREATE]],
+  ])('%s', async ([, objects, expected]) => {
+    expect(await briefs(objects)).toEqual(expected);
+  });
+
+  test.for([
+    [500, 'ServiceMissing web, held SourceUnknown'],
+    [403, 'ServiceMissing web, create web app=web for Pod'],
+  ])('after a %i: %s', async ([failing, expected]) => {
+    expect(await briefs([pod('web'), manual], { failing })).toEqual([expected]);
   });
 });
 
@@ -142,6 +203,7 @@ describe('handover', () => {
     ],
     ['ours stays if theirs is ignored', [web(same), ours, front('web', { metadata: { labels: ignore } })], []],
     ['ours stays if theirs names a port that is missing', [web(same), ours, front('web', target('x'))], []],
+    ['ours stays if consul-k8s cannot resolve a port of theirs', [web(same), ours, front('web', target('x', 1))], []],
     [
       'ours stays if the Pods name it',
       [web({ ...running, consul: { 'kubernetes-service': 'ours' } }), ours, front()],

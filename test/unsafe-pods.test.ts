@@ -45,34 +45,6 @@ test('the message says how far the harm has got, and the advice names the resour
   expect((await said(shipper())).advice).toContain('Rollout source');
 });
 
-describe('annotations', () => {
-  test.for([
-    { 'connect-inject': 'yes' },
-    { 'transparent-proxy': ' true' },
-    { 'enable-metrics': '' },
-    { 'connect-service-upstreams': 'db' },
-    { 'connect-service-upstreams': 'db:1,' },
-    { 'connect-service-upstreams': 'prepared_query:q' },
-    { 'connect-service-upstreams': 'db.svc.x:1' },
-    { 'connect-service-upstreams': 'db.svc.x.region:1' },
-    { 'connect-service-port': '1,2' },
-    { 'connect-service-port': '1,2', 'connect-service': 'a,b,c' },
-    { 'connect-service': 'a,b', 'kubernetes-service': 'a' },
-  ])('%j is invalid, and gets no Service', async (consul) => {
-    expect(await briefs([web({ consul })])).toEqual(['InvalidAnnotation web']);
-  });
-
-  test.for([
-    [{ 'connect-service-upstreams': '' }],
-    [{ 'connect-service-upstreams': 'db:1, cache:2:dc2,prepared_query:q:3,db.ns.part:http' }],
-    [{ 'connect-service-upstreams': 'a.svc:1,a.svc.p.peer:2,a.svc.n.ns.d.dc:3' }],
-    [{ 'connect-service-port': '1,2', 'connect-service': 'a' }],
-    [{ 'connect-service-port': '1,2' }, 'v2.0.3'],
-  ])('%j is sound', async ([consul, version]) => {
-    expect(await briefs([web({ consul, version }), service('web', { app: 'web' })])).toEqual([]);
-  });
-});
-
 describe('our Service withdraws', () => {
   const twin = (options) => pod('twin', { labels: { app: 'web', 'pod-template-hash': 'r0' }, ...options });
   test.for([
@@ -127,6 +99,26 @@ describe('our Service withdraws', () => {
       'without a finding, from the Pods of a workload that is being deleted',
       [web({ ...host, metadata: { deletionTimestamp: '2030-01-01T00:00:00Z' } }), ours],
       'upkeep, delete web, at once',
+    ],
+    [
+      'not from a Pod whose mistake harms only itself',
+      [web(running, { consul: { 'connect-service-upstreams': 'db:0' } }), ours],
+      'InvalidAnnotation web',
+    ],
+    [
+      'not from a mistyped upstream that 2.x survives',
+      [web(running, { ...typo, version: 'v2.0.3' }), ours],
+      'InvalidAnnotation web',
+    ],
+    [
+      'not from a Pod that the webhook never sees',
+      [
+        web(running),
+        twin({ ...host, injected: false, labels: { app: 'consul', x: 'y' } }),
+        generated('web', { x: 'y' }, WEB),
+        service('front', { app: 'web' }),
+      ],
+      'SidecarMissing twin, warning',
     ],
     ['no further, once pinned', [web(running, host), pinned], 'HostNetworkInjected web'],
     ['not for a Pod that is terminating', [web(running, { ...host, state: 'terminating' }, running), ours]],

@@ -44,6 +44,11 @@ export function addCheckCommand(program: Command): void {
   )
     .addOption(consulAddressOption())
     .option(
+      '--consul-k8s-version <version>',
+      "the consul-k8s that runs (default: each Pod's stamp; in files, any)",
+      parseRelease,
+    )
+    .option(
       '-n, --namespace <list>',
       'live: only these (default: all); files: of objects that name none (default: default)',
       parseNames,
@@ -70,8 +75,7 @@ export function addCheckCommand(program: Command): void {
         '--default-transparent-proxy [boolean]',
         'traffic is redirected unless a Pod opts out (default: true)',
       ),
-    )
-    .option('--consul-k8s-version <version>', 'for the faults of some versions only', parseRelease);
+    );
   command.action(() => check(command.opts<CheckOptions>()));
 }
 
@@ -113,7 +117,7 @@ async function checkFiles(paths: readonly string[], options: CheckOptions): Prom
 
 async function checkCluster(options: CheckOptions): Promise<CheckResult> {
   const { acls, defaultInject, defaultTransparentProxy, consulK8sVersion } = options;
-  if ([acls, defaultInject, defaultTransparentProxy, consulK8sVersion].some((value) => value !== undefined)) {
+  if ([acls, defaultInject, defaultTransparentProxy].some((value) => value !== undefined)) {
     throw new UserError(
       "a live check reads the injector's settings from each Pod. Drop the flags that state them, or add -f.",
     );
@@ -130,6 +134,7 @@ async function checkCluster(options: CheckOptions): Promise<CheckResult> {
     consul: settings && new ConsulClient(settings, readOnly),
     scope: { namespaces: options.namespace, excluded: [] },
     instance: options.name,
+    consulK8sVersion,
     claim: toClaim(options),
     onProgress: (step) => progress.show(step),
   }).finally(() => progress.end());

@@ -2,6 +2,7 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import { consulSettings, DEFAULT_LOAD, type ConsulFlags } from '../consul/settings.ts';
 import { UserError } from '../io/errors.ts';
 import { createLogger, LOG_FORMATS, LOG_LEVELS } from '../io/log.ts';
+import type { Version } from '../mesh/annotations.ts';
 import { REPAIRS, type Repair } from '../mesh/drift.ts';
 import { LIMITS } from '../mesh/meshhealth.ts';
 import { requestNamespaces } from '../mesh/scope.ts';
@@ -18,7 +19,7 @@ import {
   type ClaimOptions,
   type ConnectionOptions,
 } from './options.ts';
-import { parseBindAddress, parseDuration, parseName, parseNames, wholeNumber } from './values.ts';
+import { parseBindAddress, parseDuration, parseName, parseNames, parseRelease, wholeNumber } from './values.ts';
 
 /** Inside Kubernetes' default grace period of 30 s. */
 const STOP_DEADLINE_MS = 25_000;
@@ -26,6 +27,7 @@ const STOP_DEADLINE_MS = 25_000;
 interface RunOptions extends ConnectionOptions, ConsulFlags, ClaimOptions {
   readonly namespaces?: string[];
   readonly excludeNamespaces?: string[];
+  readonly consulK8sVersion?: Version;
   readonly repair?: Repair[];
   readonly serviceSettle: number;
   readonly nodeSettle: number;
@@ -70,6 +72,7 @@ export function addRunCommand(program: Command): void {
         String(DEFAULT_LOAD.connections),
       ),
     )
+    .option('--consul-k8s-version <version>', "the consul-k8s that runs (default: each Pod's stamp)", parseRelease)
     .option('--namespaces <list>', 'watch only these namespaces (default: all)', parseNames)
     .option('--exclude-namespaces <list>', 'leave these namespaces alone', parseNames)
     .option(
@@ -155,6 +158,7 @@ function toConfig(options: RunOptions): Config {
     kube: { kubeconfig: options.kubeconfig, context: options.context },
     consul,
     scope,
+    consulK8sVersion: options.consulK8sVersion,
     policy: {
       repairs: repairs.filter((repair) => repair === 'services' || consul),
       settleMs: { services: options.serviceSettle, nodes: options.nodeSettle, instances: options.instanceSettle },

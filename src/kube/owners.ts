@@ -5,22 +5,25 @@ import { validate } from '../io/http.ts';
 import { getOrCreate } from '../mesh/collections.ts';
 import { podReference, type Pod, type Reference } from '../mesh/pod.ts';
 import { filterLabels, stableLabels } from '../mesh/selector.ts';
-import type { Unknown } from '../mesh/source.ts';
+import type { Source, Unknown } from '../mesh/source.ts';
 import { isBuiltIn, referenceTo, type Workload } from '../mesh/workload.ts';
 import type { KubeClient } from './client.ts';
-import { objectPath } from './resource.ts';
+import { readListedPods } from './endpoints.ts';
+import { objectPath, type Named } from './resource.ts';
 import { projectWorkload } from './workloads.ts';
 
 const namespaceState = z.object({ metadata: z.object({ deletionTimestamp: z.string().nullish() }) });
 
 /**
  * Follows owner references upward. Workloads are read on demand rather than watched, since only a Pod with a problem
- * needs its workload. Each object is read once in the life of an instance: make a new one to read live.
+ * needs its workload, and so are Endpoints that are written by hand. Each object is read once in the life of an
+ * instance: make a new one to read live.
  */
 export class Owners {
   readonly #client: KubeClient;
   readonly #requests = new PQueue({ concurrency: 8 });
   readonly #objects = new Map<string, Promise<Workload>>();
+  readonly #endpoints = new Map<string, Promise<Source<ReadonlySet<string>>>>();
   readonly #leavingNamespaces = new Map<string, Promise<boolean>>();
 
   constructor(client: KubeClient) {
@@ -29,7 +32,7 @@ export class Owners {
 
   /** How many objects have been asked for. */
   get size(): number {
-    return this.#objects.size + this.#leavingNamespaces.size;
+    return this.#objects.size + this.#endpoints.size + this.#leavingNamespaces.size;
   }
 
   /** Why each look-up that failed did so. */
@@ -55,6 +58,13 @@ export class Owners {
         return { ...unseen, unread: unknownBecause(error) };
       }
     });
+  }
+
+  /** Never rejects: a failure is in the result. */
+  listedBy(service: Named): Promise<Source<ReadonlySet<string>>> {
+    return getOrCreate(this.#endpoints, service.uid, () =>
+      this.#requests.add(() => readListedPods(this.#client, service)),
+    );
   }
 
   async #top(pod: Pod): Promise<Workload> {

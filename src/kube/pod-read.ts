@@ -3,7 +3,6 @@ import { describeError, hasStatus, unknownBecause } from '../io/errors.ts';
 import { validate } from '../io/http.ts';
 import { known, type Source } from '../mesh/source.ts';
 import type { KubeClient } from './client.ts';
-import { PODS } from './pods.ts';
 import { objectPath } from './resource.ts';
 
 const anyPod = z.object({
@@ -18,7 +17,10 @@ export async function readPod(
   name: string,
 ): Promise<Source<{ uid: string; finished: boolean } | null>> {
   try {
-    const { metadata, status } = validate(anyPod, await client.get(objectPath(PODS, { namespace, name })));
+    const { metadata, status } = validate(
+      anyPod,
+      await client.get(objectPath({ apiVersion: 'v1', plural: 'pods' }, { namespace, name })),
+    );
     return known({ uid: metadata.uid, finished: status?.phase === 'Succeeded' || status?.phase === 'Failed' });
   } catch (error) {
     // A proxy that has lost its route answers 404 too.

@@ -1,18 +1,30 @@
 import * as z from 'zod';
 import { validate } from '../io/http.ts';
-import { BOOLEAN_ANNOTATIONS, consulKey, ownKey, parseBool, parseVersion } from '../mesh/annotations.ts';
-import type { Pod, PodSettings, Redirection } from '../mesh/pod.ts';
+import {
+  consulKey,
+  CONTROLLER_SWITCHES,
+  META_PREFIX,
+  ownKey,
+  parseBool,
+  parseVersion,
+  UNINJECTED_NAMESPACES,
+  WEBHOOK_SWITCHES,
+  type Version,
+} from '../mesh/annotations.ts';
+import type { Pod, PodSettings, Port, Redirection } from '../mesh/pod.ts';
 import { filterLabels, type Labels } from '../mesh/selector.ts';
 import { withoutManagedFields } from './page.ts';
+import { overwrittenProbePort } from './probes.ts';
 import { controllerOf, metadata, optional, stringMap, type Resource } from './resource.ts';
 import { shared } from './sharing.ts';
 
 const CONSUL_INIT = 'consul-connect-inject-init';
 
 const KEPT_ANNOTATIONS: ReadonlySet<string> = new Set([
-  ...BOOLEAN_ANNOTATIONS,
+  ...CONTROLLER_SWITCHES,
   consulKey.service,
   consulKey.ports,
+  consulKey.defaultPort,
   consulKey.upstreams,
   consulKey.kubernetesService,
   consulKey.namespace,
@@ -69,13 +81,14 @@ const podStatus = z.object({
 
 const pod = z.object({ metadata, spec: podSpec, status: optional(podStatus, {}) });
 
-/** Most Pods are outside the mesh, so these two fields are all that is read of them. */
+/** Most Pods are outside the mesh, so these fields are all that is read of them. */
 const meshMarks = z.object({
   metadata: z.object({
     annotations: z
       .object({
         [consulKey.inject]: z.string().optional(),
         [consulKey.injectStatus]: z.string().optional(),
+        [consulKey.gatewayKind]: z.string().optional(),
       })
       .nullish(),
   }),
@@ -84,52 +97,80 @@ const meshMarks = z.object({
 /** A value that is not a boolean counts as asking, so that its mistake is reported. */
 export function isInMesh(annotations: Partial<Labels>): boolean {
   const inject = annotations[consulKey.inject];
-  return Boolean(annotations[consulKey.injectStatus]) || (inject !== undefined && parseBool(inject) !== false);
+  const marked = Boolean(annotations[consulKey.injectStatus] || annotations[consulKey.gatewayKind]);
+  return marked || (inject !== undefined && parseBool(inject) !== false);
 }
 
-export const PODS: Resource<Pod> = {
-  apiVersion: 'v1',
-  plural: 'pods',
-  project: projectPod,
-  prune: withoutManagedFields,
-};
+/** `running` is the version of consul-k8s that the user states, since a Pod shows only the one that injected it. */
+export function podsOf(running: Version | undefined): Resource<Pod> {
+  return { apiVersion: 'v1', plural: 'pods', project: (raw) => projectPod(raw, running), prune: withoutManagedFields };
+}
 
-function projectPod(raw: unknown): Pod | undefined {
+function projectPod(raw: unknown, running: Version | undefined): Pod | undefined {
   if (!isInMesh(validate(meshMarks, raw).metadata.annotations ?? {})) return undefined;
   const parsed = validate(pod, raw);
   const { namespace, name, uid } = parsed.metadata;
+  const state = stateOf(parsed);
+  const settings = podSettings(parsed, namespace);
+  // Pods from 0.x register through client agents, whichever controller runs now.
+  const version = settings.stamp?.[0] === 0 ? settings.stamp : (running ?? settings.stamp);
+  // It keeps a Pod from starting, so no other Pod need be searched for it.
+  const unknownProbePort = state === 'waiting' ? overwrittenProbePort(raw, parsed.metadata.annotations) : undefined;
   return {
     name,
     uid,
-    state: stateOf(parsed),
+    state,
     address: parsed.status.podIP || undefined,
     nodeName: parsed.spec.nodeName ?? undefined,
-    ...shared({ namespace, controller: controllerOf(parsed.metadata), ...podSettings(parsed) }),
+    ...shared({ namespace, controller: controllerOf(parsed.metadata), ...settings, version, unknownProbePort }),
   };
 }
 
-export function podSettings({ metadata: { labels, annotations }, spec }: z.infer<typeof podTemplate>): PodSettings {
+export function podSettings(template: z.infer<typeof podTemplate>, namespace: string): PodSettings {
+  const {
+    metadata: { labels, annotations },
+    spec,
+  } = template;
   const inits = spec.initContainers.filter(({ name }) => name.startsWith(CONSUL_INIT));
   const injected = Boolean(annotations[consulKey.injectStatus]);
-  const version = parseVersion(annotations[consulKey.version] ?? annotations[consulKey.legacyVersion]);
+  // Releases before 1.0 leave no version.
+  const stamp = parseVersion(
+    annotations[consulKey.version] ?? annotations[consulKey.legacyVersion] ?? (injected ? '0.0.0' : undefined),
+  );
+  // The webhook has accepted what an injected Pod has, and will not read it again.
+  const isRead = (key: string): boolean =>
+    KEPT_ANNOTATIONS.has(key) || key.startsWith(META_PREFIX) || (!injected && WEBHOOK_SWITCHES.includes(key));
   return {
     labels,
-    annotations: filterLabels(annotations, (key) => KEPT_ANNOTATIONS.has(key)),
+    annotations: filterLabels(annotations, isRead),
     serviceAccount: spec.serviceAccountName || spec.serviceAccount || 'default',
     hostNetwork: spec.hostNetwork ?? false,
-    ports: [...spec.containers, ...spec.initContainers.filter(({ restartPolicy }) => restartPolicy === 'Always')]
-      .flatMap((container) => container.ports)
-      .map(({ name, containerPort, protocol }) => ({ name: name ?? undefined, number: containerPort, protocol })),
+    ports: [
+      ...portsOf(spec.containers, false),
+      ...portsOf(
+        spec.initContainers.filter(({ restartPolicy }) => restartPolicy === 'Always'),
+        true,
+      ),
+    ],
+    unknownProbePort: undefined,
     injected,
+    // The chart keeps Consul's own Pods from the webhook by this label.
+    exempt: !injected && (labels.app === 'consul' || UNINJECTED_NAMESPACES.includes(namespace)),
     // consul-k8s marks its own Pods as injected by hand, and tells the webhook to pass them by.
     infrastructure:
-      consulKey.gatewayKind in annotations ||
+      Boolean(annotations[consulKey.gatewayKind]) ||
       (injected && parseBool(annotations[consulKey.inject]) === false && !(consulKey.injectStatus in labels)),
     redirection: redirectionOf(inits, annotations),
     acls: inits.some((init) => uses(init, 'CONSUL_LOGIN_AUTH_METHOD', '-acl-auth-method=')),
-    // Releases before 1.0 leave no version.
-    version: version ?? (injected ? [0, 0, 0] : undefined),
+    version: stamp,
+    stamp,
   };
+}
+
+function portsOf(containers: readonly Pick<InitContainer, 'ports'>[], native: boolean): Port[] {
+  return containers
+    .flatMap((container) => container.ports)
+    .map(({ name, containerPort, protocol }) => ({ name: name || undefined, number: containerPort, protocol, native }));
 }
 
 /** Reads the admitted Pod, since namespace labels and chart defaults may have changed since it was injected. */

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { validate } from '../io/http.ts';
 import { consulKey, MANAGER, ownKey, parseBool, silencedBy } from '../mesh/annotations.ts';
+import { isEmpty } from '../mesh/selector.ts';
 import type { Marks, Service } from '../mesh/service.ts';
 import { quoted } from '../mesh/text.ts';
 import { referenceTo } from '../mesh/workload.ts';
@@ -44,12 +45,13 @@ function projectService(raw: RawService, instance: string): Service {
     uid,
     resourceVersion,
     selector: raw.spec.type === 'ExternalName' ? {} : raw.spec.selector,
+    manual: raw.spec.type !== 'ExternalName' && isEmpty(raw.spec.selector),
     ignored: parseBool(labels[consulKey.serviceIgnore]) ?? false,
     ignoreAnnotated: parseBool(annotations[consulKey.serviceIgnore]) ?? false,
     headless: raw.spec.clusterIP === 'None',
     ports: raw.spec.ports.map(({ port: number, targetPort, protocol }) => ({
       number,
-      target: (typeof targetPort === 'string' && targetPort) || undefined,
+      target: targetPort || number,
       protocol,
     })),
     silenced: silencedBy(annotations),

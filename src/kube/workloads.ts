@@ -31,7 +31,10 @@ const workload = z.object({
 /** Projects an object of one of the built-in workload kinds. */
 export function projectWorkload(raw: unknown): Workload {
   const { apiVersion, kind, metadata: meta, status } = validate(workload, raw);
-  const template = podSettings(validate(podTemplate, valueAt(raw, WORKLOAD_KINDS.get(kind)?.templatePath ?? [])));
+  const template = podSettings(
+    validate(podTemplate, valueAt(raw, WORKLOAD_KINDS.get(kind)?.templatePath ?? [])),
+    meta.namespace,
+  );
   const lasting = lastingSelector(kind, valueAt(raw, ['spec', 'selector']));
   return {
     apiVersion,

@@ -6,10 +6,20 @@ export const consulKey = {
   injectStatus: `${CONSUL}connect-inject-status`,
   service: `${CONSUL}connect-service`,
   ports: `${CONSUL}connect-service-port`,
+  defaultPort: `${CONSUL}connect-service-default-port`,
   upstreams: `${CONSUL}connect-service-upstreams`,
   kubernetesService: `${CONSUL}kubernetes-service`,
   transparentProxy: `${CONSUL}transparent-proxy`,
   transparentProxyStatus: `${CONSUL}transparent-proxy-status`,
+  overwriteProbes: `${CONSUL}transparent-proxy-overwrite-probes`,
+  dns: `${CONSUL}consul-dns`,
+  metrics: `${CONSUL}enable-metrics`,
+  metricsMerging: `${CONSUL}enable-metrics-merging`,
+  lifecycle: `${CONSUL}enable-sidecar-proxy-lifecycle`,
+  drainListeners: `${CONSUL}enable-sidecar-proxy-lifecycle-shutdown-drain-listeners`,
+  nativeSidecar: `${CONSUL}enable-consul-dataplane-as-sidecar`,
+  proxyHealthCheck: `${CONSUL}use-proxy-health-check`,
+  originalPod: `${CONSUL}original-pod`,
   gatewayKind: `${CONSUL}gateway-kind`,
   namespace: `${CONSUL}consul-namespace`,
   version: `${CONSUL}consul-k8s-version`,
@@ -18,17 +28,24 @@ export const consulKey = {
   serviceSync: `${CONSUL}service-sync`,
 } as const;
 
-/** consul-k8s refuses a Pod, or fails to register it, when one of these is not a boolean. */
-export const BOOLEAN_ANNOTATIONS: readonly string[] = [
+/** What follows it in an annotation's key is a key of the service's metadata in Consul. */
+export const META_PREFIX = `${CONSUL}service-meta-`;
+
+/** Booleans that only the webhook reads. It refuses the Pod for a bad one. */
+export const WEBHOOK_SWITCHES: readonly string[] = [
   consulKey.inject,
+  consulKey.dns,
+  consulKey.metricsMerging,
+  consulKey.lifecycle,
+  consulKey.drainListeners,
+  consulKey.nativeSidecar,
+];
+
+/** Booleans that the endpoints controller reads too, each time that it registers the Pod. */
+export const CONTROLLER_SWITCHES: readonly string[] = [
   consulKey.transparentProxy,
-  `${CONSUL}transparent-proxy-overwrite-probes`,
-  `${CONSUL}consul-dns`,
-  `${CONSUL}enable-metrics`,
-  `${CONSUL}enable-metrics-merging`,
-  `${CONSUL}enable-sidecar-proxy-lifecycle`,
-  `${CONSUL}enable-sidecar-proxy-lifecycle-shutdown-drain-listeners`,
-  `${CONSUL}enable-consul-dataplane-as-sidecar`,
+  consulKey.overwriteProbes,
+  consulKey.metrics,
 ];
 
 /** Our own annotations and labels. Generated Services store them, so they can never change. */
@@ -46,6 +63,9 @@ export const MANAGER = 'meshhealth';
 
 /** consul-k8s never registers Pods in these. */
 export const SKIPPED_NAMESPACES: readonly string[] = ['kube-system', 'kube-public', 'local-path-storage'];
+
+/** By default its webhook is not called in these either, though Pods that were injected there would register. */
+export const UNINJECTED_NAMESPACES: readonly string[] = ['openebs', 'gmp-system', 'gke-managed-cim'];
 
 /** Go's strconv.ParseBool, with undefined for what it rejects. */
 export function parseBool(text: string | undefined): boolean | undefined {
@@ -66,13 +86,7 @@ export function parseVersion(text: string | undefined): Version | undefined {
   return match ? [Number(match[1]), Number(match[2]), Number(match[3])] : undefined;
 }
 
-/** Whether consul-k8s can parse one entry of the upstream list. It skips an unknown port name without complaint. */
-export function isValidUpstream(entry: string): boolean {
-  const [target = '', ...rest] = entry.split(':');
-  if (target.trim() === 'prepared_query') return rest.length >= 2;
-  if (rest.length === 0) return false;
-  const pieces = target.split('.');
-  if (pieces[1] !== 'svc') return true;
-  const kinds = pieces.filter((_, index) => index % 2 === 1).map((kind) => kind.trim());
-  return pieces.length % 2 === 0 && /^svc(\.(peer|dc)|\.ns(\.(peer|ap|dc))?)?$/.test(kinds.join('.'));
+/** False for a version that is not known. */
+export function isFrom2(version: Version | undefined): boolean {
+  return version !== undefined && version[0] >= 2;
 }

@@ -15,6 +15,16 @@ export interface Reference {
  */
 export type Redirection = 'init' | 'cni' | 'off' | 'assumed';
 
+export interface Port {
+  readonly name?: string;
+  readonly number: number;
+  readonly protocol: string;
+  /** Of a native sidecar. Endpoints see such a port, and consul-k8s does not. */
+  readonly native: boolean;
+  /** A port that injection may add to a manifest. */
+  readonly assumed?: boolean;
+}
+
 /** What the Pods of one template have in common. */
 export interface PodSettings {
   readonly labels: Labels;
@@ -22,15 +32,20 @@ export interface PodSettings {
   readonly annotations: Labels;
   readonly serviceAccount: string;
   readonly hostNetwork: boolean;
-  /** Of its containers and native sidecars. */
-  readonly ports: readonly { readonly name?: string; readonly number: number; readonly protocol: string }[];
+  readonly ports: readonly Port[];
+  /** A port that no container has, named by an HTTP probe that consul-k8s has to route through the proxy. */
+  readonly unknownProbePort: string | undefined;
   readonly injected: boolean;
+  /** Not injected, and the webhook is never called for such a Pod. It runs outside the mesh, whatever it asks for. */
+  readonly exempt: boolean;
   /** Gateways and the telemetry collector: in the mesh, but on consul-k8s's own terms. */
   readonly infrastructure: boolean;
   readonly redirection: Redirection;
   readonly acls: boolean;
-  /** Of the consul-k8s that injected it. */
+  /** Of the consul-k8s that registers it: the one that the user states, or else the one that injected it. */
   readonly version: Version | undefined;
+  /** Of the consul-k8s that injected it. */
+  readonly stamp: Version | undefined;
 }
 
 /** A Pod that is in the mesh or asks to be. No other Pod is kept. */
@@ -68,6 +83,15 @@ export function consulName(pod: PodSettings, serviceName: string): string {
 /** Whether consul-k8s lets a Service of the given name register this Pod. */
 export function acceptsName(pod: PodSettings, serviceName: string): boolean {
   return (pod.annotations[consulKey.kubernetesService] ?? serviceName) === serviceName;
+}
+
+/** A port given by name or by number, as consul-k8s resolves it. Zero if it does not. */
+export function portValue({ ports }: Pick<PodSettings, 'ports'>, text: string): number {
+  const named = ports.find(({ name = '', native }) => !native && name === text);
+  if (named) return named.number;
+  // Go takes the base from the prefix, so a leading zero is octal.
+  const literal = text.replace(/^\+/, '').replaceAll(/(?<=\w)_(?=\w)/g, '');
+  return /^(\d+|0[box][\da-f]+)$/i.test(literal) ? Number(literal.replace(/^0(?=\d)/, '0o')) || 0 : 0;
 }
 
 export function podReference({ name, uid }: Pod): Reference {

@@ -1,6 +1,7 @@
 import { consulKey, MANAGER, ownKey } from './annotations.ts';
 import type { Reference } from './pod.ts';
 import { filterLabels, type Labels } from './selector.ts';
+import type { Source } from './source.ts';
 
 export interface Service {
   readonly namespace: string;
@@ -14,8 +15,12 @@ export interface Service {
   /** It has service-ignore as an annotation, where that does nothing. */
   readonly ignoreAnnotated: boolean;
   readonly headless: boolean;
-  /** `target` is set when it is a name, which each Pod has to define. */
-  readonly ports: readonly { readonly number: number; readonly target?: string; readonly protocol: string }[];
+  /** A `target` that is a name is one that each Pod has to define. */
+  readonly ports: readonly { readonly number: number; readonly target: number | string; readonly protocol: string }[];
+  /** It has no selector and is no ExternalName, so its Endpoints are written by someone else. */
+  readonly manual: boolean;
+  /** The names of the Pods that such Endpoints give to consul-k8s, once they have been asked for. */
+  readonly listed?: Source<ReadonlySet<string>>;
   readonly silenced: readonly string[];
   /** Set only when every one of this install's marks is present and they agree. */
   readonly marks: Marks | undefined;

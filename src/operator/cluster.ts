@@ -4,16 +4,17 @@ import type { Logger } from '../io/log.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Informer } from '../kube/informer.ts';
 import { NODES } from '../kube/nodes.ts';
-import { PODS } from '../kube/pods.ts';
+import { podsOf } from '../kube/pods.ts';
 import { withinScope, type Named, type Resource } from '../kube/resource.ts';
 import { servicesOf } from '../kube/services.ts';
 import { Store } from '../kube/store.ts';
 import type { KubeNode } from '../mesh/catalog.ts';
 import { getOrCreate, unique } from '../mesh/collections.ts';
 import type { Pod } from '../mesh/pod.ts';
-import { requestNamespaces, type Scope } from '../mesh/scope.ts';
+import { requestNamespaces } from '../mesh/scope.ts';
 import type { Service } from '../mesh/service.ts';
 import { Namespace } from '../rules/namespace.ts';
+import type { Config } from './config.ts';
 
 const DEPARTED_KEPT = 2000;
 
@@ -27,15 +28,16 @@ export class Cluster extends EventEmitter<{ change: [namespace: string] }> {
   readonly #indexed = new Map<string, Namespace>();
   #departed: readonly Service[] = [];
 
-  constructor(client: KubeClient, scope: Scope, instance: string, log: Logger) {
+  constructor(client: KubeClient, config: Pick<Config, 'scope' | 'name' | 'consulK8sVersion'>, log: Logger) {
     super();
+    const { scope } = config;
     const watch = <T extends Named>(resource: Resource<T>, store: Store<T>): Informer<T>[] =>
       requestNamespaces(scope).map(
         (namespace) => new Informer({ client, resource: withinScope(resource, scope), store, namespace, log }),
       );
     this.#informers = [
-      ...watch(PODS, this.pods),
-      ...watch(servicesOf(instance), this.services),
+      ...watch(podsOf(config.consulK8sVersion), this.pods),
+      ...watch(servicesOf(config.name), this.services),
       new Informer({ client, resource: NODES, store: this.nodes, log }),
     ];
     this.services.on('delete', (service) => (this.#departed = [...this.#departed.slice(1 - DEPARTED_KEPT), service]));

@@ -1,5 +1,6 @@
 import type { ConsulSettings } from '../consul/settings.ts';
 import type { KubeTarget } from '../kube/kubeconfig.ts';
+import type { Version } from '../mesh/annotations.ts';
 import type { Scope } from '../mesh/scope.ts';
 import type { Policy } from '../repair/gate.ts';
 import type { ClusterClaim } from '../rules/ownership.ts';
@@ -11,6 +12,8 @@ export interface Config {
   readonly kube: KubeTarget;
   readonly consul: ConsulSettings | undefined;
   readonly scope: Scope;
+  /** Of the consul-k8s that runs, if the user states it. */
+  readonly consulK8sVersion: Version | undefined;
   readonly policy: Policy;
   readonly claim: ClusterClaim;
   /** How old the last read of a node's instances may get. */

@@ -162,6 +162,7 @@ export class Controller {
         client,
         cluster: sources.cluster,
         instance: config.name,
+        consulK8sVersion: config.consulK8sVersion,
         onDeleting,
         abroad: () => instancesAbroad(sources.instancesView()),
       });

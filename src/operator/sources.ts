@@ -36,7 +36,7 @@ export class Sources {
     this.#config = config;
     this.#ledger = ledger;
     this.#log = log;
-    this.cluster = new Cluster(client, config.scope, config.name, log);
+    this.cluster = new Cluster(client, config, log);
     const query = { fieldSelector: `metadata.name=${config.name}` };
     this.meshHealthInformer = new Informer({ client, resource: MESH_HEALTHS, store: this.meshHealths, query, log });
     const consul = config.consul && new ConsulClient(config.consul, beforeWrite);

@@ -8,11 +8,10 @@ import type { Logger } from '../io/log.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { unique } from '../mesh/collections.ts';
 import type { Drift, InstanceAction, Spread } from '../mesh/drift.ts';
-import { removalOperations, type Critical, type Registration } from '../mesh/instance.ts';
+import { removalOperations } from '../mesh/instance.ts';
 import { listOf, printable } from '../mesh/text.ts';
-import type { InstancesView, PodRead } from '../rules/ghost-instance.ts';
-import { isEntryOf } from '../rules/ownership.ts';
-import { readDirectly, surveyGhosts, type GhostSurvey } from '../survey/instances.ts';
+import type { InstancesView } from '../rules/ghost-instance.ts';
+import { readDirectly, surveyGhosts } from '../survey/instances.ts';
 import type { Repairer, Written } from './execute.ts';
 import { logRemoval } from './removal-log.ts';
 
@@ -46,14 +45,10 @@ export class InstanceRepair implements Repairer<InstanceAction> {
     const nodes = reads.flatMap((read) =>
       read ? { ...read, instances: read.instances.filter(({ pod }) => wanted.has(pod)) } : [],
     );
-    const kept = new Set<Registration | undefined>();
-    const read: GhostSurvey['read'] = async (suspect) => {
-      const pod = await readDirectly(kube)(suspect);
-      if (isKeptByConsulK8s(suspect, pod, critical)) kept.add(suspect);
-      return pod;
-    };
-    const survey = await surveyGhosts({ ...view(), nodes, critical }, { read, spread: spread() });
-    const drifts = survey.drifts.filter(({ remedy }) => !kept.has(remedy?.action?.registration));
+    const { drifts } = await surveyGhosts(
+      { ...view(), nodes, critical },
+      { read: readDirectly(kube), spread: spread() },
+    );
     if (drifts.length < actions.length) watch.request(names);
     return drifts;
   }
@@ -82,11 +77,4 @@ export class InstanceRepair implements Repairer<InstanceAction> {
       verified: !left.some(({ id }) => ids.includes(id)),
     };
   }
-}
-
-/** consul-k8s leaves a finished Pod's entries critical, and removes them itself once the Pod is deleted. */
-function isKeptByConsulK8s({ node, instances }: Registration, read: PodRead | undefined, critical: Critical): boolean {
-  const pod = read?.known ? read.value : null;
-  if (!pod?.finished || !isEntryOf(instances[0], pod)) return false;
-  return instances.every(({ id }) => critical.get(node.name)?.has(id));
 }

@@ -1,11 +1,11 @@
 import type { KubeClient } from '../kube/client.ts';
 import { list } from '../kube/list.ts';
 import { Owners } from '../kube/owners.ts';
-import { PODS } from '../kube/pods.ts';
+import { podsOf } from '../kube/pods.ts';
 import { collectionPath, objectPath, type Resource } from '../kube/resource.ts';
 import { requireReached } from '../kube/revisions.ts';
 import { servicesOf } from '../kube/services.ts';
-import { MANAGER, ownKey } from '../mesh/annotations.ts';
+import { MANAGER, ownKey, type Version } from '../mesh/annotations.ts';
 import type { Drift, ServiceAction } from '../mesh/drift.ts';
 import type { Pod, Reference } from '../mesh/pod.ts';
 import { formatLabels, isEmpty, type Labels } from '../mesh/selector.ts';
@@ -26,6 +26,7 @@ import type { Repairer, Written } from './execute.ts';
 export interface ServiceRepairOptions {
   readonly client: KubeClient;
   readonly instance: string;
+  readonly consulK8sVersion: Version | undefined;
   readonly namespace: string;
   readonly surroundings: () => Surroundings;
   /** Told before the request is sent, since the watch may report the deletion before the reply does. */
@@ -65,13 +66,17 @@ export class ServiceRepair implements Repairer<ServiceAction> {
   }
 
   async #pods(selector: Labels, verb: ServiceAction['verb']): Promise<Pod[]> {
-    const { client, namespace } = this.#options;
+    const { client, namespace, consulK8sVersion } = this.#options;
     if (isEmpty(selector)) throw new Error('refusing to act on an empty selector');
     // A quorum read makes an older API server decode every Pod of the namespace, so a create, which takes nothing
     // away, reads the server's cache. Asking for our own version would time out on a quiet cluster.
     const cached = verb === 'create' && !client.timeline.cacheIsSuspect ? { resourceVersion: '0' } : undefined;
-    const pods = await list(client, PODS, { namespace, query: { labelSelector: formatLabels(selector), ...cached } });
-    if (cached) await requireReached({ client, resource: PODS, namespace }, pods.resourceVersion);
+    const resource = podsOf(consulK8sVersion);
+    const pods = await list(client, resource, {
+      namespace,
+      query: { labelSelector: formatLabels(selector), ...cached },
+    });
+    if (cached) await requireReached({ client, resource, namespace }, pods.resourceVersion);
     return pods.items;
   }
 

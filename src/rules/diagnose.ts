@@ -38,7 +38,12 @@ const PODS_TOLD = 10;
 
 /** The Pods whose workloads `diagnose` needs. */
 export function troubledPods(namespace: Namespace): Pod[] {
-  return namespace.applications.filter((pod) => RULES.some((rule) => rule.applies(pod, namespace)));
+  return namespace.applications.filter((pod) => rulesFor(pod).some((rule) => rule.applies(pod, namespace)));
+}
+
+/** A Pod that is never injected starts by itself, and can harm nothing. */
+function rulesFor(pod: Pod): readonly PodRule[] {
+  return pod.exempt ? [sidecarMissing] : RULES;
 }
 
 /** One drift per workload and cause, in an order that does not depend on the order of the input. */
@@ -62,7 +67,7 @@ export function diagnose(view: View): Drift<ServiceAction>[] {
 
 function diagnoseWorkload({ workload, pods }: Case, view: View): Drift<ServiceAction>[] {
   // A root cause replaces its symptoms.
-  const causes = new Map(pods.map((pod) => [pod, RULES.filter((rule) => rule.applies(pod, view.namespace))]));
+  const causes = new Map(pods.map((pod) => [pod, rulesFor(pod).filter((rule) => rule.applies(pod, view.namespace))]));
   const shows = (pod: Pod, rule: PodRule): boolean => {
     const rules = causes.get(pod) ?? [];
     return rules.includes(rule) && !rules.some(({ replaces }) => replaces?.includes(rule.reason));

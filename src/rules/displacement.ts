@@ -3,8 +3,9 @@ import { memoised } from '../mesh/collections.ts';
 import { acceptsName, consulName, declaredNames, isMultiPort, type Pod } from '../mesh/pod.ts';
 import { selects } from '../mesh/selector.ts';
 import { isOurs, unpinnedSelector, type OwnService, type Service } from '../mesh/service.ts';
-import { hazardOf } from './hazards.ts';
-import { accepts, type Namespace } from './namespace.ts';
+import { hazardOf, isDisputed } from './hazards.ts';
+import type { Namespace } from './namespace.ts';
+import { accepts } from './registration.ts';
 
 export interface Displacement {
   /**
@@ -32,8 +33,10 @@ export function isUnlisted(pod: Pod, serviceName: string): boolean {
 
 function displacementOf(service: OwnService, namespace: Namespace): Displacement | undefined {
   const { name } = service;
-  const reached = namespace.livePods(unpinnedSelector(service)).filter((pod) => !pod.infrastructure);
-  const harmed = reached.filter((pod) => hazardOf(pod) || (!service.ignored && isUnlisted(pod, name)));
+  const reached = namespace.livePods(unpinnedSelector(service)).filter((pod) => !pod.infrastructure && !pod.exempt);
+  const harmed = reached.filter(
+    (pod) => (hazardOf(pod) && !isDisputed(pod)) || (!service.ignored && isUnlisted(pod, name)),
+  );
   const isSelected = (pod: Pod): boolean => selects(service.selector, pod.labels);
   if (harmed.some(isSelected)) return { cause: 'harm', pods: harmed };
 

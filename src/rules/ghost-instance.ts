@@ -28,6 +28,8 @@ export interface InstancesView {
 export interface Suspect extends Registration {
   /** A stray is on a node of ours, with an address that is not. */
   readonly ownership: Exclude<Ownership, 'foreign'> | 'stray';
+  /** Every entry has a critical check of its own. */
+  readonly failed: boolean;
 }
 
 /** What a direct read of a Pod gave. Null is the API server's word that there is none. */
@@ -54,26 +56,28 @@ export function suspectsIn(view: InstancesView): { suspects: Suspect[]; register
     const watched = instances.filter(({ namespace }) => view.watches(namespace));
     const byPod = groupBy(watched, ({ namespace, pod, podUid }) => podUid ?? `${namespace}/${pod}`);
     for (const group of byPod.values()) {
-      const orphan = !hasPod(group[0], view);
+      const failing = view.critical.get(node.name);
+      const failed = group.every(({ id }) => failing?.has(id));
+      const orphan = !hasPod(group[0], failed, view);
       const owner = orphan && ownership === 'ours' && view.isStray(node, group[0]) ? 'stray' : ownership;
       if (owner === 'ours') registered++;
-      if (orphan) suspects.push({ node, instances: group, readAt, ownership: owner });
+      if (orphan) suspects.push({ node, instances: group, readAt, ownership: owner, failed });
     }
   }
   return { suspects, registered };
 }
 
-/** A terminating Pod still has its entry: consul-k8s is draining it. */
-function hasPod(instance: Instance, view: InstancesView): boolean {
+/** consul-k8s is draining a terminating Pod's entries, and keeps a finished Pod's, failed, until it is deleted. */
+function hasPod(instance: Instance, failed: boolean, view: InstancesView): boolean {
   const pod = view.podNamed(instance.namespace, instance.pod);
-  if (isEntryOf(instance, pod)) return pod?.state !== 'finished';
+  if (isEntryOf(instance, pod)) return pod?.state !== 'finished' || failed;
   // An annotation can overwrite the name or the namespace in an entry's metadata.
   return instance.podUid !== undefined && view.pods().withUid.has(instance.podUid);
 }
 
 /** Absent, unknown and present are three states, and only the first makes a ghost that can be removed. */
-export function isGone({ instances: [instance] }: Registration, read: PodRead): boolean {
-  return read.known && (read.value === null || read.value.finished || !isEntryOf(instance, read.value));
+export function isGone({ instances: [instance], failed }: Suspect, read: PodRead): boolean {
+  return read.known && (read.value === null || !isEntryOf(instance, read.value) || (read.value.finished && !failed));
 }
 
 /** `read` is undefined where only the cache was asked, which is enough to report but never to remove. */
@@ -89,8 +93,9 @@ export function ghostInstance(
   const live = !failing?.has('') && instances.some(({ id }) => !failing?.has(id));
   const unread = read?.known === false ? read : undefined;
   const unproven = ownership !== 'ours';
+  const present = read?.known ? read.value : view.podNamed(namespace, pod);
   const sentences = [
-    `The Pod is gone, but node ${node.name} still has ${listOf(instances.map(({ id }) => id))}.`,
+    `The Pod ${isEntryOf(instances[0], present ?? undefined) ? 'has finished' : 'is gone'}, but node ${node.name} still has ${listOf(instances.map(({ id }) => id))}.`,
     live ? 'No check fails, so it can still get traffic.' : 'Its checks fail, so it gets no traffic.',
     addressReuse(suspect, view),
     unproven && DOUBTS[ownership].why,

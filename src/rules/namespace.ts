@@ -1,25 +1,9 @@
 import { append, getOrCreate } from '../mesh/collections.ts';
 import { compareText } from '../mesh/finding.ts';
-import { acceptsName, declaredNames, isLive, isMultiPort, type Pod } from '../mesh/pod.ts';
+import { declaredNames, isLive, isMultiPort, type Pod } from '../mesh/pod.ts';
 import { selects, type Labels } from '../mesh/selector.ts';
 import { isOurs, unpinnedSelector, type OwnService, type Service } from '../mesh/service.ts';
-
-/** Whether consul-k8s would register a Pod that it found in this Service's Endpoints. */
-export function accepts(service: Service, pod: Pod): boolean {
-  return !service.ignored && acceptsName(pod, service.name);
-}
-
-/** Endpoints leave a Pod out of each port whose name it lacks. */
-export function hasEndpoint({ ports }: Service, pod: Pod): boolean {
-  const resolves = ({ target, protocol }: Service['ports'][number]): boolean =>
-    target === undefined || pod.ports.some((port) => port.name === target && port.protocol === protocol);
-  return ports.length === 0 || ports.some(resolves);
-}
-
-/** Whether consul-k8s registers a Pod through a Service that selects it. */
-export function honours(service: Service, pod: Pod): boolean {
-  return accepts(service, pod) && hasEndpoint(service, pod);
-}
+import { honours } from './registration.ts';
 
 /** Those of the named Services that do not register this Pod. */
 export function unserved(names: readonly string[], pod: Pod, namespace: Namespace): string[] {
@@ -70,6 +54,14 @@ export class Namespace {
     for (const service of sorted) {
       for (const pod of this.livePods(service.selector)) append(this.#selecting, pod, service);
     }
+    const manual = sorted.filter(({ listed }) => listed?.known);
+    const adrift = new Map(manual.length > 0 ? this.withoutUserService().map((pod) => [pod.name, pod]) : []);
+    for (const service of manual) {
+      for (const podName of service.listed?.known ? service.listed.value : []) {
+        const pod = adrift.get(podName);
+        if (pod) append(this.#selecting, pod, service);
+      }
+    }
     for (const service of this.ownServices) {
       for (const pod of this.livePods(unpinnedSelector(service))) append(this.#reaching, pod, service);
     }
@@ -100,6 +92,11 @@ export class Namespace {
   /** The Services through which consul-k8s registers this Pod. */
   serving(pod: Pod): Service[] {
     return this.selecting(pod).filter((service) => honours(service, pod));
+  }
+
+  /** The Pods for whose sake Endpoints that are written by hand are read. For other Pods they are passed over. */
+  withoutUserService(): Pod[] {
+    return this.applications.filter((pod) => lacksService(pod, this) || this.serving(pod).every(isOurs));
   }
 
   /** Our Services that select this Pod, or would if they were not pinned. */

@@ -6,6 +6,7 @@ import { isLive, podReference, type Pod } from '../mesh/pod.ts';
 import { count, lines, listOf } from '../mesh/text.ts';
 import { referenceTo, type Workload } from '../mesh/workload.ts';
 import { kubectl } from './advice.ts';
+import { annotationFaults } from './annotations/index.ts';
 import { hazardOf } from './hazards.ts';
 import { byName, lacksService, type Namespace } from './namespace.ts';
 
@@ -18,6 +19,7 @@ export function unregisteredPods(
   pods: readonly Pod[],
   nodes: readonly NodeInstances[],
   namespaceOf: (name: string) => Namespace | undefined,
+  consulNamespace = 'default',
 ): Pod[] {
   const registered = new Set<string>();
   for (const { instances } of nodes) {
@@ -36,9 +38,12 @@ export function unregisteredPods(
       pod.injected &&
       !pod.infrastructure &&
       // We read one Consul namespace, so a Pod in another would only seem to be missing.
-      !(consulKey.namespace in pod.annotations) &&
+      (pod.annotations[consulKey.namespace] || 'default') === consulNamespace &&
       !silencedBy(pod.annotations).includes(REASON) &&
+      // These have findings of their own, which name the cause.
       !hazardOf(pod) &&
+      annotationFaults(pod).length === 0 &&
+      pod.unknownProbePort === undefined &&
       isServed(pod),
   );
 }

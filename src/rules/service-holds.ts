@@ -33,6 +33,7 @@ export function obstacleTo(proposal: Proposal, view: View): Obstacle | undefined
   // The only approvable hold is last, so an approval can never uncover a check that was not made.
   for (const check of [
     unreadOwner,
+    unreadEndpoints,
     optedOut,
     nameTaken,
     nameInvalid,
@@ -53,6 +54,19 @@ const unreadOwner: Check = ({ owner }) =>
     why: `${owner.kind} ${owner.name} could not be read: ${owner.unread.why}.`,
     advice: `Let meshhealth get ${owner.kind}s in this namespace, or give the Pods a Service of your own.`,
   };
+
+/** Without the right to read them, which the first release did not ask for, they are taken to name no Pod. */
+const unreadEndpoints: Check = (_, { namespace }) => {
+  for (const { name, listed } of namespace.services) {
+    if (listed?.known !== false || listed.denied) continue;
+    return {
+      hold: 'SourceUnknown',
+      why: `The Endpoints of Service ${name} may name them, and could not be read: ${listed.why}.`,
+      advice: `See which Pods they name: ${kubectl(namespace.name, 'get', 'endpoints', name, '-o', 'yaml')}`,
+    };
+  }
+  return undefined;
+};
 
 const optedOut: Check = ({ workload, pods }) => {
   if (!pods.some((pod) => wantsGeneratedService(pod) === false)) return undefined;

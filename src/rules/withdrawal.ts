@@ -6,7 +6,8 @@ import { filterLabels, formatLabels, REVISION_LABELS, selects, type Labels } fro
 import { unpinnedSelector, type OwnService } from '../mesh/service.ts';
 import { displacements, type Displacement } from './displacement.ts';
 import { redirectsNode } from './hazards.ts';
-import { byName, honours, type Namespace } from './namespace.ts';
+import { byName, type Namespace } from './namespace.ts';
+import { honours } from './registration.ts';
 
 export interface Withdrawal {
   /** A sentence for the finding's message. */

@@ -51,6 +51,7 @@ export function readSparingly(client: KubeClient): GhostSurvey['read'] {
     const [instance] = suspect.instances;
     const read = gone.get(instance) ?? (await readPod(client, instance.namespace, instance.pod));
     if (isGone(suspect, read)) gone.set(instance, read);
+    else gone.delete(instance);
     return read;
   };
 }

@@ -79,7 +79,7 @@ async function checkInstances(check: CatalogCheck, catalog: readonly CatalogNode
     pods: podIndex(() => pods),
   };
   const ghosts = await surveyGhosts(view, { read: readSparingly(kube) });
-  const absent = unregisteredPods(pods, nodes, (name) => namespaces.get(name));
+  const absent = unregisteredPods(pods, nodes, (name) => namespaces.get(name), consul.namespace);
   return {
     drifts: [...ghosts.drifts, ...(await surveyUnregistered(kube, absent))].map(unconfirmed),
     unseen: [],

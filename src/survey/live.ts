@@ -4,9 +4,10 @@ import { describeError, hasStatus } from '../io/errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { list } from '../kube/list.ts';
 import { Owners } from '../kube/owners.ts';
-import { PODS } from '../kube/pods.ts';
+import { podsOf } from '../kube/pods.ts';
 import { withinScope, type Named, type Resource } from '../kube/resource.ts';
 import { servicesOf } from '../kube/services.ts';
+import type { Version } from '../mesh/annotations.ts';
 import type { CheckedFinding, CheckResult } from '../mesh/check.ts';
 import { groupBy, unique } from '../mesh/collections.ts';
 import type { Drift } from '../mesh/drift.ts';
@@ -27,6 +28,7 @@ export interface LiveCheck {
   readonly scope: Scope;
   readonly claim: ClusterClaim;
   readonly instance: string;
+  readonly consulK8sVersion: Version | undefined;
   readonly onProgress: (step: string) => void;
 }
 
@@ -95,7 +97,7 @@ async function readNamespaces(check: LiveCheck, only: string | undefined, unseen
     return groupBy(items, ({ namespace }) => namespace);
   };
   // Services come second, so that one made along with a Pod is not missed.
-  const pods = await read(PODS);
+  const pods = await read(podsOf(check.consulK8sVersion));
   const services = await read(servicesOf(check.instance));
   const names = unique([...pods.keys(), ...services.keys()]);
   if (only !== undefined && names.length === 0 && (await new Owners(check.kube).isLeaving(only))) {

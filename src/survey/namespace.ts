@@ -3,20 +3,21 @@ import { getOrCreate, memoised, unique } from '../mesh/collections.ts';
 import type { Drift, ServiceAction } from '../mesh/drift.ts';
 import { consulKey } from '../mesh/annotations.ts';
 import { consulName, type Pod } from '../mesh/pod.ts';
-import { isOurs } from '../mesh/service.ts';
+import { isOurs, type Service } from '../mesh/service.ts';
 import { isBuiltIn, type Workload } from '../mesh/workload.ts';
 import { diagnose, troubledPods } from '../rules/diagnose.ts';
-import { byName, type Namespace } from '../rules/namespace.ts';
+import { byName, Namespace } from '../rules/namespace.ts';
 import type { Surroundings } from '../rules/rule.ts';
 import { serviceOwner } from '../rules/service-missing.ts';
 import { awaitingUpkeep } from '../rules/upkeep.ts';
 
 /** Looks up the workloads that the rules will ask for, then runs them. */
 export async function surveyNamespace(
-  namespace: Namespace,
-  lookUp: Pick<Owners, 'workloadOf' | 'read'>,
+  selected: Namespace,
+  lookUp: Pick<Owners, 'workloadOf' | 'read' | 'listedBy'>,
   surroundings: Surroundings,
 ): Promise<Drift<ServiceAction>[]> {
+  const namespace = await withManualEndpoints(selected, lookUp);
   const workloadsOf = (pods: readonly Pod[]): Promise<[Pod, Workload][]> =>
     Promise.all(pods.map(async (pod): Promise<[Pod, Workload]> => [pod, await lookUp.workloadOf(pod)]));
 
@@ -31,6 +32,19 @@ export async function surveyNamespace(
     workloads: new Map([...troubled, ...matched]),
     owners: new Map(owners.map((owner) => [owner.uid, owner])),
   });
+}
+
+async function withManualEndpoints(namespace: Namespace, lookUp: Pick<Owners, 'listedBy'>): Promise<Namespace> {
+  // The API server writes those of its own Service, which every cluster has.
+  const mayListPods = ({ manual, name }: Service): boolean =>
+    manual && !(namespace.name === 'default' && name === 'kubernetes');
+  if (!namespace.services.some(mayListPods) || namespace.withoutUserService().length === 0) return namespace;
+  const services = await Promise.all(
+    namespace.services.map(async (service) =>
+      mayListPods(service) ? { ...service, listed: await lookUp.listedBy(service) } : service,
+    ),
+  );
+  return new Namespace(namespace.name, namespace.all, services);
 }
 
 /** Without Consul namespaces, one name is one service, whichever Kubernetes namespace its Pods are in. */

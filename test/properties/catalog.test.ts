@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { toCatalogNode } from '../../src/consul/catalog.ts';
 import { StatusError } from '../../src/io/errors.ts';
-import { PODS } from '../../src/kube/pods.ts';
+import { podsOf } from '../../src/kube/pods.ts';
 import { known, unknown } from '../../src/mesh/source.ts';
 import { ownershipBy } from '../../src/rules/ownership.ts';
 import { straysBy } from '../../src/rules/pod-ranges.ts';
@@ -140,7 +140,7 @@ function catalogOf({ hosts }) {
 }
 
 async function ghostsIn(nodes, { cached, stored, failing, claim }) {
-  const cache = cached.map((each) => PODS.project(rawPod(each)));
+  const cache = cached.map((each) => podsOf(undefined).project(rawPod(each)));
   const get = async (path) => {
     const found = stored.find(({ name }) => path.endsWith(`/shop/pods/${name}`));
     if (failing) throw new StatusError(failing, 'refused');

@@ -2,11 +2,8 @@
 import { C } from '../support/objects.ts';
 
 /** The generator's only invalid annotations, listed so that no parser is needed to know them. */
-export const INVALID = [
-  { 'connect-service-upstreams': 'db' },
-  { 'enable-metrics': 'yes' },
-  { 'connect-service-port': '80,81' },
-];
+const CRASHING = [{ 'connect-service-upstreams': 'db' }, { 'connect-service-port': '80,81' }];
+export const INVALID = [...CRASHING, { 'enable-metrics': 'yes' }];
 
 const annotation = (pod, key) => pod.metadata.annotations[C + key];
 const listed = (pod) => annotation(pod, 'connect-service')?.split(',') ?? [];
@@ -58,7 +55,7 @@ export function cutsOffNode(pod) {
 export function isUnsound(pod) {
   const optedIn = pod.metadata.annotations['meshhealth.dev/generate-service'] === 'true';
   if (pod.spec.hostNetwork && (cutsOffNode(pod) || !isInjected(pod) || !optedIn)) return true;
-  return INVALID.some((bad) => Object.entries(bad).every(([key, value]) => annotation(pod, key) === value));
+  return CRASHING.some((bad) => Object.entries(bad).every(([key, value]) => annotation(pod, key) === value));
 }
 
 /** Whether a Service selects a Pod that it must not: an unsound one, or a multi-port one that does not list it. */

@@ -5,8 +5,8 @@ import * as values from '../../src/cli/values.ts';
 import { parseAddress } from '../../src/consul/settings.ts';
 import { UserError } from '../../src/io/errors.ts';
 import { Manifests } from '../../src/kube/manifests/index.ts';
-import { isValidUpstream } from '../../src/mesh/annotations.ts';
 import { canonicalAddress } from '../../src/mesh/catalog.ts';
+import { upstreamFaults } from '../../src/rules/annotations/upstreams.ts';
 import { derivedName } from '../../src/rules/naming.ts';
 import { checkManifestSet } from '../../src/survey/manifests.ts';
 import { deployment, pod, service, workload } from '../support/objects.ts';
@@ -87,10 +87,16 @@ test("any two workloads' names give two valid Service names", () =>
 
 const annotationText = textOf('db', ':1', ':', ',', '.svc', '.ns', '.', 'prepared_query', ' ', 'true', '\n', '\u001b');
 
-test('an upstream that passes has every field that the injector indexes', () =>
-  holds(annotationText, { runs: 600, reaching: ['valid', 'invalid'] }, (entry, reach) => {
-    reach(isValidUpstream(entry) ? 'valid' : 'invalid');
-    if (isValidUpstream(entry)) expect(entry).toMatch(/^\s*prepared_query\s*:/.test(entry) ? /:.*:/s : /:/);
+const UPSTREAMS = 'consul.hashicorp.com/connect-service-upstreams';
+const faultOf = (list) => upstreamFaults({ annotations: { [UPSTREAMS]: list }, ports: [] })[0];
+
+test('an upstream list is called a crash just when it lacks a field that the injector indexes', () =>
+  holds(annotationText, { runs: 600, reaching: ['sound', 'crashing', 'refused'] }, (list, reach) => {
+    const fault = faultOf(list);
+    reach(fault ? (fault.crashes ? 'crashing' : 'refused') : 'sound');
+    const isWhole = (entry) => (/^\s*prepared_query\s*:/.test(entry) ? /:.*:/s : /:/).test(entry);
+    expect(fault?.crashes ?? false).toBe(list !== '' && !list.split(',').every(isWhole));
+    expect(faultOf(fault?.correction[UPSTREAMS])).toBeUndefined();
   }));
 
 const ANNOTATIONS = [

@@ -74,7 +74,7 @@ function expectNoNeedlessLoss({ services, pods }, before, reach) {
 test('each write is to a Service of ours, harms no Pod, and costs no running Pod its last Service', () =>
   holds(
     histories,
-    { runs: 250, reaching: ['create', 'pin', 'select', 'delete', 'look-alike', 'a loss to save a node'] },
+    { runs: 400, reaching: ['create', 'pin', 'select', 'delete', 'look-alike', 'a loss to save a node'] },
     (history, reach) =>
       play(history, {
         onWrite: (cluster, before, action) => {

@@ -1,6 +1,6 @@
 import { StatusError } from '../../src/io/errors.ts';
 import { Owners } from '../../src/kube/owners.ts';
-import { PODS } from '../../src/kube/pods.ts';
+import { podsOf } from '../../src/kube/pods.ts';
 import { servicesOf } from '../../src/kube/services.ts';
 import { formatLabels } from '../../src/mesh/selector.ts';
 import { Namespace } from '../../src/rules/namespace.ts';
@@ -9,28 +9,30 @@ import { NAMESPACE } from './objects.ts';
 
 const SERVICES = servicesOf('cluster');
 
-export function index(objects, name = NAMESPACE) {
+export function index(objects, name = NAMESPACE, version) {
   const kept = (kind, resource) =>
     objects
       .filter((raw) => raw.kind === kind && raw.metadata.namespace === name)
       .flatMap((raw) => resource.project(raw) ?? []);
-  return new Namespace(name, kept('Pod', PODS), kept('Service', SERVICES));
+  return new Namespace(name, kept('Pod', podsOf(version)), kept('Service', SERVICES));
 }
 
 /** Runs the rules on one namespace of these objects. `failing` is a status with which look-ups of workloads fail. */
-export function survey(nested, { departed = [], abroad = [], failing, namespace = {} } = {}) {
+export function survey(nested, { departed = [], abroad = [], failing, namespace = {}, version } = {}) {
   const objects = nested.flat();
   const get = async (path) => {
     if (path === `/api/v1/namespaces/${NAMESPACE}`) return { metadata: namespace };
     if (failing) throw new StatusError(failing, 'refused');
     const found = objects.find(({ kind, metadata }) =>
-      path.endsWith(`/${metadata.namespace}/${kind.toLowerCase()}s/${metadata.name}`),
+      path.endsWith(`/${metadata.namespace}/${kind.toLowerCase().replace(/s?$/, 's')}/${metadata.name}`),
     );
     if (!found) throw new StatusError(404, 'not found');
     return found;
   };
-  const all = [...new Set(objects.map(({ metadata }) => metadata.namespace))].map((name) => index(objects, name));
-  return surveyNamespace(index(objects), new Owners({ get }), {
+  const all = [...new Set(objects.map(({ metadata }) => metadata.namespace))].map((name) =>
+    index(objects, name, version),
+  );
+  return surveyNamespace(index(objects, NAMESPACE, version), new Owners({ get }), {
     departed: departed.map(SERVICES.project),
     abroad: () => abroad,
     nameHolder: nameHolderAmong(() => all),

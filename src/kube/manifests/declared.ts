@@ -1,29 +1,27 @@
-// Turns manifests into the Pods that they would give, by playing the part of the controllers and of the injector.
+// Turns manifests into the Pods that they would give, by playing the part of the controllers.
 import type * as z from 'zod';
 import { validate } from '../../io/http.ts';
-import { consulKey, parseBool, silencedBy, type Version } from '../../mesh/annotations.ts';
+import { consulKey, silencedBy } from '../../mesh/annotations.ts';
 import { valueAt } from '../../mesh/collections.ts';
 import { REASONS } from '../../mesh/finding.ts';
-import type { Pod, PodSettings, Reference } from '../../mesh/pod.ts';
+import type { Pod, Reference } from '../../mesh/pod.ts';
 import { isEmpty, stableLabels, type Labels } from '../../mesh/selector.ts';
 import type { Service } from '../../mesh/service.ts';
 import { isBuiltIn, type Workload } from '../../mesh/workload.ts';
-import { isInMesh, PODS, podSettings, podTemplate } from '../pods.ts';
+import { isInMesh, podsOf, podTemplate } from '../pods.ts';
 import { controllerOf, metadata as storedMetadata } from '../resource.ts';
 import { servicesOf } from '../services.ts';
 import { lastingSelector } from '../workloads.ts';
+import { admitted, type Injector } from './admission.ts';
 import type { RawObject, RawTemplate } from './extract.ts';
 import { withStrings } from './unquoted.ts';
 
 /** What files cannot say. */
-export interface Assumptions {
+export interface Assumptions extends Injector {
   /** Of the objects that name none. Undefined leaves it to whoever applies them, and checks them as `default`. */
   readonly namespace: string | undefined;
   readonly instance: string;
-  readonly acls: boolean;
   readonly defaultInject: boolean;
-  readonly defaultTransparentProxy: boolean;
-  readonly version: Version | undefined;
 }
 
 export type Metadata = z.infer<typeof storedMetadata>;
@@ -46,11 +44,11 @@ export interface DeclaredPod {
   readonly workload: Workload;
 }
 
-/** Undefined for a template that is outside the mesh. `proxyDefault` is the namespace's, or else the chart's. */
+/** Undefined for a template that is outside the mesh. */
 export function declaredPod(
   object: RawObject,
   template: RawTemplate,
-  place: { metadata: Metadata; id: string; proxyDefault: boolean },
+  place: { metadata: Metadata; id: string; namespaceLabels: Labels },
   assumed: Assumptions,
 ): DeclaredPod | undefined {
   const { metadata, id } = place;
@@ -62,7 +60,7 @@ export function declaredPod(
   const identity = { apiVersion: object.apiVersion, kind: object.kind, namespace, name, uid };
   // What kubectl printed has been through the injector, so nothing need be assumed.
   if (isSavedPod(object)) {
-    const pod = PODS.project({ ...object.fields, metadata });
+    const pod = podsOf(assumed.version).project({ ...object.fields, metadata });
     if (!pod) return undefined;
     const owner = likelyOwner(metadata);
     const inferred = owner && { ...owner, uid: keyOf(namespace, owner) };
@@ -72,10 +70,15 @@ export function declaredPod(
   const parsed = validate(podTemplate, { metadata: withStrings(template.metadata), spec: template.spec });
   const { annotations } = parsed.metadata;
   if (!isInMesh(annotations) && (consulKey.inject in annotations || !assumed.defaultInject)) return undefined;
-  const settings = podSettings(parsed);
+  const settings = admitted(
+    { ...parsed, rawSpec: template.spec },
+    { namespace, labels: place.namespaceLabels },
+    assumed,
+  );
+  if (settings.exempt && !isInMesh(annotations)) return undefined;
   const labels = { ...settings.labels, ...controllerLabels(object, name) };
   const pod: Pod = {
-    ...admitted(settings, place.proxyDefault, assumed),
+    ...settings,
     labels,
     namespace,
     name,
@@ -112,18 +115,6 @@ export function keyOf(namespace: string, { kind, name }: Pick<Reference, 'kind' 
 }
 
 const NEED_WHOLE_POD = REASONS.filter((reason) => reason !== 'HostNetworkInjected' && reason !== 'InvalidAnnotation');
-
-function admitted(settings: PodSettings, proxyDefault: boolean, assumed: Assumptions): PodSettings {
-  if (settings.injected) return settings;
-  const proxy = parseBool(settings.annotations[consulKey.transparentProxy] ?? String(proxyDefault)) ?? true;
-  return {
-    ...settings,
-    injected: true,
-    redirection: proxy ? 'init' : 'off',
-    acls: assumed.acls,
-    version: assumed.version,
-  };
-}
 
 /** The labels that a controller adds and that a Service can know in advance. */
 function controllerLabels({ kind }: RawObject, name: string): Labels {

@@ -1,10 +1,13 @@
 import { describeError } from '../../io/errors.ts';
-import { consulKey, parseBool, silencedBy } from '../../mesh/annotations.ts';
+import { silencedBy } from '../../mesh/annotations.ts';
 import { groupBy, isRecord, valueAt } from '../../mesh/collections.ts';
 import type { Subject } from '../../mesh/finding.ts';
 import { isLive } from '../../mesh/pod.ts';
+import type { Labels } from '../../mesh/selector.ts';
 import type { Service } from '../../mesh/service.ts';
+import { known } from '../../mesh/source.ts';
 import { truncate } from '../../mesh/text.ts';
+import { listedPods } from '../endpoints.ts';
 import { controllerOf } from '../resource.ts';
 import {
   declaredPod,
@@ -46,15 +49,20 @@ export class Manifests {
   readonly origins = new Map<string, Origin>();
   objects = 0;
   readonly #assumed: Assumptions;
-  readonly #proxyDefaults = new Map<string, boolean | undefined>();
+  readonly #namespaceLabels = new Map<string, Labels>();
+  /** The Pods that each Endpoints object names, by its key. */
+  readonly #listed = new Map<string, ReadonlySet<string>>();
   #ids = 0;
 
   constructor(files: readonly ManifestFile[], assumed: Assumptions) {
     this.#assumed = assumed;
     const placed = files.flatMap((file) => this.#read(file));
-    for (const { object, metadata } of placed) {
-      if (object.kind !== 'Namespace') continue;
-      this.#proxyDefaults.set(metadata.name, parseBool(metadata.labels[consulKey.transparentProxy]));
+    for (const item of placed) {
+      const { object, metadata } = item;
+      if (object.kind === 'Namespace') this.#namespaceLabels.set(metadata.name, metadata.labels);
+      if (object.kind !== 'Endpoints') continue;
+      const key = keyOf(metadata.namespace, { kind: 'Service', name: metadata.name });
+      this.#guarded(item, () => this.#listed.set(key, listedPods({ ...object.fields, metadata })));
     }
     for (const [top, family] of families(placed)) {
       const [template] = this.#guarded(top, () => this.#declare(top)) ?? [];
@@ -79,7 +87,8 @@ export class Manifests {
     const meant = misspelledKind(object);
     if (meant) throw new Error(`the kind is misspelled. Write ${meant}`);
     const needed =
-      object.templates.length > 0 || (object.apiVersion === 'v1' && /^(Service|Namespace)$/.test(object.kind));
+      object.templates.length > 0 ||
+      (object.apiVersion === 'v1' && /^(Service|Namespace|Endpoints)$/.test(object.kind));
     return needed ? { ...item, metadata: metadataOf(object, this.#nextId(), this.#assumed) } : undefined;
   }
 
@@ -88,7 +97,8 @@ export class Manifests {
     const service =
       object.kind === 'Service' && object.apiVersion === 'v1' && declaredService(object, metadata, this.#assumed);
     if (service) {
-      this.services.push(service);
+      const listed = service.manual && this.#listed.get(keyOf(service.namespace, { ...service, kind: 'Service' }));
+      this.services.push(listed ? { ...service, listed: known(listed) } : service);
       this.origins.set(service.uid, this.#originOf(item));
     }
     const pods = object.templates.flatMap((template) => this.#declarePod(item, template) ?? []);
@@ -114,8 +124,8 @@ export class Manifests {
 
   #declarePod(item: Placed, template: RawTemplate): DeclaredPod | undefined {
     const { object, metadata } = item;
-    const proxyDefault = this.#proxyDefaults.get(metadata.namespace) ?? this.#assumed.defaultTransparentProxy;
-    const declared = declaredPod(object, template, { metadata, id: this.#nextId(), proxyDefault }, this.#assumed);
+    const namespaceLabels = this.#namespaceLabels.get(metadata.namespace) ?? {};
+    const declared = declaredPod(object, template, { metadata, id: this.#nextId(), namespaceLabels }, this.#assumed);
     if (!silences(declared?.pod)) this.#noteUnquoted(item, unquotedIn(template.metadata), declared !== undefined);
     if (!declared) return undefined;
     const origin = this.#originOf(item, template);

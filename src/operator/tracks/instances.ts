@@ -39,7 +39,12 @@ export function instancesTrack(options: InstancesTrackOptions): Track<InstanceAc
   /** The Pods whose node was read after their grace ran out, and still had no entry for them. */
   const overdue = (): Pod[] => {
     const now = Date.now();
-    const absent = unregisteredPods(cluster.pods.all(), watch.nodes, (name) => cluster.namespace(name));
+    const absent = unregisteredPods(
+      cluster.pods.all(),
+      watch.nodes,
+      (name) => cluster.namespace(name),
+      options.consul.namespace,
+    );
     dueAt = new Map(absent.map(({ uid }) => [uid, dueAt.get(uid) ?? now + graceMs]));
     return absent.filter(({ uid, nodeName = '' }) => {
       const due = dueAt.get(uid) ?? now;

@@ -1,5 +1,6 @@
 import type { KubeClient } from '../../kube/client.ts';
 import { Owners } from '../../kube/owners.ts';
+import type { Version } from '../../mesh/annotations.ts';
 import type { ServiceAction } from '../../mesh/drift.ts';
 import type { Instance } from '../../mesh/instance.ts';
 import type { Service } from '../../mesh/service.ts';
@@ -20,6 +21,7 @@ export interface NamespaceTrackOptions {
   readonly client: KubeClient;
   readonly cluster: Cluster;
   readonly instance: string;
+  readonly consulK8sVersion: Version | undefined;
   readonly abroad: () => readonly Instance[];
   readonly onDeleting: (service: Service) => void;
 }
