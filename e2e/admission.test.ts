@@ -30,7 +30,7 @@ let fenced: Namespace;
 let ownerUid: string;
 
 beforeAll(async () => {
-  lab = await startLab({ consulK8s: true, crd: false });
+  lab = await startLab({ consulK8s: true, standIn: true, crd: false });
   release = new Release(lab, 'meshhealth');
   await release.install(values);
   [operator, asOperator, fenced] = await Promise.all([

@@ -27,7 +27,7 @@ let reader: Account;
 let tenant: Account;
 
 beforeAll(async () => {
-  lab = await startLab({ consulK8s: true, crd: false });
+  lab = await startLab({ consulK8s: true, standIn: true, crd: false });
   reader = await grantAccess(lab.controlPlane, 'reader', WRITES);
   tenant = await grantAccess(lab.controlPlane, 'tenant', [...WRITES, 'list pods', 'list services']);
   const [clean, warned, broken] = await Promise.all([

@@ -8,6 +8,7 @@ import {
   objectPath,
   pod,
   serviceAccount,
+  STAND_IN_ONLY,
   startLab,
   statefulSet,
   type Lab,
@@ -194,15 +195,20 @@ describe.concurrent('the name of a generated Service', () => {
     { row: 'acls-on', acls: true, services: ['identity'], inConsul: ['identity'] },
     { row: 'acls-on-0x', acls: true, version: '0.48.0', services: ['identity'], inConsul: ['identity'] },
     { row: 'acls-off', services: ['worker'], inConsul: ['worker'] },
-  ])('follows the rule for $row', async ({ row, consul, acls = false, version = '1.9.11', services, inConsul }) => {
-    const ns = await lab.namespace(`name-${row}`);
-    lab.consulK8s.configure(ns.name, { acls, version, transparentProxy: false });
-    await lab.api.create(serviceAccount(ns.name, 'identity'));
-    await lab.api.create(deployment(ns.name, 'worker', { consul, spec: { serviceAccountName: 'identity' } }));
+  ])(
+    'follows the rule for $row',
+    async ({ row, consul, acls = false, version = '1.9.11', services, inConsul }, { skip }) => {
+      const settings = { acls, version, transparentProxy: false };
+      skip(!lab.consulK8s.plays(settings), STAND_IN_ONLY);
+      const ns = await lab.namespace(`name-${row}`);
+      lab.consulK8s.configure(ns.name, settings);
+      await lab.api.create(serviceAccount(ns.name, 'identity'));
+      await lab.api.create(deployment(ns.name, 'worker', { consul, spec: { serviceAccountName: 'identity' } }));
 
-    await ns.waitForRunning();
-    expect(await ns.serviceNames()).toEqual(services);
-    expect(await lab.consulK8s.serviceNames(ns.name)).toEqual(inConsul);
-    expect(lab.consulK8s.harm(ns.name)).toEqual([]);
-  });
+      await ns.waitForRunning();
+      expect(await ns.serviceNames()).toEqual(services);
+      expect(await lab.consulK8s.serviceNames(ns.name)).toEqual(inConsul);
+      expect(lab.consulK8s.harm(ns.name)).toEqual([]);
+    },
+  );
 });

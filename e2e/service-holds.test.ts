@@ -9,6 +9,7 @@ import {
   pod,
   service,
   serviceAccount,
+  STAND_IN_ONLY,
   startLab,
   type Lab,
   type Namespace,
@@ -79,7 +80,8 @@ describe.concurrent('a missing Service is held', () => {
     expect(lab.consulK8s.deregistered(ns.name).map((entry) => entry.Service)).not.toContain('billing');
   });
 
-  test("as NameInUse when a hook's Job would take its chart's name", async () => {
+  test("as NameInUse when a hook's Job would take its chart's name", async ({ skip }) => {
+    skip(!lab.consulK8s.plays({ acls: true }), STAND_IN_ONLY);
     const ns = await lab.namespace('hook');
     lab.consulK8s.configure(ns.name, { acls: true });
     await lab.api.create(serviceAccount(ns.name, 'wiki'));

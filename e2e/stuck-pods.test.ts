@@ -4,6 +4,7 @@ import {
   eventually,
   objectPath,
   service,
+  STAND_IN_ONLY,
   startLab,
   type Lab,
   type Namespace,
@@ -50,7 +51,8 @@ async function warnings(ns: Namespace) {
 const TRIALS = FAULTS.flatMap((fault) => Array.from({ length: fault.cures }, (_, cure) => ({ ...fault, cure })));
 
 describe.concurrent('stuck Pods', () => {
-  test.for(TRIALS)('$reason, $title: command $cure cures it', async (trial) => {
+  test.for(TRIALS)('$reason, $title: command $cure cures it', async (trial, { skip }) => {
+    skip(!lab.consulK8s.plays(trial.injector), STAND_IN_ONLY);
     const { reason, held, pods = 'stuck' } = trial;
     const name = freshName();
     const release = lab.kubelet.holdBack(({ metadata }) => pods === 'racing' && metadata.namespace === name);
@@ -135,7 +137,8 @@ describe.concurrent('stuck Pods', () => {
     expect(operator.serviceWrites(ns.name)).toEqual([]);
   });
 
-  test.for(SOUND)('no finding for $title', async (setup) => {
+  test.for(SOUND)('no finding for $title', async (setup, { skip }) => {
+    skip(!lab.consulK8s.plays(setup.injector), STAND_IN_ONLY);
     const ns = await deploy(lab, freshName(), setup);
     await ns.waitForRunning();
     expect(await currentReasons(ns)).toEqual([]);

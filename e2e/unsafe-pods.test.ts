@@ -5,6 +5,7 @@ import {
   deployment,
   eventually,
   pod,
+  STAND_IN_ONLY,
   startLab,
   type Lab,
   type Namespace,
@@ -33,27 +34,31 @@ describe.concurrent('a Pod that a Service would make harmful', () => {
     { install: 'current', settings: {} },
     { install: 'old', settings: { version: '0.48.0' } },
     { install: 'cni', settings: { cni: true } },
-  ])('gets none on the host network, even if it opts in: $install consul-k8s', async ({ install, settings }) => {
-    const ns = await lab.namespace(`logging-${install}`);
-    lab.consulK8s.configure(ns.name, settings);
-    const consul = { 'connect-service': 'shipper', 'kubernetes-service': 'shipper' };
-    await lab.api.create(daemonSet(ns.name, 'shipper', { ...hostNetwork, consul, annotations: optIn }));
+  ])(
+    'gets none on the host network, even if it opts in: $install consul-k8s',
+    async ({ install, settings }, { skip }) => {
+      skip(!lab.consulK8s.plays(settings), STAND_IN_ONLY);
+      const ns = await lab.namespace(`logging-${install}`);
+      lab.consulK8s.configure(ns.name, settings);
+      const consul = { 'connect-service': 'shipper', 'kubernetes-service': 'shipper' };
+      await lab.api.create(daemonSet(ns.name, 'shipper', { ...hostNetwork, consul, annotations: optIn }));
 
-    const event = await ns.waitForEvent('HostNetworkInjected', 'DaemonSet', 'shipper');
-    expect(event.type).toBe('Warning');
-    expect(event.message).toMatch(/host('s)? ?network/i);
-    expect(event.message).toMatch(/redirect|proxy/);
-    expect(event.message).toContain('consul.hashicorp.com/connect-inject');
+      const event = await ns.waitForEvent('HostNetworkInjected', 'DaemonSet', 'shipper');
+      expect(event.type).toBe('Warning');
+      expect(event.message).toMatch(/host('s)? ?network/i);
+      expect(event.message).toMatch(/redirect|proxy/);
+      expect(event.message).toContain('consul.hashicorp.com/connect-inject');
 
-    await ns.witness();
-    await ns.waitForStuck('app=shipper', 2);
-    await operator.waitForFinding({ namespace: ns.name, name: 'shipper' });
-    expect(await operator.findings({ namespace: ns.name, name: 'shipper' })).toMatchObject([
-      { reason: 'HostNetworkInjected', severity: 'error', subject: { kind: 'DaemonSet' } },
-    ]);
-    expect(operator.serviceWrites(ns.name)).toEqual(['create witness']);
-    expect(lab.consulK8s.harm(ns.name)).toEqual([]);
-  });
+      await ns.witness();
+      await ns.waitForStuck('app=shipper', 2);
+      await operator.waitForFinding({ namespace: ns.name, name: 'shipper' });
+      expect(await operator.findings({ namespace: ns.name, name: 'shipper' })).toMatchObject([
+        { reason: 'HostNetworkInjected', severity: 'error', subject: { kind: 'DaemonSet' } },
+      ]);
+      expect(operator.serviceWrites(ns.name)).toEqual(['create witness']);
+      expect(lab.consulK8s.harm(ns.name)).toEqual([]);
+    },
+  );
 
   test.for([
     { way: 'leave-the-mesh', patch: /connect-inject":"false/, services: [] },

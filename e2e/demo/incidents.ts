@@ -47,14 +47,14 @@ export async function stageGhost(lab: Lab, shop: Namespace): Promise<void> {
   const healthyInstance = (name: string) =>
     eventually(`${name} to be healthy`, async () => (await discover(lab.consulServer, name))[0]);
   await healthyInstance('coupons-sidecar-proxy');
-  lab.consulK8s.controller.pause();
+  await lab.consulK8s.pause();
   for (const object of objects) await lab.api.delete(objectPath(object));
   const endpoints = `/api/v1/namespaces/${shop.name}/endpoints/coupons`;
   await eventually('the Endpoints to go', async () => !(await lab.api.find(endpoints)));
   await eventually('the Pod to go', async () => (await shop.pods('app=coupons')).length === 0);
 
   await show(lab, 'kubectl get pods -n shop -l app=coupons');
-  lab.consulK8s.controller.resume();
+  await lab.consulK8s.resume();
   await show(lab, 'consul catalog services');
   const ghost = await healthyInstance('coupons');
   say(`consul-k8s is back, but it missed the deletion and never looks again. Consul calls ${ghost} healthy.`);

@@ -1,17 +1,19 @@
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { type Addresses, claimAddresses } from './addresses.ts';
-import { connectInit } from './consul-k8s/connect-init.ts';
 import { ConsulK8s } from './consul-k8s/index.ts';
-import type { Settings } from './consul-k8s/injection.ts';
+import { AUTH_METHOD, type Settings } from './consul-k8s/injection.ts';
+import type { Installation } from './consul-k8s/installation.ts';
+import { CONSUL_CONFIG, RealConsulK8s } from './consul-k8s/real.ts';
 import { Consul, type ConsulAgent } from './consul.ts';
 import { ControlPlane } from './control-plane.ts';
 import type { KubeApi } from './kube-api.ts';
 import { Kubelet } from './kubelet.ts';
+import { createLoginMethod, startAclServer } from './logins.ts';
 import { createNamespace, type Namespace } from './namespace.ts';
 import { grantAccess, installCrd } from './operator-access.ts';
 import { bundle, Operator, type OperatorOptions } from './operator.ts';
-import { Processes, tool } from './processes.ts';
+import { namedProgram, Processes, tool } from './processes.ts';
 import { ReverseProxy } from './proxy.ts';
 
 export { eventually } from './eventually.ts';
@@ -20,14 +22,19 @@ export type { Namespace } from './namespace.ts';
 export { commandsIn, type Finding, type Operator } from './operator.ts';
 export * from './workloads.ts';
 
+/** Why a scenario is skipped under the real consul-k8s, which has one version and one set of flags. */
+export const STAND_IN_ONLY = 'only the stand-in can play these settings';
+
 /** A lab always has a control plane. A scenario asks for the rest. */
 export interface LabOptions {
   /** Starts a Consul server. */
   consul?: boolean;
   /** Plays the scheduler and the kubelet. */
   kubelet?: boolean;
-  /** Plays consul-k8s, which implies the two above. */
+  /** Runs consul-k8s, which implies the two above: the one that is named, or else the stand-in. */
   consulK8s?: boolean | Partial<Settings>;
+  /** Keeps to the stand-in, for scenarios that play other releases and settings throughout. */
+  standIn?: boolean;
   /** How many Nodes the kubelet has. Default: 2. */
   nodes?: number;
   /** Installs the MeshHealth CRD. Default: true. */
@@ -48,7 +55,7 @@ export class Lab {
   readonly #proxies: ReverseProxy[] = [];
   #consulServer: ConsulAgent | undefined;
   #kubelet: Kubelet | undefined;
-  #consulK8s: ConsulK8s | undefined;
+  #consulK8s: Installation | undefined;
 
   constructor(addresses: Addresses) {
     this.addresses = addresses;
@@ -68,19 +75,27 @@ export class Lab {
     return present(this.#kubelet, 'kubelet');
   }
 
-  get consulK8s(): ConsulK8s {
+  get consulK8s(): Installation {
     return present(this.#consulK8s, 'consulK8s');
   }
 
   async start({
     consulK8s = false,
+    standIn = false,
     consul = false,
     kubelet = false,
     nodes = 2,
     crd = true,
   }: LabOptions): Promise<void> {
+    const settings = typeof consulK8s === 'object' ? consulK8s : {};
+    const binary = consulK8s && !standIn ? namedProgram('MESHHEALTH_LAB_CONSUL_K8S') : undefined;
+    if (binary && !namedProgram('MESHHEALTH_LAB_CONSUL')) {
+      throw new Error('consul-k8s needs a newer Consul than the pinned one. Name it in MESHHEALTH_LAB_CONSUL.');
+    }
+    const server = { config: binary ? CONSUL_CONFIG : {} };
+    const startServer = () => (settings.acls ? startAclServer(this.consul, server) : this.consul.startServer(server));
     [this.#consulServer] = await Promise.all([
-      consul || consulK8s ? this.consul.startServer() : undefined,
+      consul || consulK8s ? startServer() : undefined,
       this.controlPlane.start(),
     ]);
     if (kubelet || consulK8s) {
@@ -88,8 +103,12 @@ export class Lab {
       for (let node = 1; node <= nodes; node++) await this.#kubelet.addNode(`node-${node}`);
     }
     if (consulK8s) {
-      this.kubelet.initCheck = connectInit(this.consulServer);
-      this.#consulK8s = new ConsulK8s(this.controlPlane, this.consulServer, consulK8s === true ? {} : consulK8s);
+      const { controlPlane, consulServer, processes } = this;
+      if (settings.acls) await createLoginMethod(controlPlane, consulServer, AUTH_METHOD);
+      this.#consulK8s = binary
+        ? new RealConsulK8s(controlPlane, consulServer, settings, { processes, binary })
+        : new ConsulK8s(controlPlane, consulServer, settings);
+      this.kubelet.initCheck = this.#consulK8s.initCheck;
       await this.#consulK8s.start();
     }
     if (crd) await installCrd(this.api);
@@ -150,7 +169,9 @@ export class Lab {
     if (kube)
       account.kubeconfig = controlPlane.writeKubeconfig(`via-${new URL(kube.url).port}`, account.token, kube.url);
     const placement = { processes, controlPlane, account, address: this.addresses.next() };
-    return new Operator(placement, { consulAddress: (consul ?? this.#consulServer)?.url, ...options });
+    const token = this.#consulServer?.token;
+    const env = { ...(token && { CONSUL_HTTP_TOKEN: token }), ...options.env };
+    return new Operator(placement, { consulAddress: (consul ?? this.#consulServer)?.url, ...options, env });
   }
 
   async startOperator(options: OperatorOptions = {}): Promise<Operator> {

@@ -34,6 +34,7 @@ export class Kubelet {
   readonly #reconciler = new Reconciler((key) => this.#sync(key));
   readonly #pods: Watched<V1Pod>;
   readonly #holds = new Set<(pod: Pod) => boolean>();
+  readonly #initHolds = new Set<(pod: Pod) => boolean>();
   readonly #sandboxReadyAt = new Map<string, number>();
   readonly #counts = { nodes: 0, bindings: 0, addresses: 0 };
 
@@ -64,6 +65,12 @@ export class Kubelet {
       this.#holds.delete(matches);
       for (const [key, pod] of this.#pods.objects) if (matches(pod)) this.#reconciler.add(key);
     };
+  }
+
+  /** Keeps matching Pods from running their init containers, until the returned function is called. */
+  holdInit(matches: (pod: Pod) => boolean): () => void {
+    this.#initHolds.add(matches);
+    return () => void this.#initHolds.delete(matches);
   }
 
   /** Ends a Pod's containers, as when a Job's work is done. */
@@ -119,7 +126,8 @@ export class Kubelet {
   async #runInit(key: string, pod: Pod, podIP: string): Promise<void> {
     const finished = pod.status?.initContainerStatuses?.filter(({ ready }) => ready).length ?? 0;
     const current = pod.spec?.initContainers?.[finished];
-    if (current && (await this.initCheck(pod, current)))
+    const held = [...this.#initHolds].some((matches) => matches(pod));
+    if (current && !held && (await this.initCheck(pod, current)))
       await this.#writeStatus(pod, started(pod, podIP, finished + 1));
     else this.#reconciler.addAfter(key, INIT_RETRY_MS);
   }

@@ -100,6 +100,55 @@ export const FAULTS: Fault[] = [
     cures: 1,
   },
   {
+    reason: 'TargetPortMissing',
+    title: 'an unknown target before the right one',
+    objects: (name) => [front(name, '', targeting('grpc', 'http')), app(name, { spec: listening(HTTP) })],
+    mentions: ['"grpc"', 'transparent proxy'],
+    cures: 1,
+  },
+  {
+    reason: 'TargetPortMissing',
+    title: "a native sidecar's port",
+    objects: (name) => [
+      front(name, '', targeting('http')),
+      app(name, {
+        spec: { initContainers: [{ name: 'tls', image: 'example/tls:1', restartPolicy: 'Always', ports: [HTTP] }] },
+      }),
+    ],
+    mentions: ['"http"', 'native sidecar'],
+    cures: 1,
+  },
+  {
+    reason: 'InvalidAnnotation',
+    title: 'upstreams parted by a space',
+    objects: (name) => [front(name), app(name, { consul: { 'connect-service-upstreams': 'db:5432 cache:6379' } })],
+    mentions: ['"5432 cache"'],
+    cures: 1,
+  },
+  {
+    reason: 'InvalidAnnotation',
+    title: 'a dot in a key of the metadata',
+    objects: (name) => [front(name), app(name, { consul: { 'service-meta-app.version': '1' } })],
+    mentions: ['service-meta-app.version'],
+    cures: 1,
+  },
+  {
+    reason: 'InvalidAnnotation',
+    title: 'TCP and UDP on 2.x',
+    injector: V2,
+    objects: (name) => [
+      front(name, '', {
+        ports: [
+          { name: 'http', port: 8080 },
+          { name: 'admin', port: 9090, protocol: 'UDP' },
+        ],
+      }),
+      app(name, { spec: listening(HTTP, { ...ADMIN, protocol: 'UDP' }) }),
+    ],
+    mentions: ['share a protocol'],
+    cures: 1,
+  },
+  {
     reason: 'IgnoreMisplaced',
     title: 'on a Service that the Pods can do without',
     objects: (name) => [

@@ -51,7 +51,7 @@ export function listening(...ports: V1ContainerPort[]): PodOptions['spec'] {
   return { containers: [{ name: 'app', image: 'example/app:1', ports }] };
 }
 
-export function targeting(...names: string[]): V1ServiceSpec {
+export function targeting(...names: string[]): Pick<V1ServiceSpec, 'ports'> {
   return { ports: names.map((name, index) => ({ name, port: 80 + index, targetPort: name })) };
 }
 

@@ -82,13 +82,13 @@ export const SOUND: Setup[] = [
     objects: (name) => [front(name), app(name, { spec: listening(HTTP, ADMIN) })],
   },
   {
-    title: 'one of two target ports',
-    objects: (name) => [front(name, '', targeting('grpc', 'http')), app(name, { spec: listening(HTTP) })],
+    title: 'an unknown target port after the right one',
+    objects: (name) => [front(name, '', targeting('http', 'grpc')), app(name, { spec: listening(HTTP) })],
   },
   {
-    title: "a target port on the user's native sidecar",
+    title: "a target port on the user's native sidecar, on a headless Service",
     objects: (name) => [
-      front(name, '', targeting('http')),
+      front(name, '', { ...targeting('http'), clusterIP: 'None' }),
       app(name, {
         spec: { initContainers: [{ name: 'tls', image: 'example/tls:1', restartPolicy: 'Always', ports: [HTTP] }] },
       }),

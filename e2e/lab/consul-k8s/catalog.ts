@@ -1,6 +1,6 @@
 import type { ConsulAgent } from '../consul.ts';
 import type { Pod } from '../kubelet.ts';
-import { annotation, atLeast, connectServices, MANAGER } from './injection.ts';
+import { connectServices, MANAGER, PREFIX } from './injection.ts';
 
 /** A service or proxy instance on a virtual node. */
 export interface Entry {
@@ -33,37 +33,42 @@ export async function entries(consul: ConsulAgent, meta: Record<string, string>)
   return (await Promise.all(nodes.map(({ Node }) => entriesOn(consul, Node, meta)))).flat();
 }
 
-/** Whether registering this Pod indexes out of range in consul-k8s before 2.0. */
-export function crashesController(pod: Pod, kubernetesService: string): boolean {
-  const ports = annotation(pod, 'connect-service-port')?.split(',') ?? [];
-  const indexesPorts = ports.length > 1 && !atLeast(annotation(pod, 'consul-k8s-version') ?? 'v0', 'v2.0');
-  if (indexesPorts && ports[connectServices(pod).indexOf(kubernetesService)] === undefined) return true;
-  const upstreams = annotation(pod, 'connect-service-upstreams')?.split(',') ?? [];
-  return upstreams.some((upstream) => {
-    const parts = upstream.trim().split(':');
-    return parts.length < (parts[0] === 'prepared_query' ? 3 : 2);
-  });
+export function readinessCheck(namespace: string, id: string, ready: boolean) {
+  return {
+    CheckID: `${namespace}/${id}`,
+    Name: 'Kubernetes Readiness Check',
+    Type: 'kubernetes-readiness',
+    Status: ready ? 'passing' : 'critical',
+    ServiceID: id,
+  };
 }
 
-function servicePort(pod: Pod, index: number): number {
-  const port = annotation(pod, 'connect-service-port')?.split(',')[index];
-  const named = pod.spec?.containers.flatMap(({ ports }) => ports ?? []).find(({ name }) => name && name === port);
-  return named?.containerPort ?? (Number(port) || 0);
+function annotatedMeta({ metadata }: Pod): Record<string, string> {
+  const prefix = `${PREFIX}service-meta-`;
+  const pairs = Object.entries(metadata.annotations ?? {}).filter(([key]) => key.startsWith(prefix) && key !== prefix);
+  return Object.fromEntries(
+    pairs.map(([key, value]) => [key.slice(prefix.length), value === '$POD_NAME' ? metadata.name : value]),
+  );
 }
 
 /** The bodies of /v1/catalog/register for a Pod's service and its proxy. */
-export function registrations(pod: Pod, kubernetesService: string, ready: boolean) {
+export function registrations(
+  pod: Pod,
+  kubernetesService: string,
+  ready: boolean,
+  { port = 0, upstreams = [] as object[] } = {},
+) {
   const { name: podName, namespace, uid } = pod.metadata;
   const names = connectServices(pod);
   const name = (names.length === 1 && names[0]) || kubernetesService;
   const index = Math.max(names.indexOf(kubernetesService), 0);
-  const service = { ID: `${podName}-${name}`, Service: name, Port: servicePort(pod, index) };
+  const service = { ID: `${podName}-${name}`, Service: name, Port: port };
   const proxy = {
     ID: `${service.ID}-sidecar-proxy`,
     Service: `${name}-sidecar-proxy`,
     Kind: 'connect-proxy',
     Port: 20_000 + index,
-    Proxy: { DestinationServiceName: name, DestinationServiceID: service.ID },
+    Proxy: { DestinationServiceName: name, DestinationServiceID: service.ID, Upstreams: upstreams },
   };
   const meta = {
     'pod-name': podName,
@@ -72,19 +77,14 @@ export function registrations(pod: Pod, kubernetesService: string, ready: boolea
     'k8s-service-name': kubernetesService,
     'managed-by': MANAGER,
     'synthetic-node': 'true',
+    ...annotatedMeta(pod),
   };
   return [service, proxy].map((instance) => ({
     Node: virtualNode(pod),
     Address: pod.status?.hostIP,
     NodeMeta: { 'synthetic-node': 'true' },
     SkipNodeUpdate: true,
-    Service: { ...instance, Address: pod.status?.podIP, Meta: meta },
-    Check: {
-      CheckID: `${namespace}/${instance.ID}`,
-      Name: 'Kubernetes Readiness Check',
-      Type: 'kubernetes-readiness',
-      Status: ready ? 'passing' : 'critical',
-      ServiceID: instance.ID,
-    },
+    Service: { ...instance, Address: pod.status?.podIP ?? '', Meta: meta },
+    Check: readinessCheck(namespace, instance.ID, ready),
   }));
 }

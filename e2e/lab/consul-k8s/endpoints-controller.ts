@@ -1,20 +1,15 @@
-import type { V1EndpointAddress, V1Endpoints, V1Pod } from '@kubernetes/client-node';
+import type { V1EndpointAddress, V1Endpoints, V1Pod, V1Service } from '@kubernetes/client-node';
 import type { ConsulAgent } from '../consul.ts';
 import type { KubeApi } from '../kube-api.ts';
 import type { Pod } from '../kubelet.ts';
 import { Reconciler } from '../reconciler.ts';
 import { Watched } from '../watched.ts';
-import { crashesController, entries, type Entry, registrations } from './catalog.ts';
-import { annotation, initRedirects, isTrue, MANAGER, PREFIX } from './injection.ts';
-import { SKIPPED_NAMESPACES } from './webhook.ts';
+import { entries, type Entry, readinessCheck, registrations, virtualNode } from './catalog.ts';
+import { annotation, atLeast, isTrue, MANAGER, PREFIX, type SettingsFor } from './injection.ts';
+import { Panic, resolveNamedPorts, servicePort, upstreams } from './registration.ts';
+import type { CatalogWrite, Witness } from './witness.ts';
 
-/** An outage that a real cluster would have had, because a Service selected this Pod. */
-export interface Harm {
-  effect: 'NodeTrafficRedirected' | 'InjectorCrashed';
-  namespace: string;
-  pod: string;
-  service: string;
-}
+const SKIPPED_NAMESPACES = ['kube-system', 'kube-public', 'local-path-storage'];
 
 interface Target {
   address: V1EndpointAddress;
@@ -28,7 +23,7 @@ function targetsOf(endpoints: V1Endpoints | undefined): Target[] {
       ...addresses.map((address) => ({ address, ready: true })),
       ...notReadyAddresses.map((address) => ({ address, ready: false })),
     ])
-    .filter(({ address }) => address.targetRef?.kind === 'Pod');
+    .filter(({ address }) => address.targetRef?.kind === 'Pod' && address.targetRef.namespace);
 }
 
 function registersThrough(pod: Pod, service: string): boolean {
@@ -36,31 +31,26 @@ function registersThrough(pod: Pod, service: string): boolean {
   return managed && (annotation(pod, 'kubernetes-service') ?? service) === service;
 }
 
-/**
- * Registers Pods from Endpoints. When Endpoints drop a Pod its entries go at once, even if another Service
- * selects it, as consul-k8s does with no shutdown grace.
- */
+/** Registers Pods from Endpoints, and takes them out when those drop them, even if another Service selects them. */
 export class EndpointsController {
-  readonly harm: Harm[] = [];
-  /** Every entry removed so far, to show that a Pod was never deregistered. */
-  readonly deregistered: Entry[] = [];
-  /** Those of them whose Pod was running at the time, and not on its way out. */
-  readonly cutOff: Entry[] = [];
   readonly #api: KubeApi;
   readonly #consul: ConsulAgent;
+  readonly #witness: Witness;
+  readonly #settingsFor: SettingsFor;
   readonly #endpoints: Watched<V1Endpoints>;
   readonly #reconciler = new Reconciler((key) => this.#reconcile(key));
   /** Readiness as last written, by Service and Pod UID, so that a large Service costs only its changes. */
   readonly #written = new Map<string, boolean>();
   #paused = false;
 
-  constructor(api: KubeApi, consul: ConsulAgent) {
+  constructor(api: KubeApi, consul: ConsulAgent, witness: Witness, settingsFor: SettingsFor) {
     this.#api = api;
     this.#consul = consul;
+    this.#witness = witness;
+    this.#settingsFor = settingsFor;
     this.#endpoints = new Watched(api, '/api/v1/endpoints', (key) => this.#reconciler.add(key));
   }
 
-  /** As if the injector were down: the entries of Endpoints that are deleted meanwhile leak. */
   pause(): void {
     this.#paused = true;
   }
@@ -78,45 +68,76 @@ export class EndpointsController {
   async #reconcile(key: string): Promise<void> {
     const [namespace = '', service = ''] = key.split('/');
     if (this.#paused || SKIPPED_NAMESPACES.includes(namespace)) return;
-    const targets = targetsOf(this.#endpoints.objects.get(key));
+    const endpoints = this.#endpoints.objects.get(key);
     const meta = { 'k8s-namespace': namespace, 'k8s-service-name': service, 'managed-by': MANAGER };
     const existing = await entries(this.#consul, meta);
     const registered = new Set(existing.map(({ Meta }) => Meta['pod-uid']));
+    const listed = new Set<string>();
+    const errors: unknown[] = [];
 
-    for (const { address, ready } of targets) {
+    for (const { address, ready } of targetsOf(endpoints)) {
       const { name, uid } = address.targetRef ?? {};
-      if (registered.has(uid) && this.#written.get(`${key}/${uid}`) === ready) continue;
+      if (registered.has(uid) && this.#written.get(`${key}/${uid}`) === ready) {
+        listed.add(address.ip);
+        continue;
+      }
       const pod = await this.#api.find<V1Pod>(`/api/v1/namespaces/${namespace}/pods/${name}`);
       if (!pod?.status?.podIP || !registersThrough(pod, service)) continue;
-      if (crashesController(pod, service)) return this.#record('InjectorCrashed', pod, service);
-      await this.#register(pod, service, ready);
-      this.#written.set(`${key}/${uid}`, ready);
+      listed.add(address.ip);
+      try {
+        await this.#register(pod, endpoints!, ready);
+        this.#written.set(`${key}/${uid}`, ready);
+      } catch (error) {
+        // The real one ends here, for every namespace. This one goes on for the other scenarios.
+        if (error instanceof Panic)
+          return void this.#witness.harm.push({ effect: 'InjectorCrashed', namespace, service });
+        errors.push(error);
+      }
     }
-    await this.#deregisterOthers(meta, existing, new Set(targets.map(({ address }) => address.ip)));
-  }
-
-  async #register(pod: Pod, service: string, ready: boolean): Promise<void> {
-    if (pod.spec?.hostNetwork && initRedirects(pod)) this.#record('NodeTrafficRedirected', pod, service);
-    for (const body of registrations(pod, service, ready)) await this.#consul.put('/v1/catalog/register', body);
-  }
-
-  async #deregisterOthers(meta: Record<string, string>, existing: Entry[], listed: Set<string>): Promise<void> {
     const unlisted = ({ Address }: Entry) => !listed.has(Address);
-    if (!existing.some(unlisted)) return;
-    // Read again: a StatefulSet's new Pod has just overwritten the entries of the old one.
-    for (const entry of (await entries(this.#consul, meta)).filter(unlisted)) {
-      if (await this.#isRunning(entry)) this.cutOff.push(entry);
-      await this.#consul.put('/v1/catalog/deregister', { Node: entry.Node, ServiceID: entry.ID });
-      this.deregistered.push(entry);
+    if (existing.some(unlisted)) {
+      // Read again: a StatefulSet's new Pod has just overwritten the entries of the old one.
+      for (const entry of (await entries(this.#consul, meta)).filter(unlisted)) await this.#retire(key, entry);
     }
+    if (errors.length > 0) throw errors[0];
   }
 
-  async #isRunning({ Meta }: Entry): Promise<boolean> {
-    const pod = await this.#api.find<V1Pod>(`/api/v1/namespaces/${Meta['k8s-namespace']}/pods/${Meta['pod-name']}`);
-    return pod?.status?.phase === 'Running' && pod.metadata.uid === Meta['pod-uid'] && !pod.metadata.deletionTimestamp;
+  async #register(pod: Pod, endpoints: V1Endpoints, ready: boolean): Promise<void> {
+    const { namespace = '', name = '' } = endpoints.metadata ?? {};
+    const source = {
+      name,
+      service: await this.#api.find<V1Service>(`/api/v1/namespaces/${namespace}/services/${name}`),
+      ports: endpoints.subsets?.flatMap(({ ports = [] }) => ports) ?? [],
+      version: this.#settingsFor(namespace).version,
+    };
+    const port = servicePort(pod, source);
+    const details = { port, upstreams: upstreams(pod, source) };
+    resolveNamedPorts(pod, source, port);
+    for (const body of registrations(pod, name, ready, details)) await this.#write('register', body);
   }
 
-  #record(effect: Harm['effect'], { metadata }: Pod, service: string): void {
-    this.harm.push({ effect, namespace: metadata.namespace, pod: metadata.name, service });
+  /** While its Pod exists, in whatever state, an entry is only failed, and looked at again after the grace. */
+  async #retire(key: string, { Node, ID, Meta }: Entry): Promise<void> {
+    const namespace = Meta['k8s-namespace']!;
+    const { version, shutdownGraceSeconds } = this.#settingsFor(namespace);
+    this.#written.delete(`${key}/${Meta['pod-uid']}`);
+    const pod = await this.#api.find<V1Pod>(`/api/v1/namespaces/${namespace}/pods/${Meta['pod-name']}`);
+    const present = pod !== undefined && pod.metadata.uid === Meta['pod-uid'] && virtualNode(pod) === Node;
+    if (!present || shutdownGraceSeconds === 0 || !atLeast(version, '1.4.1')) {
+      return this.#write('deregister', { Node, ServiceID: ID });
+    }
+    const draining = {
+      Node,
+      Address: pod.status?.hostIP,
+      SkipNodeUpdate: true,
+      Check: readinessCheck(namespace, ID, false),
+    };
+    await this.#write('register', draining);
+    this.#reconciler.addAfter(key, Math.ceil(shutdownGraceSeconds * 1.2) * 1000);
+  }
+
+  async #write(verb: 'register' | 'deregister', body: CatalogWrite): Promise<void> {
+    await this.#witness.observe(body);
+    await this.#consul.put(`/v1/catalog/${verb}`, body);
   }
 }

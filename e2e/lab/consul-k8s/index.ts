@@ -1,62 +1,41 @@
 import type { Server } from 'node:https';
-import type { ConsulAgent } from '../consul.ts';
-import type { ControlPlane } from '../control-plane.ts';
-import { entries, type Entry } from './catalog.ts';
-import { EndpointsController, type Harm } from './endpoints-controller.ts';
-import { defaultSettings, type Settings } from './injection.ts';
-import { startWebhook } from './webhook.ts';
+import { connectInit } from './connect-init.ts';
+import { EndpointsController } from './endpoints-controller.ts';
+import type { Settings } from './injection.ts';
+import { Installation } from './installation.ts';
+import { registerWebhook, serveWebhook } from './webhook.ts';
 
 /** Stands in for consul-k8s: its webhook, and its endpoints controller writing to a real Consul. */
-export class ConsulK8s {
-  readonly controller: EndpointsController;
-  readonly #controlPlane: ControlPlane;
-  readonly #consul: ConsulAgent;
-  readonly #settings: Settings;
+export class ConsulK8s extends Installation {
+  readonly initCheck = connectInit(this.consul);
   readonly #overrides = new Map<string, Partial<Settings>>();
+  readonly #settingsFor = (namespace: string) => ({ ...this.settings, ...this.#overrides.get(namespace) });
+  readonly #controller = new EndpointsController(this.controlPlane.api, this.consul, this.witness, this.#settingsFor);
   #webhook: Server | undefined;
 
-  constructor(controlPlane: ControlPlane, consul: ConsulAgent, settings: Partial<Settings>) {
-    this.#controlPlane = controlPlane;
-    this.#consul = consul;
-    this.#settings = { ...defaultSettings, ...settings };
-    this.controller = new EndpointsController(controlPlane.api, consul);
-  }
-
   async start(): Promise<void> {
-    const settingsFor = (namespace: string) => ({ ...this.#settings, ...this.#overrides.get(namespace) });
-    this.#webhook = await startWebhook(this.#controlPlane, settingsFor);
+    this.#webhook = await serveWebhook(this.controlPlane, this.#settingsFor);
+    await registerWebhook(this.controlPlane);
   }
 
-  /** Injects a namespace's new Pods as another installation would, so that one lab can serve many scenarios. */
+  plays(): boolean {
+    return true;
+  }
+
   configure(namespace: string, settings: Partial<Settings>): void {
     this.#overrides.set(namespace, settings);
   }
 
-  /** What Consul's catalog holds for a namespace's Pods, proxies included. */
-  entries(namespace: string): Promise<Entry[]> {
-    return entries(this.#consul, { 'k8s-namespace': namespace });
+  async pause(): Promise<void> {
+    this.#controller.pause();
   }
 
-  /** The Consul service names under which a namespace's Pods are registered. */
-  async serviceNames(namespace: string): Promise<string[]> {
-    const services = (await this.entries(namespace)).filter(({ Kind }) => Kind !== 'connect-proxy');
-    return [...new Set(services.map(({ Service }) => Service))].toSorted();
-  }
-
-  harm(namespace: string): Harm[] {
-    return this.controller.harm.filter((harm) => harm.namespace === namespace);
-  }
-
-  deregistered(namespace: string): Entry[] {
-    return this.controller.deregistered.filter(({ Meta }) => Meta['k8s-namespace'] === namespace);
-  }
-
-  cutOff(namespace: string): Entry[] {
-    return this.controller.cutOff.filter(({ Meta }) => Meta['k8s-namespace'] === namespace);
+  async resume(): Promise<void> {
+    this.#controller.resume();
   }
 
   stop(): void {
-    this.controller.stop();
+    this.#controller.stop();
     this.#webhook?.close().closeAllConnections();
   }
 }

@@ -14,7 +14,11 @@ export interface Settings {
   injectByDefault: boolean;
   /** As when the injector is down and its webhook fails open. */
   bypassed: boolean;
+  /** The chart's is 30, for which scenarios would wait after each Pod. */
+  shutdownGraceSeconds: number;
 }
+
+export type SettingsFor = (namespace: string) => Settings;
 
 export const defaultSettings: Settings = {
   version: '1.9.11',
@@ -23,11 +27,12 @@ export const defaultSettings: Settings = {
   cni: false,
   injectByDefault: false,
   bypassed: false,
+  shutdownGraceSeconds: 1,
 };
 
 const TRUE = new Set(['1', 't', 'T', 'TRUE', 'true', 'True']);
 const FALSE = new Set(['0', 'f', 'F', 'FALSE', 'false', 'False']);
-const AUTH_METHOD = 'consul-k8s-auth-method';
+export const AUTH_METHOD = 'consul-k8s-auth-method';
 const REDIRECT_CONFIG = JSON.stringify({ ProxyUserID: '5995', ProxyInboundPort: 20000, ProxyOutboundPort: 15001 });
 
 export function isTrue(value: string | undefined): boolean {
@@ -38,6 +43,11 @@ function parseBool(value: string | undefined, fallback: boolean): boolean {
   if (value === undefined) return fallback;
   if (!TRUE.has(value) && !FALSE.has(value)) throw new Error(`"${value}" is not a boolean`);
   return TRUE.has(value);
+}
+
+/** Some settings take an empty value for none. */
+function setting(pod: V1Pod, name: string, fallback: boolean): boolean {
+  return parseBool(annotation(pod, name) || undefined, fallback);
 }
 
 export function annotation(pod: V1Pod, name: string): string | undefined {
@@ -99,6 +109,28 @@ function marks(pod: V1Pod, { version, cni, transparentProxy }: Settings): Record
   return Object.fromEntries(Object.entries(values).flatMap(([name, value]) => (value ? [[PREFIX + name, value]] : [])));
 }
 
+/** Reads the switches that change nothing else here, as each can refuse the Pod. */
+function checkSwitches(pod: V1Pod, { transparentProxy }: Settings): void {
+  parseBool(annotation(pod, 'transparent-proxy-overwrite-probes'), true);
+  if (transparentProxy) parseBool(annotation(pod, 'consul-dns'), true);
+  setting(pod, 'enable-metrics-merging', false);
+  if (setting(pod, 'enable-sidecar-proxy-lifecycle', true)) {
+    setting(pod, 'enable-sidecar-proxy-lifecycle-shutdown-drain-listeners', true);
+  }
+}
+
+/** With the transparent proxy, each HTTP probe is aimed at a listener of the proxy's. */
+function withProbesRouted(pod: V1Pod, { transparentProxy }: Settings): V1Container[] {
+  const containers = structuredClone(pod.spec?.containers ?? []);
+  if (!transparentProxy || !parseBool(annotation(pod, 'transparent-proxy-overwrite-probes'), true)) return containers;
+  for (const [index, { livenessProbe, readinessProbe, startupProbe }] of containers.entries()) {
+    for (const [range, probe] of [livenessProbe, readinessProbe, startupProbe].entries()) {
+      if (probe?.httpGet) probe.httpGet.port = 20_300 + 100 * range + index;
+    }
+  }
+  return containers;
+}
+
 /** The JSON patch that injects a Pod. Throws where the real webhook refuses it. */
 export function injectionPatch(pod: V1Pod, chart: Settings, namespaceLabels: Record<string, string> = {}): object[] {
   if (chart.bypassed || annotation(pod, 'connect-inject-status')) return [];
@@ -107,13 +139,18 @@ export function injectionPatch(pod: V1Pod, chart: Settings, namespaceLabels: Rec
   const chosen = annotation(pod, 'transparent-proxy') ?? namespaceLabels[`${PREFIX}transparent-proxy`];
   const settings = { ...chart, transparentProxy: parseBool(chosen, chart.transparentProxy) };
   const services = connectServices(pod);
-  if (services.length > 1 && settings.transparentProxy) throw new Error('multi-port Pods cannot use transparent proxy');
+  const metrics = setting(pod, 'enable-metrics', false);
+  if (services.length > 1 && (settings.transparentProxy || metrics || setting(pod, 'enable-metrics-merging', false))) {
+    throw new Error('multi-port Pods cannot use transparent proxy or metrics');
+  }
+  checkSwitches(pod, settings);
 
   const suffixes = services.length > 1 ? services.map((service) => `-${service}`) : [''];
   const agentless = atLeast(settings.version, '1.0');
   const sidecar = agentless ? 'consul-dataplane' : 'envoy-sidecar';
-  const sidecars = suffixes.map((suffix) => ({ name: sidecar + suffix, image: `${sidecar}:1` }));
-  const native = isTrue(annotation(pod, 'enable-consul-dataplane-as-sidecar'));
+  const ports = metrics && atLeast(settings.version, '1.3.1') ? [{ name: 'prometheus', containerPort: 20_200 }] : [];
+  const sidecars = suffixes.map((suffix) => ({ name: sidecar + suffix, image: `${sidecar}:1`, ports }));
+  const native = setting(pod, 'enable-consul-dataplane-as-sidecar', false);
   const labels = { [`${PREFIX}connect-inject-status`]: 'injected', [`${PREFIX}connect-inject-managed-by`]: MANAGER };
   return Object.entries({
     '/metadata/labels': { ...pod.metadata?.labels, ...labels },
@@ -124,6 +161,6 @@ export function injectionPatch(pod: V1Pod, chart: Settings, namespaceLabels: Rec
       ...suffixes.map((suffix) => initContainer(INIT_CONTAINER + suffix, settings)),
       ...(native ? sidecars.map((container) => ({ ...container, restartPolicy: 'Always' })) : []),
     ],
-    '/spec/containers': [...(pod.spec?.containers ?? []), ...(native ? [] : sidecars)],
+    '/spec/containers': [...withProbesRouted(pod, settings), ...(native ? [] : sidecars)],
   }).map(([path, value]) => ({ op: 'add', path, value }));
 }

@@ -7,13 +7,19 @@ import type { ControlPlane } from '../control-plane.ts';
 import { eventually } from '../eventually.ts';
 import type { KubeApi } from '../kube-api.ts';
 import { pod } from '../workloads.ts';
-import { annotation, injectionPatch, type Settings } from './injection.ts';
+import { annotation, injectionPatch, type SettingsFor } from './injection.ts';
 
 const PORT = 9443;
 
-export const SKIPPED_NAMESPACES = ['kube-system', 'kube-public', 'local-path-storage'];
-
-type SettingsFor = (namespace: string) => Settings;
+/** The chart's selector leaves out the first five, and the program the last. */
+const SKIPPED_NAMESPACES = [
+  'kube-system',
+  'local-path-storage',
+  'openebs',
+  'gmp-system',
+  'gke-managed-cim',
+  'kube-public',
+];
 
 async function review(api: KubeApi, settingsFor: SettingsFor, message: IncomingMessage): Promise<object> {
   const { request }: { request: { uid: string; namespace: string; object: V1Pod } } = JSON.parse(await text(message));
@@ -49,12 +55,14 @@ function configuration(url: string, ca: string): V1MutatingWebhookConfiguration 
   };
 }
 
-/** Serves the mutating webhook, and returns once the API server calls it. */
-export async function startWebhook(controlPlane: ControlPlane, settingsFor: SettingsFor): Promise<Server> {
+/** On the API server's address, its certificate serves the webhook too. */
+export function webhookUrl({ address }: ControlPlane): string {
+  return `https://${address}:${PORT}/mutate`;
+}
+
+export async function serveWebhook(controlPlane: ControlPlane, settingsFor: SettingsFor): Promise<Server> {
   const { api, address } = controlPlane;
-  // On the API server's address, its certificate serves here too.
-  const certificate = controlPlane.servingCertificate();
-  const server = createServer(certificate, (request, reply) => {
+  const server = createServer(controlPlane.servingCertificate(), (request, reply) => {
     review(api, settingsFor, request).then(
       (response) =>
         reply
@@ -66,11 +74,24 @@ export async function startWebhook(controlPlane: ControlPlane, settingsFor: Sett
   // Closing an idle connection could race with the API server's next call, and fail a Pod's creation.
   server.keepAliveTimeout = 0;
   await once(server.listen(PORT, address), 'listening');
-
-  await api.create(configuration(`https://${address}:${PORT}/mutate`, certificate.cert));
-  await eventually('the webhook to be called', async () => {
-    const path = '/api/v1/namespaces/default/pods?dryRun=All';
-    return annotation(await api.request('POST', path, pod('default', 'probe')), 'connect-inject-status');
-  });
   return server;
+}
+
+/** Returns once the API server calls the webhook, with the version that it stamps on Pods. */
+export async function registerWebhook(controlPlane: ControlPlane, assertRunning?: () => void): Promise<string> {
+  await controlPlane.api.create(configuration(webhookUrl(controlPlane), controlPlane.servingCertificate().cert));
+  return probeWebhook(controlPlane.api, assertRunning);
+}
+
+export function probeWebhook(api: KubeApi, assertRunning?: () => void): Promise<string> {
+  return eventually('the webhook to be called', async () => {
+    assertRunning?.();
+    const admitted = await api.request<V1Pod>(
+      'POST',
+      '/api/v1/namespaces/default/pods?dryRun=All',
+      pod('default', 'probe'),
+    );
+    if (!annotation(admitted, 'connect-inject-status')) return undefined;
+    return /\d+\.\d+\.\d+/.exec(annotation(admitted, 'connect-k8s-version') ?? '')?.[0] ?? '0';
+  });
 }
