@@ -1,9 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { eventually, pod, startLab, type Lab } from './lab/index.ts';
+import { commandsIn, eventually, pod, startLab, type Lab } from './lab/index.ts';
 import { installCrd } from './lab/operator-access.ts';
 import type { OperatorOptions } from './lab/operator.ts';
+import { repositoryRoot } from './lab/processes.ts';
 
 let lab: Lab;
 
@@ -24,7 +25,8 @@ async function refusal(options: OperatorOptions) {
 test('without the CRD, the operator says how to install it', async () => {
   const line = await refusal({});
   expect(line).toContain('meshhealths');
-  expect(line).toContain('kubectl apply');
+  const applied = await lab.shell(`cd "$CHECKOUT" && ${commandsIn(line)[0]}`, { CHECKOUT: repositoryRoot });
+  expect(applied).toContain('meshhealths.meshhealth.dev created');
 });
 
 describe('with the CRD', () => {

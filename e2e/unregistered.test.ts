@@ -9,8 +9,10 @@ import {
   type Lab,
   type Namespace,
 } from './lab/index.ts';
+import { codeBlocks } from './lab/docs.ts';
 import { bundle } from './lab/operator.ts';
 import { startSite } from './lab/site.ts';
+import { marked } from './setups/setup.ts';
 
 const reason = 'PodNotRegistered';
 const QUICK = ['--sweep-interval', '1s', '--instance-settle', '1s', '--service-settle', '1s', '--node-settle', '1s'];
@@ -108,9 +110,17 @@ describe.concurrent('the catalog beside a working consul-k8s', () => {
     for (const name of names) await dropEntries(ns, name);
     const operator = await startOperator(ns, ['--registration-grace', '2s']);
 
-    const { message } = await operator.waitForFinding({ reason, name: 'consul-connect-injector' });
+    const { message, advice } = await operator.waitForFinding({ reason, name: 'consul-connect-injector' });
     expect(message).toContain('5 Pods in stalled');
     expect(await operator.findings({ reason })).toHaveLength(1);
+
+    const [readLog, restart] = commandsIn(advice);
+    // The real node runs that page's commands, since only a kubelet has logs to give.
+    expect(codeBlocks('docs/runbooks.md').flatMap(({ text }) => text.split('\n'))).toContain(readLog);
+    const labels = { app: 'consul', component: 'connect-injector' };
+    if (!(await lab.api.find('/api/v1/namespaces/consul'))) await lab.namespace('consul');
+    await lab.api.create(marked(deployment('consul', 'injector', { labels, replicas: 0 }), { labels }));
+    expect(await lab.shell(restart)).toBe('deployment.apps/injector restarted\n');
   });
 
   test("NameInUse keeps a generated Service from displacing, or joining, another cluster's instances", async () => {

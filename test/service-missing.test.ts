@@ -229,3 +229,16 @@ test('a derived name is valid, repeatable, and not shared by look-alikes', () =>
   // Existing Services bear these names.
   expect(names.slice(0, 3)).toEqual(['a-b', 'a-b-2e7336dc', 'svc-1st-e01ddf65']);
 });
+
+describe('a change of mind in the template', () => {
+  const generate = (value) => ({ annotations: { 'meshhealth.dev/generate-service': value } });
+  const CREATE = 'create web app=web for Deployment';
+  test.for([
+    ['ends an opt-out once a Pod of it waits', [generate('false'), {}], CREATE],
+    ['and no sooner', [generate('false'), { replicas: 0 }], 'held OptedOut'],
+    ['starts an opt-out at once', [{}, generate('false')], 'held OptedOut'],
+    ['replaces a Service that running Pods lost', [{ state: 'running' }, generate('true')], CREATE],
+  ])('%s', async ([, revisions, expected]) => {
+    expect(await briefs([web(...revisions)])).toEqual([`ServiceMissing web, ${expected}`]);
+  });
+});

@@ -3,6 +3,12 @@ import { serviceManifest, type ServicePlan } from '../mesh/service.ts';
 import { printable, shellWord } from '../mesh/text.ts';
 import { isBuiltIn, WORKLOAD_KINDS, type Workload } from '../mesh/workload.ts';
 
+/** What a new template does not replace, if it never became ready. */
+const LEFT_STUCK = new Map([
+  ['StatefulSet', 'Pods'],
+  ['CronJob', 'Jobs'],
+]);
+
 export function kubectl(namespace: string, ...words: readonly string[]): string {
   return ['kubectl', '-n', namespace, ...words].map(shellWord).join(' ');
 }
@@ -24,8 +30,7 @@ export function changeTemplate(workload: Workload, purpose: string, change: obje
     ? ` (and make the same change in ${generatedBy.kind} ${generatedBy.name}, its source)`
     : '';
   const command = kubectl(namespace, 'patch', kind.toLowerCase(), name, '--type', 'merge', '-p', JSON.stringify(patch));
-  // A StatefulSet does not replace a Pod that never became ready.
-  const stuck = kind === 'StatefulSet' ? ', then delete its Pods that are stuck' : '';
+  const stuck = LEFT_STUCK.has(kind) ? `, then delete its ${LEFT_STUCK.get(kind)} that are stuck` : '';
   return `${purpose}${source}${stuck}: ${first ? `${first}; ` : ''}${command}`;
 }
 

@@ -1,14 +1,14 @@
 // Every reason not to create the Service that a workload lacks, in the order in which they are shown.
 import { consulKey, ownKey } from '../mesh/annotations.ts';
 import type { Hold } from '../mesh/finding.ts';
-import { acceptsName, consulName, declaredNames, isMultiPort, type Pod } from '../mesh/pod.ts';
+import { acceptsName, consulName, declaredNames, isMultiPort, type Pod, type PodSettings } from '../mesh/pod.ts';
 import { formatLabels, isEmpty, selects } from '../mesh/selector.ts';
 import { isOurs, type Service } from '../mesh/service.ts';
 import { lines, listOf, quoted } from '../mesh/text.ts';
 import type { Workload } from '../mesh/workload.ts';
 import { addLabels, annotate, kubectl } from './advice.ts';
 import { isUnlisted } from './displacement.ts';
-import { asAdmitted, hazardOf, wantsGeneratedService } from './hazards.ts';
+import { asAdmitted, hazardOf, revisionApartFrom, wantsGeneratedService } from './hazards.ts';
 import { byName, lacksService } from './namespace.ts';
 import { derivedName, isServiceName, type Naming } from './naming.ts';
 import type { Case, View } from './rule.ts';
@@ -69,7 +69,12 @@ const unreadEndpoints: Check = (_, { namespace }) => {
 };
 
 const optedOut: Check = ({ workload, pods }) => {
-  if (!pods.some((pod) => wantsGeneratedService(pod) === false)) return undefined;
+  const optsOut = (pod: PodSettings): boolean => wantsGeneratedService(pod) === false;
+  const refusing = pods.filter(optsOut);
+  // A Deployment keeps its stuck Pods until those of the revision that has dropped the annotation are ready.
+  const dropped =
+    workload.template && !optsOut(workload.template) && pods.some((pod) => revisionApartFrom(refusing, pod));
+  if (refusing.length === 0 || dropped) return undefined;
   return {
     hold: 'OptedOut',
     why: `It opts out of a generated one with ${ownKey.generateService}.`,
@@ -234,6 +239,8 @@ function harmTo(pod: Pod, { workload, naming }: Proposal, { namespace, workloads
 
 /** A stand-in would hide the loss of the user's Service, and might block its return. */
 const wasDeleted: Check = ({ workload, owner }, { namespace, departed }) => {
+  // The Pods that run were made before the template opted in.
+  if (workload.template && wantsGeneratedService(workload.template)) return undefined;
   const lastOf = (pod: Pod): Service | undefined => departed.findLast(({ selector }) => selects(selector, pod.labels));
   // A pinned Service was on its way out, so it was not the one that the Pods depended on.
   const wasOurs = (lost?: Service): boolean =>
