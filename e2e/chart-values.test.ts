@@ -26,6 +26,7 @@ describe.concurrent('the arguments', () => {
   test('reach every flag of `run`, and no other, with no extraArgs', async () => {
     const { args } = await container({
       namespaces: ['shop'],
+      consulK8sVersion: '1.9.11',
       excludeNamespaces: ['legacy'],
       repair: { endSessions: true },
       instances: { soleCluster: true, clusterMarker: 'cluster=east' },

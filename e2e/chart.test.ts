@@ -27,7 +27,7 @@ const releases: Release[] = [];
 const operators: Operator[] = [];
 
 beforeAll(async () => {
-  lab = await startLab({ consulK8s: true, crd: false });
+  lab = await startLab({ consulK8s: true, standIn: true, crd: false });
   home = await lab.namespace(OPERATOR_NAMESPACE, { 'pod-security.kubernetes.io/enforce': 'restricted' });
   lab.consulK8s.configure(home.name, { injectByDefault: true });
   first = new Release(lab, 'meshhealth');

@@ -130,7 +130,9 @@ export class RealConsulK8s extends Installation {
     this.#injector = injector;
     void injector.exited.then(({ signal }) => {
       if (signal) return;
-      const panic = /Observed a panic in reconciler.*?"namespace": "([^"]*)", "name": "([^"]*)"/.exec(injector.stderr());
+      const panic = /Observed a panic in reconciler.*?"namespace": "([^"]*)", "name": "([^"]*)"/.exec(
+        injector.stderr(),
+      );
       if (panic) this.witness.harm.push({ effect: 'InjectorCrashed', namespace: panic[1]!, service: panic[2]! });
     });
   }
