@@ -8,7 +8,7 @@ export default defineConfig({
         test: {
           name: 'e2e',
           include: ['e2e/**/*.test.ts'],
-          exclude: ['e2e/containers/**', 'e2e/faults/**'],
+          exclude: ['e2e/cluster/**', 'e2e/containers/**', 'e2e/faults/**'],
           // After the unit tests, which fail sooner and would compete with the servers for processor time.
           sequence: { groupOrder: 1 },
           // Scenarios mostly wait for servers, so more of them can run than there are cores.

@@ -1,0 +1,27 @@
+import { eventually } from '../lab/eventually.ts';
+import type { Pod } from '../lab/kubelet.ts';
+import type { Namespace } from '../lab/namespace.ts';
+import { deployment } from '../lab/workloads.ts';
+import type { Cluster } from './cluster.ts';
+import { runnable, waitForReady } from './pods.ts';
+
+export function initLog(cluster: Cluster, { metadata }: Pod): Promise<string> {
+  return cluster.shell(`kubectl logs -n ${metadata.namespace} ${metadata.name} -c consul-connect-inject-init`);
+}
+
+/** Waits until a Pod's init container has looked for its entries in vain three times. */
+export async function waitForBlocked(cluster: Cluster, namespace: Namespace, selector: string): Promise<Pod> {
+  const [stuck] = await namespace.waitForStuck(selector);
+  await eventually('the init container to keep looking', async () => {
+    const log = await initLog(cluster, stuck!);
+    if (log.split('Unable to find registered services').length <= 3) throw new Error(log);
+    return true;
+  });
+  return stuck!;
+}
+
+/** Starts a mesh workload with no Service, and returns its Pod once the operator has let it start. */
+export async function rescued(cluster: Cluster, namespace: Namespace, name: string): Promise<Pod> {
+  await cluster.api.create(deployment(namespace.name, name, runnable()));
+  return (await waitForReady(namespace, `app=${name}`))[0]!;
+}
