@@ -2,7 +2,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { shellWord } from '../src/mesh/text.ts';
+import { shellWord } from '../src/util/text.ts';
 import { folderWith, INJECT, stream, WEB, WEB_SERVICE } from '../test/support/check.ts';
 import { repositoryRoot, tool } from './lab/processes.ts';
 

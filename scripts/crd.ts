@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
 import * as z from 'zod';
-import { GROUP, KIND, PLURAL, specSchema, statusSchema, VERSION } from '../src/mesh/meshhealth.ts';
+import { GROUP, KIND, PLURAL, specSchema, statusSchema, VERSION } from '../src/model/meshhealth.ts';
 
 function openApi(schema: z.ZodType): object {
   return z.toJSONSchema(schema, {

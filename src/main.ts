@@ -3,7 +3,7 @@ import manifest from '../package.json' with { type: 'json' };
 import { addApproveCommand } from './cli/approve.ts';
 import { addCheckCommand } from './cli/check.ts';
 import { addRunCommand } from './cli/run.ts';
-import { describeError, UserError } from './io/errors.ts';
+import { describeError, UserError } from './util/errors.ts';
 
 /** "Could not tell": a mistake in the options or the set-up, or a fault of ours. */
 const EXIT_TROUBLE = 2;

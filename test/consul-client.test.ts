@@ -1,6 +1,6 @@
 // Replies that Consul 1.7.3, the version that the scenarios run, cannot give.
 import { afterEach, expect, test, vi } from 'vitest';
-import { readNodes, transact } from '../src/consul/catalog.ts';
+import { readNodes, transact } from '../src/inputs/catalog.ts';
 import { ConsulClient } from '../src/consul/client.ts';
 import { consulSettings } from '../src/consul/settings.ts';
 import { fakeServer, scratchFile } from './support/server.ts';

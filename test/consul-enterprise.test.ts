@@ -1,13 +1,13 @@
 // Consul Enterprise needs a licence, so this is a fake, written from its API reference and the open half of its source.
 import { json as readJson } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import { readNodes } from '../src/consul/catalog.ts';
+import { readNodes } from '../src/inputs/catalog.ts';
 import { ConsulClient } from '../src/consul/client.ts';
-import { readInstances } from '../src/consul/instances.ts';
-import { readGossip } from '../src/consul/members.ts';
+import { readInstances } from '../src/inputs/instances.ts';
+import { readGossip } from '../src/inputs/members.ts';
 import { consulSettings } from '../src/consul/settings.ts';
-import { removalOperations } from '../src/mesh/instance.ts';
-import { NodeRepair } from '../src/repair/nodes.ts';
+import { removalOperations } from '../src/model/instance.ts';
+import { NodeRepair } from '../src/modules/nodes/repair.ts';
 import { fakeServer } from './support/server.ts';
 
 const NODE = { Node: 'a', ID: 'old', Address: '192.0.2.1', Datacenter: 'dc1', ModifyIndex: 7, Partition: 'east' };

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { transact } from '../src/consul/catalog.ts';
+import { transact } from '../src/inputs/catalog.ts';
 import { ConsulClient } from '../src/consul/client.ts';
 import { consulSettings } from '../src/consul/settings.ts';
-import { StatusError } from '../src/io/errors.ts';
-import { execute } from '../src/repair/execute.ts';
-import { Ledger } from '../src/repair/ledger.ts';
+import { StatusError } from '../src/util/errors.ts';
+import { execute } from '../src/engine/execute.ts';
+import { Ledger } from '../src/engine/ledger.ts';
 import { fakeServer } from './support/server.ts';
 
 const drift = (changes, memberId = 'new') => ({

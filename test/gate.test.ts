@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { known, unknown } from '../src/mesh/source.ts';
-import { Sightings } from '../src/operator/sightings.ts';
-import { decide } from '../src/repair/gate.ts';
-import { Ledger, removalOf } from '../src/repair/ledger.ts';
+import { known, unknown } from '../src/util/result.ts';
+import { Sightings } from '../src/engine/problem-states.ts';
+import { decide } from '../src/engine/gate.ts';
+import { Ledger, removalOf } from '../src/engine/ledger.ts';
 
 const NOW = Date.now();
 const ago = (seconds) => new Date(NOW - seconds * 1000).toISOString();

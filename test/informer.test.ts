@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { path } from '../src/io/http.ts';
+import { path } from '../src/util/http.ts';
 import { KubeClient } from '../src/kube/client.ts';
 import { Informer } from '../src/kube/informer.ts';
-import { podsOf } from '../src/kube/pods.ts';
+import { podsOf } from '../src/inputs/pods.ts';
 import { Store } from '../src/kube/store.ts';
 import { pod } from './support/objects.ts';
 import { fakeServer, kubeconfigText, scratchFile } from './support/server.ts';

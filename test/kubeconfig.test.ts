@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { proxyFromEnvironment } from '../src/io/proxy.ts';
+import { proxyFromEnvironment } from '../src/util/proxy.ts';
 import { KubeClient } from '../src/kube/client.ts';
 import { proxyOf } from '../src/kube/connection.ts';
 import { loadKubeconfig } from '../src/kube/kubeconfig.ts';

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { StatusError } from '../src/io/errors.ts';
+import { StatusError } from '../src/util/errors.ts';
 import { Lease } from '../src/kube/lease.ts';
 import { Timeline } from '../src/kube/timeline.ts';
 

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { WorkQueue } from '../src/operator/queue.ts';
+import { WorkQueue } from '../src/engine/queue.ts';
 import { Metrics } from '../src/report/metrics.ts';
 
 beforeEach(() => void vi.useFakeTimers());

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { HOLDS, REASONS, SEVERITIES } from '../src/mesh/finding.ts';
-import { OUTCOMES } from '../src/mesh/meshhealth.ts';
+import { HOLDS, REASONS, SEVERITIES } from '../src/model/finding.ts';
+import { OUTCOMES } from '../src/model/meshhealth.ts';
 
 interface Rule {
   alert: string;

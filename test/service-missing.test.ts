@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { derivedName, isServiceName } from '../src/rules/naming.ts';
+import { derivedName, isServiceName } from '../src/model/naming.ts';
 import { C, deployment, generated, pod, reference, service, workload } from './support/objects.ts';
 import { briefs, survey } from './support/survey.ts';
 

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
-import { known, unknown } from '../src/mesh/source.ts';
-import { staleNodes } from '../src/rules/stale-node.ts';
+import { known, unknown } from '../src/util/result.ts';
+import { staleNodes } from '../src/modules/nodes/stale-node.ts';
 
 const row = (changes) => ({
   name: 'a',

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { generatedFiles } from '../scripts/crd.ts';
-import { HOLDS, REASONS } from '../src/mesh/finding.ts';
-import { statusSchema } from '../src/mesh/meshhealth.ts';
+import { HOLDS, REASONS } from '../src/model/finding.ts';
+import { statusSchema } from '../src/model/meshhealth.ts';
 import { buildStatus } from '../src/report/status.ts';
 
 const since = '2030-01-01T00:00:00.000Z';

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { servicesOf } from '../src/kube/services.ts';
-import { isOurs } from '../src/mesh/service.ts';
+import { servicesOf } from '../src/inputs/services.ts';
+import { isOurs } from '../src/model/service.ts';
 import { deployment, generated, pod, reference, service, workload } from './support/objects.ts';
 import { briefs, survey } from './support/survey.ts';
 

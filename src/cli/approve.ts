@@ -1,12 +1,12 @@
 import { createInterface } from 'node:readline';
 import { Argument, type Command } from 'commander';
 import * as z from 'zod';
-import { describeError, hasStatus, UserError } from '../io/errors.ts';
-import { validate } from '../io/http.ts';
+import { describeError, hasStatus, UserError } from '../util/errors.ts';
+import { validate } from '../util/http.ts';
 import { KubeClient, unreachable } from '../kube/client.ts';
-import { MESH_HEALTHS } from '../kube/meshhealths.ts';
+import { MESH_HEALTHS } from '../inputs/meshhealths.ts';
 import { objectPath } from '../kube/resource.ts';
-import { LIMITS, specSchema, statusSchema, type Approval } from '../mesh/meshhealth.ts';
+import { LIMITS, specSchema, statusSchema, type Approval } from '../model/meshhealth.ts';
 import { describeRequest, planApproval, type ApprovalRequest } from '../report/approval.ts';
 import { addConnectionOptions, type ConnectionOptions } from './options.ts';
 

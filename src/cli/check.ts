@@ -1,17 +1,17 @@
 import { Option, type Command } from 'commander';
 import { ConsulClient } from '../consul/client.ts';
 import { consulSettings } from '../consul/settings.ts';
-import { UserError } from '../io/errors.ts';
+import { UserError } from '../util/errors.ts';
 import { KubeClient, unreachable } from '../kube/client.ts';
-import { readManifestFiles, type ManifestFile } from '../kube/manifests/files.ts';
-import { Manifests } from '../kube/manifests/index.ts';
-import type { Version } from '../mesh/annotations.ts';
-import type { CheckResult } from '../mesh/check.ts';
-import { SEVERITIES, type Severity } from '../mesh/finding.ts';
-import { listOf, printable, quoted } from '../mesh/text.ts';
+import { readManifestFiles, type ManifestFile } from '../manifests/files.ts';
+import { Manifests } from '../manifests/index.ts';
+import type { Version } from '../model/annotations.ts';
+import type { CheckResult } from '../model/check.ts';
+import { SEVERITIES, type Severity } from '../model/finding.ts';
+import { listOf, printable, quoted } from '../util/text.ts';
 import { checkJson, checkManifests, checkManifestsSummary, checkText } from '../report/check.ts';
-import { checkLive } from '../survey/live.ts';
-import { checkManifestSet } from '../survey/manifests.ts';
+import { checkLive } from '../engine/check/live.ts';
+import { checkManifestSet } from '../engine/check/manifests.ts';
 import {
   addClaimOptions,
   addConnectionOptions,

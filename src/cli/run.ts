@@ -1,15 +1,15 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { consulSettings, DEFAULT_LOAD, type ConsulFlags } from '../consul/settings.ts';
-import { UserError } from '../io/errors.ts';
-import { createLogger, LOG_FORMATS, LOG_LEVELS } from '../io/log.ts';
-import type { Version } from '../mesh/annotations.ts';
-import { REPAIRS, type Repair } from '../mesh/drift.ts';
-import { LIMITS } from '../mesh/meshhealth.ts';
-import { requestNamespaces } from '../mesh/scope.ts';
-import type { Config } from '../operator/config.ts';
-import { keepHeapSmall } from '../operator/heap.ts';
-import { runOperator } from '../operator/operator.ts';
-import type { BindAddress } from '../operator/servers.ts';
+import { UserError } from '../util/errors.ts';
+import { createLogger, LOG_FORMATS, LOG_LEVELS } from '../util/log.ts';
+import type { Version } from '../model/annotations.ts';
+import { REPAIRS, type Repair } from '../model/problem.ts';
+import { LIMITS } from '../model/meshhealth.ts';
+import { requestNamespaces } from '../model/scope.ts';
+import type { Config } from '../engine/config.ts';
+import { keepHeapSmall } from '../engine/heap.ts';
+import { runOperator } from '../engine/operator.ts';
+import type { BindAddress } from '../engine/servers.ts';
 import {
   addClaimOptions,
   addConnectionOptions,

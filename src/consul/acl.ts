@@ -1,6 +1,6 @@
 // Consul filters what a token may not read out of a list and still answers 200, so a list alone proves no absence.
 import * as z from 'zod';
-import { describeError, hasStatus, StatusError } from '../io/errors.ts';
+import { describeError, hasStatus, StatusError } from '../util/errors.ts';
 import type { ConsulClient } from './client.ts';
 import { isKind } from './reply.ts';
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { describeError } from '../io/errors.ts';
+import { describeError } from '../util/errors.ts';
 
 /** A server may not know a new token yet. Logging in again for that would leave a trail of them. */
 const REPLICATION_MS = 5000;

@@ -1,7 +1,7 @@
 // Deleting a node reaches into every Consul Enterprise namespace, so what is on it has to be read in all of them.
 import * as z from 'zod';
-import { describeError, hasStatus } from '../io/errors.ts';
-import { path, type Query } from '../io/http.ts';
+import { describeError, hasStatus } from '../util/errors.ts';
+import { path, type Query } from '../util/http.ts';
 import { requireRead, requireReadEverywhere } from './acl.ts';
 import type { ConsulClient } from './client.ts';
 import { isKind } from './reply.ts';

@@ -1,8 +1,8 @@
 // Consul gives one status several meanings, which only its words tell apart.
 import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
-import { StatusError } from '../io/errors.ts';
-import { parseJson, readText, retryAfterMs, validate } from '../io/http.ts';
+import { StatusError } from '../util/errors.ts';
+import { parseJson, readText, retryAfterMs, validate } from '../util/http.ts';
 
 export interface ConsulReply<T> {
   readonly value: T;

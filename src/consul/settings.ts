@@ -1,10 +1,10 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { createSecureContext, type ConnectionOptions } from 'node:tls';
-import { describeError, UserError } from '../io/errors.ts';
-import { describeFileError, readSetting } from '../io/files.ts';
-import { parseBool } from '../mesh/annotations.ts';
-import { quoted } from '../mesh/text.ts';
+import { describeError, UserError } from '../util/errors.ts';
+import { describeFileError, readSetting } from '../util/files.ts';
+import { parseBool } from '../model/annotations.ts';
+import { quoted } from '../util/text.ts';
 
 const POD_TOKEN_FILE = '/var/run/secrets/kubernetes.io/serviceaccount/token';
 

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { validate } from '../io/http.ts';
-import { groupBy, unique } from '../mesh/collections.ts';
-import { listOf } from '../mesh/text.ts';
+import { validate } from '../util/http.ts';
+import { groupBy, unique } from '../util/collections.ts';
+import { listOf } from '../util/text.ts';
 import type { KubeClient } from './client.ts';
 
 export interface Permission {

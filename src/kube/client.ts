@@ -2,8 +2,8 @@
 import type http from 'node:http';
 import { TLSSocket } from 'node:tls';
 import * as z from 'zod';
-import { describeError, hasStatus, StatusError, UserError } from '../io/errors.ts';
-import { parseJson, readText, retryAfterMs, send, urlOf, type Query, type Request } from '../io/http.ts';
+import { describeError, hasStatus, StatusError, UserError } from '../util/errors.ts';
+import { parseJson, readText, retryAfterMs, send, urlOf, type Query, type Request } from '../util/http.ts';
 import { Connection, type Access } from './connection.ts';
 import type { KubeTarget } from './kubeconfig.ts';
 import { Timeline } from './timeline.ts';

@@ -1,7 +1,7 @@
 import type { RequestOptions } from 'node:https';
 import { isDeepStrictEqual } from 'node:util';
-import { parseProxy, proxyFromEnvironment } from '../io/proxy.ts';
-import { transportTo } from '../io/transport.ts';
+import { parseProxy, proxyFromEnvironment } from '../util/proxy.ts';
+import { transportTo } from '../util/transport.ts';
 import { readCredentials, type Credentials } from './credentials.ts';
 import { contextError, requireUsable } from './kubeconfig-faults.ts';
 import { loadKubeconfig, type KubeContext, type KubeTarget } from './kubeconfig.ts';

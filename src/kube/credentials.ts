@@ -2,10 +2,10 @@
 import { X509Certificate } from 'node:crypto';
 import type { OutgoingHttpHeaders } from 'node:http';
 import { createSecureContext } from 'node:tls';
-import { describeError, UserError } from '../io/errors.ts';
-import { readSetting } from '../io/files.ts';
-import type { TlsSettings } from '../io/transport.ts';
-import { quoted } from '../mesh/text.ts';
+import { describeError, UserError } from '../util/errors.ts';
+import { readSetting } from '../util/files.ts';
+import type { TlsSettings } from '../util/transport.ts';
+import { quoted } from '../util/text.ts';
 import { runPlugin, type Issued } from './exec-plugin.ts';
 import { contextError } from './kubeconfig-faults.ts';
 import type { User } from './kubeconfig-file.ts';

@@ -1,11 +1,11 @@
 // The library's informer stops for good after a restart, a 401 or a 429, does not page, and keeps whole objects.
 import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
-import { describeError, hasStatus, isRefusal, StatusError } from '../io/errors.ts';
-import { Freshness } from '../io/freshness.ts';
-import { parseJson, textOf, validate, type Query } from '../io/http.ts';
-import type { Logger } from '../io/log.ts';
-import { forever } from '../io/retry.ts';
+import { describeError, hasStatus, isRefusal, StatusError } from '../util/errors.ts';
+import { Freshness } from '../util/input-status.ts';
+import { parseJson, textOf, validate, type Query } from '../util/http.ts';
+import type { Logger } from '../util/log.ts';
+import { forever } from '../util/retry.ts';
 import type { KubeClient } from './client.ts';
 import { list } from './list.ts';
 import { collectionPath, type Named, type Resource } from './resource.ts';

@@ -1,6 +1,6 @@
 // The contexts that kubectl refuses before it connects.
-import { UserError } from '../io/errors.ts';
-import { quoted } from '../mesh/text.ts';
+import { UserError } from '../util/errors.ts';
+import { quoted } from '../util/text.ts';
 import { pluginFault } from './exec-plugin.ts';
 import type { KubeContext } from './kubeconfig.ts';
 

@@ -1,10 +1,10 @@
 // One kubeconfig file, as kubectl decodes it. Our own, since client-node's reader differs from kubectl's in most fields.
 import { dirname, resolve, sep } from 'node:path';
 import * as z from 'zod';
-import { describeError, UserError } from '../io/errors.ts';
-import { readSetting } from '../io/files.ts';
-import { validate } from '../io/http.ts';
-import { quoted } from '../mesh/text.ts';
+import { describeError, UserError } from '../util/errors.ts';
+import { readSetting } from '../util/files.ts';
+import { validate } from '../util/http.ts';
+import { quoted } from '../util/text.ts';
 import { optional } from './resource.ts';
 import { YamlError, YamlText } from './yaml.ts';
 

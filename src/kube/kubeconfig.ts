@@ -3,10 +3,10 @@ import { existsSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { UserError } from '../io/errors.ts';
-import { readSetting } from '../io/files.ts';
-import { unique } from '../mesh/collections.ts';
-import { listOf, quoted } from '../mesh/text.ts';
+import { UserError } from '../util/errors.ts';
+import { readSetting } from '../util/files.ts';
+import { unique } from '../util/collections.ts';
+import { listOf, quoted } from '../util/text.ts';
 import { NO_CLUSTER, NO_USER, readKubeconfig, type Cluster, type User } from './kubeconfig-file.ts';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';

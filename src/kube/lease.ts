@@ -2,10 +2,10 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import * as z from 'zod';
-import { describeError, hasStatus, orAbsent } from '../io/errors.ts';
-import { validate } from '../io/http.ts';
-import type { Logger } from '../io/log.ts';
-import { pause } from '../io/retry.ts';
+import { describeError, hasStatus, orAbsent } from '../util/errors.ts';
+import { validate } from '../util/http.ts';
+import type { Logger } from '../util/log.ts';
+import { pause } from '../util/retry.ts';
 import type { KubeClient } from './client.ts';
 import { collectionPath, objectPath, optional } from './resource.ts';
 import { isBefore } from './timeline.ts';

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
-import { textOf, validate, type Query } from '../io/http.ts';
+import { textOf, validate, type Query } from '../util/http.ts';
 import type { KubeClient } from './client.ts';
 import { readPage } from './page.ts';
 import { collectionPath, type Named, type Resource } from './resource.ts';

@@ -2,12 +2,12 @@
 import { writeFileSync } from 'node:fs';
 import { dump } from 'js-yaml';
 import * as z from 'zod';
-import { describeError, UserError } from '../io/errors.ts';
-import { readSetting } from '../io/files.ts';
-import { parseJson, readText, send, validate, type Request } from '../io/http.ts';
-import { proxyFromEnvironment } from '../io/proxy.ts';
-import { transportTo } from '../io/transport.ts';
-import { isRecord } from '../mesh/collections.ts';
+import { describeError, UserError } from '../util/errors.ts';
+import { readSetting } from '../util/files.ts';
+import { parseJson, readText, send, validate, type Request } from '../util/http.ts';
+import { proxyFromEnvironment } from '../util/proxy.ts';
+import { transportTo } from '../util/transport.ts';
+import { isRecord } from '../util/collections.ts';
 import type { Issued } from './exec-plugin.ts';
 import { readDocument } from './kubeconfig-file.ts';
 import type { KubeContext } from './kubeconfig.ts';

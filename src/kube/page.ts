@@ -1,6 +1,6 @@
 // Parsing a page of Pods whole keeps megabytes alive long enough to grow the heap. Parsed one by one, they die young.
-import { parseJson } from '../io/http.ts';
-import { isRecord } from '../mesh/collections.ts';
+import { parseJson } from '../util/http.ts';
+import { isRecord } from '../util/collections.ts';
 
 const ITEMS = '"items":[';
 /** How the API server starts each further item of a built-in kind. Within a string the quotes would be escaped. */

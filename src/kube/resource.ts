@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { path } from '../io/http.ts';
-import type { Reference } from '../mesh/pod.ts';
-import { inScope, type Scope } from '../mesh/scope.ts';
+import { path } from '../util/http.ts';
+import type { Reference } from '../model/pod.ts';
+import { inScope, type Scope } from '../model/scope.ts';
 
 export interface Named {
   readonly namespace?: string;

@@ -1,7 +1,7 @@
 // Small reads that show whether a watch, or the API server's cache behind it, is still in step with etcd.
 import * as z from 'zod';
-import { orAbsent } from '../io/errors.ts';
-import { validate, type Query } from '../io/http.ts';
+import { orAbsent } from '../util/errors.ts';
+import { validate, type Query } from '../util/http.ts';
 import type { KubeClient } from './client.ts';
 import { collectionPath, objectPath } from './resource.ts';
 import { isBefore } from './timeline.ts';

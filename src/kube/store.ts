@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
-import { getOrCreate, groupBy, unique } from '../mesh/collections.ts';
+import { getOrCreate, groupBy, unique } from '../util/collections.ts';
 import type { Named } from './resource.ts';
 
 /** Objects by namespace and name. Cluster-scoped ones are in the namespace ''. */

@@ -1,6 +1,6 @@
 // YAML as kubectl reads it. js-yaml is several times faster than the `yaml` package.
 import { CORE_SCHEMA, loadAll, Type, YAMLException, type LoadOptions } from 'js-yaml';
-import { isRecord } from '../mesh/collections.ts';
+import { isRecord } from '../util/collections.ts';
 
 const MAX_DEPTH = 100;
 /** How many values aliases and merge keys may add to those that are written out. */

@@ -1,8 +1,8 @@
 // How a person releases a held repair: through the patch in its advice, or through `meshhealth approve`.
-import { unique } from '../mesh/collections.ts';
-import { describeSubject, isApprovable, isNamedBy, qualifiedName, type Finding, type Hold } from '../mesh/finding.ts';
-import type { Approval, Status } from '../mesh/meshhealth.ts';
-import { count, listOf, printable, shellWord } from '../mesh/text.ts';
+import { unique } from '../util/collections.ts';
+import { describeSubject, isApprovable, isNamedBy, qualifiedName, type Finding, type Hold } from '../model/finding.ts';
+import type { Approval, Status } from '../model/meshhealth.ts';
+import { count, listOf, printable, shellWord } from '../util/text.ts';
 
 const HEARTBEAT_OVERDUE_MS = 180_000;
 

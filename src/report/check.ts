@@ -1,11 +1,11 @@
 // What `check` prints.
 import { styleText } from 'node:util';
 import { dump } from 'js-yaml';
-import { groupBy, isRecord, valueAt } from '../mesh/collections.ts';
-import { describeSubject, type Severity } from '../mesh/finding.ts';
-import type { CheckedFinding, CheckResult } from '../mesh/check.ts';
-import { serviceManifest, type ServicePlan } from '../mesh/service.ts';
-import { count, printable } from '../mesh/text.ts';
+import { groupBy, isRecord, valueAt } from '../util/collections.ts';
+import { describeSubject, type Severity } from '../model/finding.ts';
+import type { CheckedFinding, CheckResult } from '../model/check.ts';
+import { serviceManifest, type ServicePlan } from '../model/service.ts';
+import { count, printable } from '../util/text.ts';
 
 const COLOURS = { error: 'red', warning: 'yellow' } as const satisfies Record<Severity, string>;
 

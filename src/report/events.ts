@@ -1,13 +1,13 @@
 import { createHash } from 'node:crypto';
 import PQueue from 'p-queue';
-import { describeError, hasStatus } from '../io/errors.ts';
-import type { Logger } from '../io/log.ts';
-import { pause } from '../io/retry.ts';
+import { describeError, hasStatus } from '../util/errors.ts';
+import type { Logger } from '../util/log.ts';
+import { pause } from '../util/retry.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { collectionPath } from '../kube/resource.ts';
-import { MANAGER } from '../mesh/annotations.ts';
-import type { Reference } from '../mesh/pod.ts';
-import { truncate } from '../mesh/text.ts';
+import { MANAGER } from '../model/annotations.ts';
+import type { Reference } from '../model/pod.ts';
+import { truncate } from '../util/text.ts';
 
 const EVENTS = { apiVersion: 'v1', plural: 'events' };
 const PER_SECOND = 25;

@@ -1,9 +1,9 @@
 // The only module that imports prom-client.
 import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
-import { MEMBER_STATUSES, type Member } from '../mesh/catalog.ts';
-import { REPAIRS } from '../mesh/drift.ts';
-import { OUTCOMES } from '../mesh/meshhealth.ts';
-import type { Entry } from './board.ts';
+import { MEMBER_STATUSES, type Member } from '../model/catalog.ts';
+import { REPAIRS } from '../model/problem.ts';
+import { OUTCOMES } from '../model/meshhealth.ts';
+import type { Entry } from './finding-store.ts';
 import type { SourceState } from './status.ts';
 
 /** What the gauges show. It is read at each scrape, so no gauge can go stale. */

@@ -1,10 +1,10 @@
-import type { Logger } from '../io/log.ts';
-import type { ActionReason, Repair } from '../mesh/drift.ts';
-import { describeSubject, type Subject } from '../mesh/finding.ts';
-import { API_VERSION, KIND, type Outcome } from '../mesh/meshhealth.ts';
-import type { Reference } from '../mesh/pod.ts';
-import { lines } from '../mesh/text.ts';
-import type { Board, Entry } from './board.ts';
+import type { Logger } from '../util/log.ts';
+import type { ActionReason, Repair } from '../model/problem.ts';
+import { describeSubject, type Subject } from '../model/finding.ts';
+import { API_VERSION, KIND, type Outcome } from '../model/meshhealth.ts';
+import type { Reference } from '../model/pod.ts';
+import { lines } from '../util/text.ts';
+import type { Board, Entry } from './finding-store.ts';
 import type { EventSender, Notice } from './events.ts';
 import type { Metrics } from './metrics.ts';
 import type { StatusWriter } from './status-writer.ts';

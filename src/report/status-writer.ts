@@ -1,13 +1,13 @@
 import PQueue from 'p-queue';
 import * as z from 'zod';
-import { describeError, hasStatus, orAbsent } from '../io/errors.ts';
-import { validate } from '../io/http.ts';
-import type { Logger } from '../io/log.ts';
-import { backoffMs } from '../io/retry.ts';
+import { describeError, hasStatus, orAbsent } from '../util/errors.ts';
+import { validate } from '../util/http.ts';
+import type { Logger } from '../util/log.ts';
+import { backoffMs } from '../util/retry.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { MESH_HEALTHS, projectMeshHealth, type MeshHealth } from '../kube/meshhealths.ts';
+import { MESH_HEALTHS, projectMeshHealth, type MeshHealth } from '../inputs/meshhealths.ts';
 import { collectionPath, objectPath } from '../kube/resource.ts';
-import { API_VERSION, KIND, ledgerSchema, statusSchema, type Condition, type Status } from '../mesh/meshhealth.ts';
+import { API_VERSION, KIND, ledgerSchema, statusSchema, type Condition, type Status } from '../model/meshhealth.ts';
 import { buildStatus, type Snapshot } from './status.ts';
 
 const HEARTBEAT_MS = 60_000;

@@ -1,10 +1,10 @@
-import type { Freshness } from '../io/freshness.ts';
-import { groupBy } from '../mesh/collections.ts';
-import type { Repair } from '../mesh/drift.ts';
-import type { Finding, Subject } from '../mesh/finding.ts';
-import { LIMITS, type Condition, type RepairRecord, type Status, type StoredLedger } from '../mesh/meshhealth.ts';
-import { listOf, truncate } from '../mesh/text.ts';
-import type { Entry } from './board.ts';
+import type { Freshness } from '../util/input-status.ts';
+import { groupBy } from '../util/collections.ts';
+import type { Repair } from '../model/problem.ts';
+import type { Finding, Subject } from '../model/finding.ts';
+import { LIMITS, type Condition, type RepairRecord, type Status, type StoredLedger } from '../model/meshhealth.ts';
+import { listOf, truncate } from '../util/text.ts';
+import type { Entry } from './finding-store.ts';
 
 export interface Snapshot {
   readonly now: number;

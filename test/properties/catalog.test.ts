@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { toCatalogNode } from '../../src/consul/catalog.ts';
-import { StatusError } from '../../src/io/errors.ts';
-import { podsOf } from '../../src/kube/pods.ts';
-import { known, unknown } from '../../src/mesh/source.ts';
-import { ownershipBy } from '../../src/rules/ownership.ts';
-import { straysBy } from '../../src/rules/pod-ranges.ts';
-import { staleNodes } from '../../src/rules/stale-node.ts';
-import { podIndex, readDirectly, surveyGhosts } from '../../src/survey/instances.ts';
+import { toCatalogNode } from '../../src/inputs/catalog.ts';
+import { StatusError } from '../../src/util/errors.ts';
+import { podsOf } from '../../src/inputs/pods.ts';
+import { known, unknown } from '../../src/util/result.ts';
+import { ownershipBy } from '../../src/model/ownership.ts';
+import { straysBy } from '../../src/model/pod-ranges.ts';
+import { staleNodes } from '../../src/modules/nodes/stale-node.ts';
+import { podIndex, readDirectly, surveyGhosts } from '../../src/modules/registration/evaluate.ts';
 import { pod } from '../support/objects.ts';
 import { holds, mostly, ranks, shuffled } from './run.ts';
 

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { HOLDS } from '../../src/mesh/finding.ts';
-import { known, unknown } from '../../src/mesh/source.ts';
-import { decide } from '../../src/repair/gate.ts';
+import { HOLDS } from '../../src/model/finding.ts';
+import { known, unknown } from '../../src/util/result.ts';
+import { decide } from '../../src/engine/gate.ts';
 import { holds, mostly } from './run.ts';
 
 const NOW = Date.parse('2030-01-01T00:00:00Z');

@@ -6,8 +6,8 @@ import { Command } from 'commander';
 import { dump } from 'js-yaml';
 import { onTestFinished, vi } from 'vitest';
 import { addCheckCommand } from '../../src/cli/check.ts';
-import { UserError } from '../../src/io/errors.ts';
-import type { CheckedFinding } from '../../src/mesh/check.ts';
+import { UserError } from '../../src/util/errors.ts';
+import type { CheckedFinding } from '../../src/model/check.ts';
 
 export const INJECT = 'consul.hashicorp.com/connect-inject';
 

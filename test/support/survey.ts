@@ -1,10 +1,10 @@
-import { StatusError } from '../../src/io/errors.ts';
-import { Owners } from '../../src/kube/owners.ts';
-import { podsOf } from '../../src/kube/pods.ts';
-import { servicesOf } from '../../src/kube/services.ts';
-import { formatLabels } from '../../src/mesh/selector.ts';
-import { Namespace } from '../../src/rules/namespace.ts';
-import { nameHolderAmong, surveyNamespace } from '../../src/survey/namespace.ts';
+import { StatusError } from '../../src/util/errors.ts';
+import { Owners } from '../../src/inputs/owners.ts';
+import { podsOf } from '../../src/inputs/pods.ts';
+import { servicesOf } from '../../src/inputs/services.ts';
+import { formatLabels } from '../../src/model/selector.ts';
+import { Namespace } from '../../src/model/namespace.ts';
+import { nameHolderAmong, surveyNamespace } from '../../src/modules/services/evaluate.ts';
 import { NAMESPACE } from './objects.ts';
 
 const SERVICES = servicesOf('cluster');

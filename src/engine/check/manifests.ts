@@ -1,0 +1,74 @@
+import type { Manifests, Origin } from '../../manifests/index.ts';
+import type { CheckedFinding, CheckResult } from '../../model/check.ts';
+import { groupBy, unique } from '../../util/collections.ts';
+import type { Drift } from '../../model/problem.ts';
+import { worstFirst, type Diagnosis } from '../../model/finding.ts';
+import { inScope } from '../../model/scope.ts';
+import type { ServicePlan } from '../../model/service.ts';
+import { count, printable } from '../../util/text.ts';
+import { diagnose } from '../../modules/services/diagnose.ts';
+import { Namespace } from '../../model/namespace.ts';
+import { nameHolderAmong } from '../../modules/services/evaluate.ts';
+
+/** The operator's rules, on the Pods that the manifests would give. */
+export function checkManifestSet(manifests: Manifests): CheckResult {
+  const pods = groupBy(manifests.pods, ({ pod }) => pod.namespace);
+  const services = groupBy(manifests.services, ({ namespace }) => namespace);
+  const names = unique([...pods.keys(), ...services.keys()]).toSorted();
+  const namespaces = names
+    .filter(isChecked)
+    .map((name) => new Namespace(name, pods.get(name)?.map(({ pod }) => pod) ?? [], services.get(name) ?? []));
+  const nameHolder = nameHolderAmong(() => namespaces);
+  const drifts = namespaces.flatMap((namespace) => {
+    const workloads = new Map(pods.get(namespace.name)?.map(({ pod, workload }) => [pod, workload]));
+    return diagnose({ namespace, workloads, owners: new Map(), departed: [], nameHolder });
+  });
+  // Of a workload that is defined twice, the first Pod at fault tells which definition is meant.
+  const originOf = ({ objects: [subject, pod = subject] }: Drift): Origin | undefined =>
+    pod && manifests.origins.get(pod.uid);
+  const findings = drifts.flatMap((drift): CheckedFinding[] =>
+    drift.diagnosis
+      ? [{ ...withoutCommands(drift.diagnosis), held: drift.remedy?.hold, ...originOf(drift)?.locate(drift.field) }]
+      : [],
+  );
+  const unquoted = manifests.unquoted.filter(({ subject }) => isChecked(subject.namespace ?? ''));
+  return {
+    findings: [...findings, ...unquoted.map(unquotedFinding)].toSorted(worstFirst),
+    services: drifts.flatMap((drift) => suggestionsOf(drift, originOf(drift))),
+    unseen: manifests.problems,
+    notes: names
+      .filter((name) => !isChecked(name))
+      .map((name) => `Namespace ${name} was not checked, since consul-k8s skips it.`),
+    covered: count(manifests.objects, 'object'),
+  };
+}
+
+function isChecked(namespace: string): boolean {
+  return inScope({ namespaces: undefined, excluded: [] }, namespace);
+}
+
+/** A Service has to land wherever its workload does, so it names no namespace if that names none. */
+function suggestionsOf({ diagnosis, suggestion = [] }: Drift, origin: Origin | undefined): readonly ServicePlan[] {
+  if (!diagnosis) return [];
+  return origin?.namespaceless ? suggestion.map((plan) => ({ ...plan, namespace: '' })) : suggestion;
+}
+
+/** The commands of a rule's advice change a cluster, and here the fix is an edit. */
+function withoutCommands(diagnosis: Diagnosis): Diagnosis {
+  return { ...diagnosis, advice: diagnosis.advice.replaceAll(/: (kubectl|echo) .*/g, '.') };
+}
+
+/** Only a file can have this fault, since the API server refuses such an object. */
+function unquotedFinding({ subject, key, value, file, line }: Manifests['unquoted'][number]): CheckedFinding {
+  const name = printable(key);
+  return {
+    reason: 'InvalidAnnotation',
+    severity: 'error',
+    subject,
+    message: `The value of ${name} is unquoted, so YAML reads it as the ${typeof value} ${value}. Kubernetes takes only strings there, and rejects the object.`,
+    // A number may have been written otherwise: 1.10 is read as 1.1.
+    advice: typeof value === 'boolean' ? `Put it in quotes, as in ${name}: "${value}"` : 'Put it in quotes.',
+    file,
+    line,
+  };
+}

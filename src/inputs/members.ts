@@ -1,0 +1,79 @@
+import * as z from 'zod';
+import { hasStatus } from '../util/errors.ts';
+import { MEMBER_STATUSES, type CatalogNode, type Gossip, type Member } from '../model/catalog.ts';
+import { groupBy } from '../util/collections.ts';
+import { quoted } from '../util/text.ts';
+import { everyNode } from '../consul/acl.ts';
+import { anyOf, label, type ConsulCall, type ConsulClient, type Endpoint } from '../consul/client.ts';
+import { isKind } from '../consul/reply.ts';
+
+/** Shorter than the poll's period, so one frozen server does not slow the view of the others. */
+const DEADLINE_MS = 4000;
+
+const member = z
+  .object({
+    Name: z.string(),
+    Addr: z.string(),
+    Status: z.number(),
+    Tags: z.object({ id: z.string(), dc: z.string(), role: z.string(), ap: z.string() }).partial().nullish(),
+  })
+  .transform(({ Name, Addr, Status, Tags }): Member => ({
+    name: Name,
+    id: Tags?.id ?? '',
+    address: Addr,
+    datacenter: Tags?.dc ?? '',
+    status: MEMBER_STATUSES[Status] ?? 'none',
+    server: Tags?.role === 'consul',
+    partition: Tags?.ap,
+  }));
+
+/** The members as each server that answers sees them. */
+export async function readGossip(client: ConsulClient, signal?: AbortSignal): Promise<Gossip> {
+  const endpoints = await client.endpoints();
+  return anyOf(endpoints.map((endpoint) => readMembers(client, { endpoint, signal, deadlineMs: DEADLINE_MS })));
+}
+
+/**
+ * Throws if only some servers see a live member that contradicts the catalog: that node is then neither stale nor well.
+ * Other differences are the normal lag of gossip, and decide nothing.
+ */
+export function requireAgreement(gossip: Gossip, nodes: readonly CatalogNode[]): void {
+  const rows = new Map(nodes.map((node) => [node.name.toLowerCase(), node]));
+  const contradictions = gossip.flat().filter(({ name, id, address, status }) => {
+    const row = rows.get(name.toLowerCase());
+    return status === 'alive' && row && !row.agentless && (row.id !== id || row.address !== address);
+  });
+  const claims = groupBy(contradictions, ({ name, id, address }) => `${name} ${id} ${address}`);
+  const [disputed] = [...claims.values()].find(({ length }) => length < gossip.length) ?? [];
+  if (disputed) throw new Error(`the servers disagree about ${quoted(disputed.name)}. Run consul members on each`);
+}
+
+async function readMembers(client: ConsulClient, call: ConsulCall & { endpoint: Endpoint }): Promise<Member[]> {
+  const agent = `Consul at ${label(call.endpoint)}`;
+  // Members are served with or without a leader, and an agent that has none may be cut off from the rest.
+  const leader = await client.call('/v1/status/leader', z.string(), call);
+  if (leader.value === '') throw new Error(`${agent} has no leader`);
+  const read = client.call('/v1/agent/members', z.array(member).nullable(), { ...call, query: { segment: '_all' } });
+  const members = (await everyNode(client, read)).value ?? [];
+  if (members.length === 0 && client.mayBeEmpty) return [];
+  if (members.length === 0) throw new Error(`${agent} lists no members, not even itself`);
+  if (!(await isServer(client, call))) {
+    throw new Error(
+      `${agent} is not a server, and a client's view of gossip can be frozen. Point --consul-address at the servers`,
+    );
+  }
+  return members;
+}
+
+/** Only servers are in the WAN pool, and listing it needs no further grant. One with that pool off has to say so. */
+async function isServer(client: ConsulClient, call: ConsulCall): Promise<boolean> {
+  const wan = await client.call('/v1/agent/members', z.array(z.unknown()).nullable(), { ...call, query: { wan: 1 } });
+  if (wan.value?.length) return true;
+  try {
+    const self = await client.call('/v1/agent/self', z.object({ Config: z.object({ Server: z.boolean() }) }), call);
+    return self.value.Config.Server;
+  } catch (error) {
+    if (hasStatus(error, 403) && !isKind(error, 'blocked')) return false;
+    throw error;
+  }
+}

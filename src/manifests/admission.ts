@@ -1,0 +1,68 @@
+// What consul-k8s's webhook would make of a Pod template.
+import type * as z from 'zod';
+import { consulKey, isFrom2, parseBool, type Version } from '../model/annotations.ts';
+import { declaredNames, type PodSettings, type Port } from '../model/pod.ts';
+import type { Labels } from '../model/selector.ts';
+import { podSettings, type podTemplate } from '../inputs/pods.ts';
+import { unknownProbePort } from '../inputs/probes.ts';
+
+export interface Injector {
+  readonly acls: boolean;
+  readonly defaultTransparentProxy: boolean;
+  readonly version: Version | undefined;
+}
+
+type Template = z.infer<typeof podTemplate> & { readonly rawSpec: unknown };
+
+/** The chart's default selector leaves out the namespaces that have it. */
+const OPENSHIFT_LABEL = 'openshift.io/cluster-monitoring';
+
+export function admitted(
+  template: Template,
+  home: { namespace: string; labels: Labels },
+  injector: Injector,
+): PodSettings {
+  const settings = podSettings(template, home.namespace);
+  if (settings.injected) return settings;
+  if (settings.exempt || OPENSHIFT_LABEL in home.labels) return { ...settings, exempt: true };
+  const { annotations } = template.metadata;
+  const proxyDefault = parseBool(home.labels[consulKey.transparentProxy]) ?? injector.defaultTransparentProxy;
+  const proxy = parseBool(annotations[consulKey.transparentProxy] ?? String(proxyDefault)) ?? true;
+  const overwritesProbes = proxy && parseBool(annotations[consulKey.overwriteProbes]) !== false;
+  return {
+    ...settings,
+    annotations: { ...defaultPorts(template, injector.version), ...settings.annotations },
+    ports: [...settings.ports, ...sidecarPorts(annotations, settings, injector.version)],
+    unknownProbePort: overwritesProbes ? unknownProbePort(template.rawSpec) : undefined,
+    injected: true,
+    redirection: proxy ? 'init' : 'off',
+    acls: injector.acls,
+    version: injector.version,
+  };
+}
+
+/** The first container's first port or, from 2.0, all of its ports. */
+function defaultPorts({ spec }: Template, version: Version | undefined): Labels {
+  const ports = spec.containers[0]?.ports.map(({ name, containerPort }) => name || containerPort) ?? [];
+  return ports.length > 0 ? { [consulKey.ports]: ports.slice(0, isFrom2(version) ? undefined : 1).join(',') } : {};
+}
+
+function sidecarPorts(annotations: Labels, settings: PodSettings, version: Version | undefined): Port[] {
+  const isOn = (key: string): boolean | undefined => parseBool(annotations[key]);
+  const common = { protocol: 'TCP', native: isOn(consulKey.nativeSidecar) === true, assumed: true };
+  const proxies = isOn(consulKey.proxyHealthCheck) ? Math.max(declaredNames(settings).length, 1) : 0;
+  const health = Array.from({ length: proxies }, (_, index) => ({
+    name: `proxy-health-${index}`,
+    number: 21_000 + index,
+  }));
+  // The chart can turn metrics on for every Pod, which files do not show. The port has had its name since 1.3.1.
+  const metrics = isOn(consulKey.metrics) !== false && !(version && isBefore(version, [1, 3, 1]));
+  return [...health, ...(metrics ? [{ name: 'prometheus', number: 20_200 }] : [])].map((port) => ({
+    ...port,
+    ...common,
+  }));
+}
+
+function isBefore([major, minor, patch]: Version, other: Version): boolean {
+  return (major - other[0] || minor - other[1] || patch - other[2]) < 0;
+}

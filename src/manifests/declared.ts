@@ -1,0 +1,139 @@
+// Turns manifests into the Pods that they would give, by playing the part of the controllers.
+import type * as z from 'zod';
+import { validate } from '../util/http.ts';
+import { consulKey, silencedBy } from '../model/annotations.ts';
+import { valueAt } from '../util/collections.ts';
+import { REASONS } from '../model/finding.ts';
+import type { Pod, Reference } from '../model/pod.ts';
+import { isEmpty, stableLabels, type Labels } from '../model/selector.ts';
+import type { Service } from '../model/service.ts';
+import { isBuiltIn, type Workload } from '../model/workload.ts';
+import { isInMesh, podsOf, podTemplate } from '../inputs/pods.ts';
+import { controllerOf, metadata as storedMetadata } from '../kube/resource.ts';
+import { servicesOf } from '../inputs/services.ts';
+import { lastingSelector } from '../inputs/workloads.ts';
+import { admitted, type Injector } from './admission.ts';
+import type { RawObject, RawTemplate } from './extract.ts';
+import { withStrings } from './unquoted.ts';
+
+/** What files cannot say. */
+export interface Assumptions extends Injector {
+  /** Of the objects that name none. Undefined leaves it to whoever applies them, and checks them as `default`. */
+  readonly namespace: string | undefined;
+  readonly instance: string;
+  readonly defaultInject: boolean;
+}
+
+export type Metadata = z.infer<typeof storedMetadata>;
+
+/** `id` stands in for the UID that an object lacks until it is applied. */
+export function metadataOf({ fields }: RawObject, id: string, assumed: Assumptions): Metadata {
+  const raw = withStrings(fields.metadata);
+  const name = raw.name || raw.generateName;
+  if (!name) throw new Error('metadata.name is missing. Add it');
+  const namespace = raw.namespace || assumed.namespace || 'default';
+  return validate(storedMetadata, { ...raw, name, namespace, uid: id }, 'metadata');
+}
+
+export function declaredService({ fields }: RawObject, metadata: Metadata, assumed: Assumptions): Service | undefined {
+  return servicesOf(assumed.instance).project({ metadata, spec: withStrings(fields.spec) });
+}
+
+export interface DeclaredPod {
+  readonly pod: Pod;
+  readonly workload: Workload;
+}
+
+/** Undefined for a template that is outside the mesh. */
+export function declaredPod(
+  object: RawObject,
+  template: RawTemplate,
+  place: { metadata: Metadata; id: string; namespaceLabels: Labels },
+  assumed: Assumptions,
+): DeclaredPod | undefined {
+  const { metadata, id } = place;
+  const { namespace, name } = metadata;
+  const common = { declared: true, silenced: silencedBy(metadata.annotations) };
+  // Two definitions of a workload, as in two overlays, are two revisions of it and not rivals for one selector.
+  const named = !template.partial && object.templates.length === 1 && valueAt(object.fields, ['metadata', 'name']);
+  const uid = named ? `${keyOf(namespace, { kind: object.kind, name })}/${common.silenced.join()}` : id;
+  const identity = { apiVersion: object.apiVersion, kind: object.kind, namespace, name, uid };
+  // What kubectl printed has been through the injector, so nothing need be assumed.
+  if (isSavedPod(object)) {
+    const pod = podsOf(assumed.version).project({ ...object.fields, metadata });
+    if (!pod) return undefined;
+    const owner = likelyOwner(metadata);
+    const inferred = owner && { ...owner, uid: keyOf(namespace, owner) };
+    return { pod, workload: { ...identity, ...inferred, selector: stableLabels(pod.labels), ...common } };
+  }
+
+  const parsed = validate(podTemplate, { metadata: withStrings(template.metadata), spec: template.spec });
+  const { annotations } = parsed.metadata;
+  if (!isInMesh(annotations) && (consulKey.inject in annotations || !assumed.defaultInject)) return undefined;
+  const settings = admitted(
+    { ...parsed, rawSpec: template.spec },
+    { namespace, labels: place.namespaceLabels },
+    assumed,
+  );
+  if (settings.exempt && !isInMesh(annotations)) return undefined;
+  const labels = { ...settings.labels, ...controllerLabels(object, name) };
+  const pod: Pod = {
+    ...settings,
+    labels,
+    namespace,
+    name,
+    uid: id,
+    controller: undefined,
+    state: 'waiting',
+    address: undefined,
+  };
+  const declared = isBuiltIn(object) && object.kind !== 'Job' ? lastingSelector(object.kind, selectorOf(object)) : {};
+  const selector = [declared, stableLabels(settings.labels)].find((candidate) => !isEmpty(candidate));
+  return {
+    pod,
+    workload: {
+      ...identity,
+      ...common,
+      selector: selector ?? (object.kind === 'Job' ? { 'job-name': name } : {}),
+      // Without its labels, only the faults of the settings themselves can be told.
+      ...(template.partial && { silenced: [...common.silenced, ...NEED_WHOLE_POD] }),
+    },
+  };
+}
+
+export function isSavedPod({ kind, fields }: RawObject): boolean {
+  return kind === 'Pod' && Boolean(valueAt(fields, ['status', 'phase']));
+}
+
+function selectorOf({ fields }: RawObject): unknown {
+  return withStrings(withStrings(fields.spec).selector);
+}
+
+/** Names one object among all those in the files. */
+export function keyOf(namespace: string, { kind, name }: Pick<Reference, 'kind' | 'name'>): string {
+  return `${namespace}/${kind}/${name}`;
+}
+
+const NEED_WHOLE_POD = REASONS.filter((reason) => reason !== 'HostNetworkInjected' && reason !== 'InvalidAnnotation');
+
+/** The labels that a controller adds and that a Service can know in advance. */
+function controllerLabels({ kind }: RawObject, name: string): Labels {
+  if (kind === 'Job') return { 'job-name': name, 'batch.kubernetes.io/job-name': name };
+  return kind === 'StatefulSet'
+    ? { 'statefulset.kubernetes.io/pod-name': `${name}-0`, 'apps.kubernetes.io/pod-index': '0' }
+    : {};
+}
+
+/** For a Pod that was saved without its owners. A Deployment names each ReplicaSet after itself and the hash. */
+export function likelyOwner(metadata: Metadata): Reference | undefined {
+  const controller = controllerOf(metadata);
+  const suffix = `-${metadata.labels['pod-template-hash']}`;
+  if (controller?.kind !== 'ReplicaSet' || !controller.name.endsWith(suffix)) return controller;
+  const name = controller.name.slice(0, -suffix.length);
+  return { ...controller, kind: 'Deployment', name };
+}
+
+/** A past revision that its Deployment keeps for a rollback. */
+export function isRetired({ kind, fields }: RawObject, metadata: Metadata): boolean {
+  return kind === 'ReplicaSet' && controllerOf(metadata) !== undefined && valueAt(fields, ['spec', 'replicas']) === 0;
+}

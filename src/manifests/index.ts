@@ -1,0 +1,197 @@
+import { describeError } from '../util/errors.ts';
+import { silencedBy } from '../model/annotations.ts';
+import { groupBy, isRecord, valueAt } from '../util/collections.ts';
+import type { Subject } from '../model/finding.ts';
+import { isLive } from '../model/pod.ts';
+import type { Labels } from '../model/selector.ts';
+import type { Service } from '../model/service.ts';
+import { known } from '../util/result.ts';
+import { truncate } from '../util/text.ts';
+import { listedPods } from '../inputs/endpoints.ts';
+import { controllerOf } from '../kube/resource.ts';
+import {
+  declaredPod,
+  declaredService,
+  isRetired,
+  isSavedPod,
+  keyOf,
+  likelyOwner,
+  metadataOf,
+  type Assumptions,
+  type DeclaredPod,
+  type Metadata,
+} from './declared.ts';
+import { misspelledKind, type RawTemplate } from './extract.ts';
+import type { ManifestFile } from './files.ts';
+import { parseManifestFile, type Location, type ParsedObject } from './parse.ts';
+import { concernsMesh, unquotedIn, type Unquoted } from './unquoted.ts';
+
+/** Where a Pod, a workload or a Service came from. */
+export interface Origin {
+  /** Where it stands or, given a field's name, where that does. */
+  readonly locate: (field?: string) => Location;
+  /** Neither the manifest nor the user named its namespace. */
+  readonly namespaceless: boolean;
+}
+
+interface Placed extends ParsedObject {
+  readonly metadata: Metadata;
+}
+
+/** The Pods and Services that a set of manifests declares. A file or an object that cannot be read stops no other. */
+export class Manifests {
+  readonly pods = new Set<DeclaredPod>();
+  readonly services: Service[] = [];
+  readonly unquoted: (Unquoted & Location & { readonly subject: Subject })[] = [];
+  /** Each names a file, and where it can a line. */
+  readonly problems: string[] = [];
+  /** By UID. */
+  readonly origins = new Map<string, Origin>();
+  objects = 0;
+  readonly #assumed: Assumptions;
+  readonly #namespaceLabels = new Map<string, Labels>();
+  /** The Pods that each Endpoints object names, by its key. */
+  readonly #listed = new Map<string, ReadonlySet<string>>();
+  #ids = 0;
+
+  constructor(files: readonly ManifestFile[], assumed: Assumptions) {
+    this.#assumed = assumed;
+    const placed = files.flatMap((file) => this.#read(file));
+    for (const item of placed) {
+      const { object, metadata } = item;
+      if (object.kind === 'Namespace') this.#namespaceLabels.set(metadata.name, metadata.labels);
+      if (object.kind !== 'Endpoints') continue;
+      const key = keyOf(metadata.namespace, { kind: 'Service', name: metadata.name });
+      this.#guarded(item, () => this.#listed.set(key, listedPods({ ...object.fields, metadata })));
+    }
+    for (const [top, family] of families(placed)) {
+      const [template] = this.#guarded(top, () => this.#declare(top)) ?? [];
+      const saved = family.filter((item) => item !== top && isSavedPod(item.object));
+      for (const item of saved) this.#guarded(item, () => this.#declareSaved(item, top, template));
+    }
+  }
+
+  #read(file: ManifestFile): Placed[] {
+    const parsed = parseManifestFile(file);
+    if ('problem' in parsed) {
+      this.problems.push(parsed.problem);
+      return [];
+    }
+    this.objects += parsed.length;
+    return parsed.flatMap((item) => this.#guarded(item, () => this.#place(item)) ?? []);
+  }
+
+  #place(item: ParsedObject): Placed | undefined {
+    const { object } = item;
+    if (object.kind === '') throw new Error('apiVersion or kind is missing. Add it');
+    const meant = misspelledKind(object);
+    if (meant) throw new Error(`the kind is misspelled. Write ${meant}`);
+    const needed =
+      object.templates.length > 0 ||
+      (object.apiVersion === 'v1' && /^(Service|Namespace|Endpoints)$/.test(object.kind));
+    return needed ? { ...item, metadata: metadataOf(object, this.#nextId(), this.#assumed) } : undefined;
+  }
+
+  #declare(item: Placed): DeclaredPod[] {
+    const { object, metadata } = item;
+    const service =
+      object.kind === 'Service' && object.apiVersion === 'v1' && declaredService(object, metadata, this.#assumed);
+    if (service) {
+      const listed = service.manual && this.#listed.get(keyOf(service.namespace, { ...service, kind: 'Service' }));
+      this.services.push(listed ? { ...service, listed: known(listed) } : service);
+      this.origins.set(service.uid, this.#originOf(item));
+    }
+    const pods = object.templates.flatMap((template) => this.#declarePod(item, template) ?? []);
+    const { spec } = object.fields;
+    // A bare Pod is its own template.
+    const own = object.templates[0]?.fields === object.fields ? [] : unquotedIn(object.fields.metadata);
+    this.#noteUnquoted(item, own, pods.length > 0);
+    this.#noteUnquoted(item, service ? unquotedIn(spec) : [], true);
+    this.#noteUnquoted(item, unquotedIn(valueAt(spec, ['selector'])), pods.length > 0);
+    return pods;
+  }
+
+  /** An admitted Pod shows what its template cannot, such as ACLs and the injector's version, so it takes its place. */
+  #declareSaved(item: Placed, top: Placed, template: DeclaredPod | undefined): void {
+    const [saved] = this.#declare(item);
+    if (!saved) return;
+    this.pods.delete(saved);
+    if (!isLive(saved.pod)) return;
+    this.pods.add({ pod: saved.pod, workload: template?.workload ?? saved.workload });
+    this.origins.set(saved.pod.uid, this.#originOf(top, top.object.templates[0]));
+    if (template) this.pods.delete(template);
+  }
+
+  #declarePod(item: Placed, template: RawTemplate): DeclaredPod | undefined {
+    const { object, metadata } = item;
+    const namespaceLabels = this.#namespaceLabels.get(metadata.namespace) ?? {};
+    const declared = declaredPod(object, template, { metadata, id: this.#nextId(), namespaceLabels }, this.#assumed);
+    if (!silences(declared?.pod)) this.#noteUnquoted(item, unquotedIn(template.metadata), declared !== undefined);
+    if (!declared) return undefined;
+    const origin = this.#originOf(item, template);
+    this.pods.add(declared);
+    this.origins.set(declared.pod.uid, origin);
+    if (!this.origins.has(declared.workload.uid)) this.origins.set(declared.workload.uid, origin);
+    return declared;
+  }
+
+  #originOf({ object, locate }: Placed, template?: RawTemplate): Origin {
+    const { metadata, fields } = template ?? { metadata: object.fields.metadata, fields: object.fields };
+    const whole = object.templates.length > 1 ? fields : object.fields;
+    const places = [valueAt(metadata, ['annotations']), valueAt(fields, ['spec']), fields];
+    return {
+      namespaceless: this.#assumed.namespace === undefined && !valueAt(object.fields, ['metadata', 'namespace']),
+      locate: (field) => {
+        const place = field && places.find((mapping) => isRecord(mapping) && field in mapping);
+        return place ? locate(place, field) : locate(whole);
+      },
+    };
+  }
+
+  /** Outside the mesh, only Consul's own keys are our business. */
+  #noteUnquoted({ object, metadata, locate }: Placed, items: readonly Unquoted[], inMesh: boolean): void {
+    if (silences(metadata)) return;
+    const subject = { kind: object.kind, namespace: metadata.namespace, name: metadata.name };
+    for (const item of items) {
+      if (inMesh || concernsMesh(item)) this.unquoted.push({ ...item, subject, ...locate(item.within, item.key) });
+    }
+  }
+
+  #guarded<T>({ object, locate }: ParsedObject, work: () => T): T | undefined {
+    try {
+      return work();
+    } catch (error) {
+      const { file, line } = locate(object.fields);
+      this.problems.push(`${file}:${line}: in this ${truncate(object.kind, 63) || 'object'}, ${describeError(error)}`);
+      return undefined;
+    }
+  }
+
+  #nextId(): string {
+    return `declared-${++this.#ids}`;
+  }
+}
+
+/** `kubectl get all` prints a workload, its ReplicaSets and its Pods. This groups them under the topmost. */
+function families(placed: readonly Placed[]): Map<Placed, Placed[]> {
+  const makesPods = ({ object }: Placed): boolean => object.templates.some(({ partial }) => !partial);
+  const byKey = new Map(
+    placed
+      .filter(makesPods)
+      .map((item) => [keyOf(item.metadata.namespace, { kind: item.object.kind, name: item.metadata.name }), item]),
+  );
+  const topOf = (item: Placed, depth = 0): Placed => {
+    const owners = makesPods(item) ? [controllerOf(item.metadata), likelyOwner(item.metadata)] : [];
+    const [parent] = owners.flatMap((owner) => (owner && byKey.get(keyOf(item.metadata.namespace, owner))) ?? []);
+    // In a file, owners can form a ring.
+    return parent && depth < 8 ? topOf(parent, depth + 1) : item;
+  };
+  return groupBy(
+    placed.filter(({ object, metadata }) => !isRetired(object, metadata)),
+    topOf,
+  );
+}
+
+function silences(object: Pick<Metadata, 'annotations'> | undefined): boolean {
+  return silencedBy(object?.annotations ?? {}).includes('InvalidAnnotation');
+}

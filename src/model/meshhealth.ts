@@ -1,0 +1,114 @@
+// The one schema of the MeshHealth resource. The CRD is generated from it, and the types are inferred from it.
+import * as z from 'zod';
+import { REPAIRS } from './problem.ts';
+import { HOLDS, REASONS, SEVERITIES } from './finding.ts';
+
+export const GROUP = 'meshhealth.dev';
+export const VERSION = 'v1alpha1';
+export const API_VERSION = `${GROUP}/${VERSION}`;
+export const KIND = 'MeshHealth';
+export const PLURAL = 'meshhealths';
+
+/** Every list and string is bounded, so the object stays far below what etcd accepts. */
+export const LIMITS = {
+  findings: 50,
+  recentRepairs: 20,
+  approvals: 256,
+  firstSeen: 2000,
+  removals: 1000,
+  deletedNodes: 1000,
+  awaiting: 20,
+  name: 512,
+  text: 4096,
+} as const;
+
+export const OUTCOMES = ['succeeded', 'unverified', 'abandoned', 'failed'] as const;
+export type Outcome = (typeof OUTCOMES)[number];
+
+const name = z.string().max(LIMITS.name);
+const text = z.string().max(LIMITS.text);
+const time = z.iso.datetime({ offset: true });
+const amount = z.int().min(0);
+const subject = z.object({ kind: name, namespace: name.optional(), name });
+
+const approval = z.object({
+  reason: z.enum(REASONS).describe('The reason of the findings to release.'),
+  name: name.min(1).optional().describe('Only the finding on this subject: NAME, NAMESPACE/NAME, or a virtual node.'),
+  before: time.describe('Only findings first seen before this time, and before the approval itself was seen.'),
+});
+
+export const specSchema = z.object({
+  suspend: z.boolean().default(false).describe('Stops every repair. Observation goes on.'),
+  approvals: z
+    .array(approval)
+    .max(LIMITS.approvals)
+    .default([])
+    .describe('Releases repairs that wait for a person. Each is still re-checked and paced.'),
+});
+
+const condition = z.object({
+  type: z.enum(['Ready', 'Healthy']),
+  status: z.enum(['True', 'False', 'Unknown']),
+  reason: name,
+  message: text,
+  lastTransitionTime: time,
+  observedGeneration: amount,
+});
+
+const finding = z.object({
+  reason: z.enum(REASONS),
+  severity: z.enum(SEVERITIES),
+  subject,
+  node: name.optional().describe('The catalog node that an instance is on.'),
+  message: text,
+  advice: text,
+  since: time,
+  held: z.enum(HOLDS).optional().describe('Why it has not been repaired.'),
+});
+
+const repairRecord = z.object({ repair: z.enum(REPAIRS), subject, outcome: z.enum(OUTCOMES), message: text, time });
+
+const removal = z.object({
+  repair: z.enum(REPAIRS),
+  name: name.describe('What was removed.'),
+  fingerprint: name.describe('Tells a second attempt at one removal from the removal of something that came back.'),
+  time,
+  state: z.enum(['attempted', 'refused', 'done']),
+  awaiting: z.array(name).max(LIMITS.awaiting).optional().describe('Services that the agent has yet to restore.'),
+});
+
+export const ledgerSchema = z.object({
+  removals: z.array(removal).max(LIMITS.removals).default([]).describe('The budget and the cooldowns.'),
+  deletedNodes: z
+    .array(z.object({ name, addresses: z.array(name).max(8), podRanges: z.array(name).max(2).optional(), time }))
+    .max(LIMITS.deletedNodes)
+    .default([])
+    .describe('Proof that their virtual nodes were ours.'),
+  firstSeen: z
+    .array(z.object({ id: name, time }))
+    .max(LIMITS.firstSeen)
+    .default([])
+    .describe('When each held finding, and each approval dated in the future, was first seen.'),
+});
+
+export const statusSchema = z.object({
+  observedGeneration: amount,
+  conditions: z.array(condition).max(2),
+  mode: name.describe('The repairs that are on, or "observe" or "suspended".'),
+  summary: text,
+  heartbeat: time.describe('Renewed every minute while the operator runs.'),
+  counts: z.object({ errors: amount, warnings: amount, settling: amount, held: amount }),
+  findings: z.array(finding).max(LIMITS.findings).describe('The worst findings.'),
+  omittedFindings: amount,
+  sources: z.array(z.object({ name, up: z.boolean(), lastSuccess: time.optional(), message: text.optional() })).max(16),
+  recentRepairs: z.array(repairRecord).max(LIMITS.recentRepairs),
+  ledger: ledgerSchema.describe('What must outlive a restart or a failover.'),
+});
+
+export type Approval = z.infer<typeof approval>;
+export type Spec = z.infer<typeof specSchema>;
+export type Condition = z.infer<typeof condition>;
+export type RepairRecord = z.infer<typeof repairRecord>;
+export type Removal = z.infer<typeof removal>;
+export type StoredLedger = z.infer<typeof ledgerSchema>;
+export type Status = z.infer<typeof statusSchema>;

@@ -1,0 +1,77 @@
+import { consulKey, MANAGER, ownKey } from './annotations.ts';
+import type { Reference } from './pod.ts';
+import { filterLabels, type Labels } from './selector.ts';
+import type { Source } from '../util/result.ts';
+
+export interface Service {
+  readonly namespace: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly resourceVersion: string;
+  /** Empty when Kubernetes makes no Endpoints from it, as for an ExternalName. */
+  readonly selector: Labels;
+  /** It bears the service-ignore label, so consul-k8s registers nothing through it. */
+  readonly ignored: boolean;
+  /** It has service-ignore as an annotation, where that does nothing. */
+  readonly ignoreAnnotated: boolean;
+  readonly headless: boolean;
+  /** A `target` that is a name is one that each Pod has to define. */
+  readonly ports: readonly { readonly number: number; readonly target: number | string; readonly protocol: string }[];
+  /** It has no selector and is no ExternalName, so its Endpoints are written by someone else. */
+  readonly manual: boolean;
+  /** The names of the Pods that such Endpoints give to consul-k8s, once they have been asked for. */
+  readonly listed?: Source<ReadonlySet<string>>;
+  readonly silenced: readonly string[];
+  /** Set only when every one of this install's marks is present and they agree. */
+  readonly marks: Marks | undefined;
+}
+
+export interface Marks {
+  readonly owner: Reference;
+  /** The selector key that holds the Service to one revision. */
+  readonly pinnedBy: string | undefined;
+  /** How we can tell that someone has made this Service their own since. */
+  readonly takenOver: string | undefined;
+}
+
+export type OwnService = Service & { readonly marks: Marks };
+
+/** The one test of whether a Service may be changed or deleted. */
+export function isOurs(service: Service): service is OwnService {
+  return service.marks !== undefined && service.marks.takenOver === undefined;
+}
+
+export function unpinnedSelector(service: OwnService | ServicePlan): Labels {
+  const { pinnedBy } = 'marks' in service ? service.marks : service;
+  return filterLabels(service.selector, (key) => key !== pinnedBy);
+}
+
+export interface ServicePlan {
+  readonly namespace: string;
+  readonly name: string;
+  readonly selector: Labels;
+  readonly pinnedBy?: string;
+}
+
+/** The least that consul-k8s needs. Without `ownership` it is a manifest for a person to keep. */
+export function serviceManifest(plan: ServicePlan, ownership?: { instance: string; owner: Reference }): object {
+  return {
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: {
+      name: plan.name,
+      namespace: plan.namespace,
+      ...(ownership && {
+        labels: { [ownKey.managedBy]: MANAGER, [ownKey.instance]: ownership.instance },
+        ownerReferences: [ownership.owner],
+      }),
+      // Catalog sync would otherwise register it a second time.
+      annotations: {
+        [consulKey.serviceSync]: 'false',
+        ...(ownership && { [ownKey.ownerUid]: ownership.owner.uid, [ownKey.pinnedBy]: plan.pinnedBy }),
+      },
+    },
+    // publishNotReadyAddresses stays false: with it, Consul would show unready Pods as passing.
+    spec: { clusterIP: 'None', selector: plan.selector },
+  };
+}

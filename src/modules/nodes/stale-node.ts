@@ -1,0 +1,119 @@
+import { isDeepStrictEqual } from 'node:util';
+import { canonicalAddress, swapOperations, type CatalogNode, type Gossip, type Member } from '../../model/catalog.ts';
+import { groupBy } from '../../util/collections.ts';
+import type { Drift, NodeAction } from '../../model/problem.ts';
+import type { Hold } from '../../model/finding.ts';
+import type { Source } from '../../util/result.ts';
+import { count, lines, listOf, printable, quoted } from '../../util/text.ts';
+import { curl, transaction } from '../../model/advice.ts';
+import { byName } from '../../model/namespace.ts';
+
+export interface Mismatch {
+  readonly node: CatalogNode;
+  readonly member: Member;
+}
+
+export interface NodesView {
+  readonly nodes: readonly CatalogNode[];
+  readonly gossip: Gossip;
+  /** The names of each mismatched node's sessions. */
+  readonly sessions: ReadonlyMap<string, Source<readonly string[]>>;
+}
+
+/** The rows that disagree with a live member on which every server agrees. A row with no member is never one. */
+export function mismatches(nodes: readonly CatalogNode[], gossip: Gossip): Mismatch[] {
+  // The catalog ignores letter case and gossip does not, so two members can share one row.
+  const views = gossip.map((members) => groupBy(members, ({ name }) => name.toLowerCase()));
+  const found = nodes.flatMap((node) => {
+    const [namesakes, ...others] = views.map((view) => view.get(node.name.toLowerCase()));
+    if (node.agentless || namesakes?.length !== 1) return [];
+    const [member] = namesakes;
+    if (member.status !== 'alive' || member.datacenter !== node.datacenter) return [];
+    // With no partition set, the catalog is read in the token's and the members in the server's.
+    if ((member.partition || 'default') !== (node.partition ?? 'default')) return [];
+    if (!idDiffers(node, member) && !addressDiffers(node, member)) return [];
+    return others.every((other) => isDeepStrictEqual(other, namesakes)) ? [{ node, member }] : [];
+  });
+  return found.toSorted((a, b) => byName(a.node, b.node));
+}
+
+export function staleNodes(view: NodesView): Drift<NodeAction>[] {
+  const stale = mismatches(view.nodes, view.gossip);
+  const clients = view.gossip.map((members) => members.filter(({ server, status }) => !server && status === 'alive'));
+  // Where servers disagree, the breaker goes by the one that sees fewest.
+  const spread = { affected: stale.length, of: Math.min(...clients.map(({ length }) => length)) };
+  return stale.map(({ node, member }) => {
+    const obstacle = obstacleTo({ node, member }, stale, view);
+    const actionable = !obstacle || obstacle.hold === 'HasSessions';
+    return {
+      id: `StaleNode/${node.name}/${node.id}`,
+      evidence: [node.id, node.address, member.id, member.address].join(' '),
+      // Only another ID on the row stops Consul's leader from correcting it.
+      leftToConsul: node.id === '' || !idDiffers(node, member),
+      diagnosis: {
+        reason: 'StaleNode',
+        severity: 'error',
+        subject: { kind: 'ConsulNode', name: node.name },
+        message: [describe(node, member), obstacle?.why].filter(Boolean).join(' '),
+        advice: lines(
+          obstacle?.advice,
+          actionable && `To replace the node yourself: ${transaction(swapOperations(node, member))}`,
+        ),
+      },
+      objects: [],
+      remedy: { action: actionable ? { verb: 'replace', node, member } : undefined, hold: obstacle?.hold, spread },
+    };
+  });
+}
+
+function idDiffers(node: Pick<CatalogNode, 'id'>, member: Member): boolean {
+  return member.id !== '' && node.id.toLowerCase() !== member.id.toLowerCase();
+}
+
+function addressDiffers(node: CatalogNode, member: Member): boolean {
+  return node.address !== member.address && canonicalAddress(node.address) !== canonicalAddress(member.address);
+}
+
+function describe(node: CatalogNode, member: Member): string {
+  const show = ({ id, address }: CatalogNode | Member): string => printable(`${address} with ID ${id || '(none)'}`);
+  const effect = idDiffers(node, member)
+    ? "The agent's writes are refused, so discovery hands out the old entry and its old health."
+    : 'Discovery may hand out the wrong address.';
+  return `The catalog has it at ${show(node)}, but the live member is at ${show(member)}. ${effect}`;
+}
+
+function obstacleTo(
+  { node, member }: Mismatch,
+  stale: readonly Mismatch[],
+  view: NodesView,
+): { hold: Hold; why: string; advice: string } | undefined {
+  if (member.server) {
+    return {
+      hold: 'IsServer',
+      why: 'It is a server, and removing its row would hide the consul service.',
+      advice:
+        'Before you replace the server, check that Raft has its live ID and address. With operator read: consul operator raft list-peers -stale',
+    };
+  }
+  // Setting an ID that another row holds, or is about to be given, would rename that row.
+  const holder =
+    view.nodes.find((other) => other !== node && !idDiffers(other, member)) ??
+    stale.find((other) => other.node !== node && !idDiffers(other.member, member))?.node;
+  if (holder && member.id !== '') {
+    return {
+      hold: 'Contested',
+      why: `Node ${quoted(holder.name)} claims the member's ID too.`,
+      advice: 'Give each agent a node ID of its own. To see them: consul catalog nodes -detailed',
+    };
+  }
+  const sessions = view.sessions.get(node.name);
+  if (sessions?.known && sessions.value.length === 0) return undefined;
+  const scope = node.partition ? `?ns=*&partition=${encodeURIComponent(node.partition)}` : '';
+  return {
+    hold: 'HasSessions',
+    why: sessions?.known
+      ? `Replacing it would end ${count(sessions.value.length, 'session')} (${listOf(sessions.value.map(quoted))}) and release the locks held there.`
+      : `Replacing it would end any session it has, and they cannot be seen: ${sessions?.why ?? 'not read'}.`,
+    advice: `See the sessions: ${curl(`/v1/session/node/${encodeURIComponent(node.name)}${scope}`)}`,
+  };
+}

@@ -1,0 +1,62 @@
+// When a Service of ours is in the way: of a Pod that must not have it, or of another Service.
+import { memoised } from '../../util/collections.ts';
+import { acceptsName, consulName, declaredNames, isMultiPort, type Pod } from '../../model/pod.ts';
+import { selects } from '../../model/selector.ts';
+import { isOurs, unpinnedSelector, type OwnService, type Service } from '../../model/service.ts';
+import { hazardOf, isDisputed } from '../workloads/unsafe.ts';
+import type { Namespace } from '../../model/namespace.ts';
+import { accepts } from '../../model/registration.ts';
+
+export interface Displacement {
+  /**
+   * `harm`: it would hurt these Pods, or worse. `clash`: beside another Service it gives them a second Consul name.
+   * `superseded`: the user's Services do all that it does.
+   */
+  readonly cause: 'harm' | 'clash' | 'superseded';
+  readonly pods: readonly Pod[];
+}
+
+/** Judged as if unpinned, so a Service stays displaced for as long as unpinning it would be wrong. */
+export const displacements = memoised((namespace: Namespace): ReadonlyMap<OwnService, Displacement> => {
+  const found = new Map<OwnService, Displacement>();
+  for (const service of namespace.ownServices) {
+    const displacement = displacementOf(service, namespace);
+    if (displacement) found.set(service, displacement);
+  }
+  return found;
+});
+
+/** A multi-port Pod's injector looks up each selecting Service in the Pod's list, and can crash if it is not there. */
+export function isUnlisted(pod: Pod, serviceName: string): boolean {
+  return isMultiPort(pod) && acceptsName(pod, serviceName) && !declaredNames(pod).includes(serviceName);
+}
+
+function displacementOf(service: OwnService, namespace: Namespace): Displacement | undefined {
+  const { name } = service;
+  const reached = namespace.livePods(unpinnedSelector(service)).filter((pod) => !pod.infrastructure && !pod.exempt);
+  const harmed = reached.filter(
+    (pod) => (hazardOf(pod) && !isDisputed(pod)) || (!service.ignored && isUnlisted(pod, name)),
+  );
+  const isSelected = (pod: Pod): boolean => selects(service.selector, pod.labels);
+  if (harmed.some(isSelected)) return { cause: 'harm', pods: harmed };
+
+  // A multi-port Pod that lists our name needs it, whatever else selects it.
+  const rivals = (pod: Pod): Service[] =>
+    isMultiPort(pod) ? [] : namespace.serving(pod).filter((other) => yieldsTo(other, service, pod));
+  const clashing = reached.filter(
+    (pod) =>
+      accepts(service, pod) && rivals(pod).some((other) => consulName(pod, other.name) !== consulName(pod, name)),
+  );
+  // Harm that a pin already keeps out must not hide a clash that is happening.
+  if (harmed.length > 0 && !clashing.some(isSelected)) return { cause: 'harm', pods: harmed };
+  if (clashing.length > 0) return { cause: 'clash', pods: clashing };
+  const superseded = reached.length > 0 && reached.every((pod) => rivals(pod).some((other) => !isOurs(other)));
+  return superseded ? { cause: 'superseded', pods: reached } : undefined;
+}
+
+/** Ours gives way to any user's Service. Of two of ours, the one that has the Pod keeps it, and then the narrower. */
+function yieldsTo(other: Service, service: OwnService, pod: Pod): boolean {
+  if (!isOurs(other) || !selects(service.selector, pod.labels)) return true;
+  const narrower = Object.keys(unpinnedSelector(other)).length - Object.keys(unpinnedSelector(service)).length;
+  return narrower === 0 ? other.name < service.name : narrower > 0;
+}

@@ -1,0 +1,263 @@
+// Every reason not to create the Service that a workload lacks, in the order in which they are shown.
+import { consulKey, ownKey } from '../../model/annotations.ts';
+import type { Hold } from '../../model/finding.ts';
+import { acceptsName, consulName, declaredNames, isMultiPort, type Pod, type PodSettings } from '../../model/pod.ts';
+import { formatLabels, isEmpty, selects } from '../../model/selector.ts';
+import { isOurs, type Service } from '../../model/service.ts';
+import { lines, listOf, quoted } from '../../util/text.ts';
+import type { Workload } from '../../model/workload.ts';
+import { addLabels, annotate, kubectl } from '../../model/advice.ts';
+import { isUnlisted } from './conflicts.ts';
+import { asAdmitted, hazardOf, revisionApartFrom, wantsGeneratedService } from '../workloads/unsafe.ts';
+import { byName, lacksService } from '../../model/namespace.ts';
+import { derivedName, isServiceName, type Naming } from '../../model/naming.ts';
+import type { Case, View } from '../../model/rule.ts';
+
+export interface Proposal extends Case {
+  /** The workload, or one run of it. */
+  readonly owner: Workload;
+  readonly naming: Naming;
+  /** The key that was added to the owner's selector, to hold it to one revision. */
+  readonly pinnedBy: string | undefined;
+}
+
+export interface Obstacle {
+  readonly hold: Hold;
+  readonly why: string;
+  readonly advice: string;
+}
+
+type Check = (proposal: Proposal, view: View) => Obstacle | undefined;
+
+export function obstacleTo(proposal: Proposal, view: View): Obstacle | undefined {
+  // The only approvable hold is last, so an approval can never uncover a check that was not made.
+  for (const check of [
+    unreadOwner,
+    unreadEndpoints,
+    optedOut,
+    nameTaken,
+    nameInvalid,
+    nameInUse,
+    namesakeAbroad,
+    noSafeSelector,
+    wasDeleted,
+  ]) {
+    const obstacle = check(proposal, view);
+    if (obstacle) return obstacle;
+  }
+  return undefined;
+}
+
+const unreadOwner: Check = ({ owner }) =>
+  owner.unread && {
+    hold: owner.unread.denied ? 'PermissionDenied' : 'SourceUnknown',
+    why: `${owner.kind} ${owner.name} could not be read: ${owner.unread.why}.`,
+    advice: `Let meshhealth get ${owner.kind}s in this namespace, or give the Pods a Service of your own.`,
+  };
+
+/** Without the right to read them, which the first release did not ask for, they are taken to name no Pod. */
+const unreadEndpoints: Check = (_, { namespace }) => {
+  for (const { name, listed } of namespace.services) {
+    if (listed?.known !== false || listed.denied) continue;
+    return {
+      hold: 'SourceUnknown',
+      why: `The Endpoints of Service ${name} may name them, and could not be read: ${listed.why}.`,
+      advice: `See which Pods they name: ${kubectl(namespace.name, 'get', 'endpoints', name, '-o', 'yaml')}`,
+    };
+  }
+  return undefined;
+};
+
+const optedOut: Check = ({ workload, pods }) => {
+  const optsOut = (pod: PodSettings): boolean => wantsGeneratedService(pod) === false;
+  const refusing = pods.filter(optsOut);
+  // A Deployment keeps its stuck Pods until those of the revision that has dropped the annotation are ready.
+  const dropped =
+    workload.template && !optsOut(workload.template) && pods.some((pod) => revisionApartFrom(refusing, pod));
+  if (refusing.length === 0 || dropped) return undefined;
+  return {
+    hold: 'OptedOut',
+    why: `It opts out of a generated one with ${ownKey.generateService}.`,
+    advice: annotate(workload, 'To have one generated', { [ownKey.generateService]: null }),
+  };
+};
+
+const nameTaken: Check = (proposal, view) => {
+  const { owner, pods, naming } = proposal;
+  const taken = naming.names
+    .flatMap((name) => view.namespace.service(name) ?? [])
+    .find((service) => !canReselect(service, owner, view));
+  if (!taken) return undefined;
+  const selectorPatch = JSON.stringify([{ op: 'add', path: '/spec/selector', value: owner.selector }]);
+  const typo = !taken.marks && !isEmpty(taken.selector) && !selects(taken.selector, pods[0].labels);
+  return {
+    hold: 'NameTaken',
+    why: `Service ${taken.name} exists, but ${whyNotServing(taken, pods[0])}.`,
+    advice: lines(
+      typo &&
+        !isEmpty(owner.selector) &&
+        !selectorProblem(proposal, view) &&
+        `If it is meant for these Pods, correct its selector: ${kubectl(owner.namespace, 'patch', 'service', taken.name, '--type', 'json', '-p', selectorPatch)}`,
+      taken.ignored &&
+        `If it is meant for the mesh: ${kubectl(owner.namespace, 'label', 'service', taken.name, `${consulKey.serviceIgnore}-`)}`,
+      chooseAnotherName(proposal),
+    ),
+  };
+};
+
+/** Our own Service for this owner can take a new selector, as long as no registered Pod falls out of it. */
+function canReselect(service: Service, owner: Workload, { namespace }: View): boolean {
+  return (
+    isOurs(service) &&
+    service.marks.owner.uid === owner.uid &&
+    !service.ignored &&
+    namespace.livePods(service.selector).every((pod) => !pod.address || selects(owner.selector, pod.labels))
+  );
+}
+
+function whyNotServing(service: Service, pod: Pod): string {
+  if (isEmpty(service.selector)) return 'it selects no Pods';
+  const differences = Object.entries(service.selector)
+    .filter(([key, value]) => pod.labels[key] !== value)
+    .toSorted(([a], [b]) => byName({ name: a }, { name: b }))
+    .map(([key, value]) => {
+      const actual = pod.labels[key];
+      return `${key}=${value} where the Pods have ${actual === undefined ? 'no such label' : `${key}=${actual}`}`;
+    });
+  return differences.length > 0 ? `it selects ${listOf(differences)}` : `it has the label ${consulKey.serviceIgnore}`;
+}
+
+function chooseAnotherName({ workload, owner, naming }: Proposal): string {
+  if (naming.from === 'service-list') return `Or list other names in ${consulKey.service}.`;
+  const annotations: Record<string, string> =
+    naming.from === 'workload' || naming.from === 'account'
+      ? { [consulKey.service]: naming.names.join() }
+      : { [consulKey.kubernetesService]: derivedName(owner.name, '-consul') };
+  return annotate(workload, 'To have a Service generated under another name', annotations);
+}
+
+const nameInvalid: Check = ({ workload, pods: [pod], naming }) => {
+  const invalid = naming.names.find((name) => !isServiceName(name));
+  if (invalid === undefined) return undefined;
+  const valid = (name: string): string => derivedName(name.trim() || workload.name);
+  const corrections: Record<string, string> =
+    naming.from === 'kubernetes-service'
+      ? { [consulKey.kubernetesService]: valid(invalid) }
+      : { [consulKey.service]: naming.from === 'account' ? invalid : declaredNames(pod).map(valid).join() };
+  return {
+    hold: 'NameInvalid',
+    why: `It would have to be named ${quoted(invalid)}, but a Service's name is up to 63 lower-case letters, digits and hyphens, and starts with a letter.`,
+    advice: annotate(workload, 'Make a valid name possible', corrections),
+  };
+};
+
+/** Where the Service's name becomes the Consul name, the Pods would join whoever has it, and get their traffic. */
+const nameInUse: Check = ({ workload, pods: [pod], naming: { names, from } }, view) => {
+  const [name] = names;
+  if (name === undefined || (from !== 'workload' && from !== 'account')) return undefined;
+  const borrowed = from === 'account' && /^(Cron)?Job$/.test(workload.kind) && name !== workload.name;
+  const holder = borrowed
+    ? `whatever else uses the ServiceAccount ${name}`
+    : (view.nameHolder(name, pod) ??
+      (view.abroad?.().some(({ service }) => service === name) && "another cluster's Pods"));
+  if (!holder) return undefined;
+  // With ACLs on, the Consul name has to be the ServiceAccount's.
+  const purpose = from === 'account' ? 'If sharing that name is intended, say so' : 'Give it a Consul name of its own';
+  const chosen = from === 'account' ? name : derivedName(`${workload.name}-${workload.namespace}`);
+  return {
+    hold: 'NameInUse',
+    why: `A generated one would register them as ${name}, the Consul name of ${holder}, and they would get a share of its traffic.`,
+    advice: annotate(workload, purpose, { [consulKey.service]: chosen }),
+  };
+};
+
+/** consul-k8s finds a Service's instances by name and namespace, and deregisters any that its Endpoints lack. */
+const namesakeAbroad: Check = (proposal, { abroad }) => {
+  const { owner, naming } = proposal;
+  const rival = abroad?.().find(
+    ({ namespace, kubernetesService = '' }) =>
+      namespace === owner.namespace && naming.names.includes(kubernetesService),
+  );
+  return (
+    rival && {
+      hold: 'NameInUse',
+      why: `Another cluster seems to have a Service ${owner.namespace}/${rival.kubernetesService}, and one here would make consul-k8s deregister its Pods.`,
+      advice: lines(chooseAnotherName(proposal), 'If no other cluster shares this Consul, say so with --sole-cluster.'),
+    }
+  );
+};
+
+const noSafeSelector: Check = (proposal, view) => {
+  const { workload, owner } = proposal;
+  if (isEmpty(owner.selector)) {
+    return {
+      hold: 'NoSafeSelector',
+      why: 'They have no lasting label for a Service to select.',
+      advice: addLabels(workload, 'Give them one', { 'app.kubernetes.io/name': derivedName(workload.name) }),
+    };
+  }
+  const problem = selectorProblem(proposal, view);
+  if (!problem) return undefined;
+  return {
+    hold: 'NoSafeSelector',
+    why: `The selector ${formatLabels(owner.selector)} ${problem}.`,
+    advice: lines(
+      'Give these Pods a label that only they have, and a Service of your own that selects it.',
+      `See what the selector matches: ${kubectl(owner.namespace, 'get', 'pods', '--show-labels', '-l', formatLabels(owner.selector))}`,
+    ),
+  };
+};
+
+function selectorProblem(proposal: Proposal, view: View): string | undefined {
+  const { owner, pods } = proposal;
+  const missed = pods.find((pod) => !selects(owner.selector, pod.labels));
+  if (missed) return `would miss Pod ${missed.name}`;
+  for (const pod of view.namespace.livePods(owner.selector).toSorted(byName)) {
+    const harm = harmTo(pod, proposal, view);
+    if (harm) return `would also catch Pod ${pod.name}, which ${harm}`;
+  }
+  const coming = owner.template && hazardOf(asAdmitted(owner.template, pods[0]));
+  return coming && `would also catch the next revision, which ${coming}`;
+}
+
+function harmTo(pod: Pod, { workload, naming }: Proposal, { namespace, workloads }: View): string | undefined {
+  if (pod.infrastructure) return "is one of consul-k8s's own";
+  const hazard = hazardOf(pod);
+  if (hazard) return hazard;
+  if (workloads.get(pod)?.uid !== workload.uid) return 'belongs to another workload';
+  const added = naming.names.filter((name) => acceptsName(pod, name));
+  if (isMultiPort(pod)) {
+    return added.some((name) => isUnlisted(pod, name)) ? 'lists other Services by name' : undefined;
+  }
+  if (added.length === 0) return undefined;
+  const serving = namespace.serving(pod);
+  const theirs = serving.find((service) => !isOurs(service));
+  if (theirs) return `has Service ${theirs.name} already`;
+  const consulNames = new Set([...added, ...serving.map(({ name }) => name)].map((name) => consulName(pod, name)));
+  return consulNames.size > 1 ? 'would get a second Consul name' : undefined;
+}
+
+/** A stand-in would hide the loss of the user's Service, and might block its return. */
+const wasDeleted: Check = ({ workload, owner }, { namespace, departed }) => {
+  // The Pods that run were made before the template opted in.
+  if (workload.template && wantsGeneratedService(workload.template)) return undefined;
+  const lastOf = (pod: Pod): Service | undefined => departed.findLast(({ selector }) => selects(selector, pod.labels));
+  // A pinned Service was on its way out, so it was not the one that the Pods depended on.
+  const wasOurs = (lost?: Service): boolean =>
+    lost !== undefined && isOurs(lost) && lost.marks.owner.uid === owner.uid && lost.marks.pinnedBy === undefined;
+  // Not only the Pods that want this name: the Service would pick up any that it selects.
+  const unserved = namespace.livePods(owner.selector).filter((pod) => lacksService(pod, namespace));
+  const bereft = unserved
+    .toSorted(byName)
+    .find((pod) => pod.state === 'started' && !wantsGeneratedService(pod) && !wasOurs(lastOf(pod)));
+  if (!bereft) return undefined;
+  const lost = lastOf(bereft);
+  return {
+    hold: 'ServiceWasDeleted',
+    why: `${lost ? `Service ${lost.name} was deleted` : 'They had a Service when they started'}, and a stand-in would hide its loss.`,
+    advice: lines(
+      'Restore the Service from your manifests, and find out what removed it.',
+      annotate(workload, 'To always have one generated', { [ownKey.generateService]: 'true' }),
+    ),
+  };
+};

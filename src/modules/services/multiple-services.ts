@@ -1,0 +1,72 @@
+import { consulKey } from '../../model/annotations.ts';
+import { unique } from '../../util/collections.ts';
+import { consulName, isMultiPort, type Pod } from '../../model/pod.ts';
+import { isOurs, type Service } from '../../model/service.ts';
+import { lines, listOf, quoted } from '../../util/text.ts';
+import type { Workload } from '../../model/workload.ts';
+import { annotate, kubectl, restart } from '../../model/advice.ts';
+import { isUnlisted } from './conflicts.ts';
+import type { Namespace } from '../../model/namespace.ts';
+import type { PodRule } from '../../model/rule.ts';
+import { withdrawalFrom } from './withdrawal.ts';
+
+export const multipleServices: PodRule = {
+  reason: 'MultipleServices',
+  replaces: ['ServiceAccountMismatch', 'ServiceSuperseded'],
+  applies: (pod, namespace) => {
+    const serving = namespace.serving(pod);
+    if (isMultiPort(pod)) return serving.some(({ name }) => isUnlisted(pod, name));
+    return serving.length > 1 && unique(serving.map(({ name }) => consulName(pod, name))).length > 1;
+  },
+  explain: ({ workload, pods }, { namespace }) => {
+    const [pod] = pods;
+    const serving = namespace.serving(pod);
+    const theirs = serving.filter((service) => !isOurs(service));
+    const keeper = isMultiPort(pod) ? undefined : likeliestIntended(theirs, pod, workload);
+    const extras = theirs.filter((service) => (keeper ? service !== keeper : isUnlisted(pod, service.name)));
+    const withdrawal = withdrawalFrom(pods, namespace);
+    const ignore = kubectl(
+      workload.namespace,
+      'label',
+      'service',
+      ...extras.map(({ name }) => name),
+      `${consulKey.serviceIgnore}=true`,
+      '--overwrite',
+    );
+    return {
+      severity: 'error',
+      message: [describe(pod, namespace), withdrawal?.note].filter(Boolean).join(' '),
+      advice:
+        extras.length === 0
+          ? restart(workload, 'Replace the Pods, which the generated Service then passes by')
+          : lines(
+              keeper &&
+                annotate(workload, `Register them through ${keeper.name} alone`, {
+                  [consulKey.kubernetesService]: keeper.name,
+                }),
+              `${keeper ? 'Or hide' : 'Hide'} ${listOf(extras.map(({ name }) => name))} from Consul, which deregisters every Pod there, then delete the Pods that are stuck: ${ignore}`,
+            ),
+      evidence: serving.map(({ uid }) => uid).join(),
+      remedy: withdrawal?.remedy,
+    };
+  },
+};
+
+function describe(pod: Pod, namespace: Namespace): string {
+  const names = namespace.serving(pod).map(({ name }) => name);
+  if (!isMultiPort(pod)) {
+    return `Services ${listOf(names)} each register its Pods under their own name. Consul's init container waits for exactly one, so new Pods get stuck.`;
+  }
+  const list = quoted(pod.annotations[consulKey.service] ?? '');
+  const unlisted = listOf(names.filter((name) => isUnlisted(pod, name)));
+  return `Service ${unlisted} selects its Pods but is not in their ${consulKey.service} ${list}. That registers one more name, and before consul-k8s 2.0 it crashes the injector.`;
+}
+
+function likeliestIntended(services: readonly Service[], pod: Pod, workload: Workload): Service | undefined {
+  return (
+    services.find(({ name }) => pod.acls && name === pod.serviceAccount) ??
+    services.find(({ name }) => name === workload.name) ??
+    services.find(({ headless }) => !headless) ??
+    services[0]
+  );
+}

@@ -1,0 +1,92 @@
+import { groupBy } from '../../util/collections.ts';
+import type { ServiceAction } from '../../model/problem.ts';
+import type { Pod } from '../../model/pod.ts';
+import { filterLabels, formatLabels, isEmpty } from '../../model/selector.ts';
+import { isOurs, type ServicePlan } from '../../model/service.ts';
+import { lines, listOf, quoted } from '../../util/text.ts';
+import { referenceTo, type Workload } from '../../model/workload.ts';
+import { createServices } from '../../model/advice.ts';
+import { hazardOf, revisionApartFrom } from '../workloads/unsafe.ts';
+import { lacksService, unserved, type Namespace } from '../../model/namespace.ts';
+import { namingOf, type Naming } from '../../model/naming.ts';
+import type { Case, Explanation, PodRule, View } from '../../model/rule.ts';
+import { obstacleTo, type Proposal } from './holds.ts';
+
+export const serviceMissing: PodRule = {
+  reason: 'ServiceMissing',
+  applies: lacksService,
+  explain: (subject, view) => {
+    // Mid-rollout, Pods may want different names. One that is held must not keep the others waiting.
+    const groups = groupBy(subject.pods, (pod) => wanted(pod, subject.workload, view).naming.names.join());
+    const explanation = [...groups.values()]
+      .map((pods) => explainProposal(propose({ ...subject, pods }, view), view))
+      .reduce((best, next) => (best.remedy?.hold && !next.remedy?.hold ? next : best));
+    return { ...explanation, serviceLost: subject.pods.some((pod) => pod.state === 'started') };
+  },
+};
+
+/** A CronJob with no label that all its runs share can only have a Service per run. */
+export function serviceOwner(workload: Workload, pod: Pod): Workload {
+  const perRun = isEmpty(workload.selector) && namingOf(pod, workload.name).from === 'suffix';
+  return (perRun && workload.run) || workload;
+}
+
+function wanted(pod: Pod, workload: Workload, view: View): Pick<Proposal, 'owner' | 'naming'> {
+  const owner = serviceOwner(view.workloads.get(pod) ?? workload, pod);
+  const { names, from } = namingOf(pod, owner.name);
+  return { owner, naming: { names: unserved(names, pod, view.namespace), from } };
+}
+
+function propose({ workload, pods }: Case, view: View): Proposal {
+  const [pod] = pods;
+  const { owner, naming } = wanted(pod, workload, view);
+  // While the workload's own bad Pods linger, its Service starts out pinned to the corrected revision.
+  const lingering = view.namespace
+    .livePods(owner.selector)
+    .filter((other) => hazardOf(other) && view.workloads.get(other)?.uid === workload.uid);
+  const pinnedBy = lingering.length > 0 ? revisionApartFrom(lingering, pod) : undefined;
+  const pin = filterLabels(pod.labels, (key) => key === pinnedBy);
+  return { workload, owner: { ...owner, selector: { ...owner.selector, ...pin } }, pods, naming, pinnedBy };
+}
+
+function explainProposal(proposal: Proposal, view: View): Explanation {
+  const { owner, pods, naming, pinnedBy } = proposal;
+  const { names } = naming;
+  const plans = names.map((name) => ({ namespace: owner.namespace, name, selector: owner.selector, pinnedBy }));
+  const obstacle = obstacleTo(proposal, view);
+  const actionable = !obstacle || obstacle.hold === 'ServiceWasDeleted';
+  // A manifest cannot know the UID that its Job will get.
+  const selector = owner.kind === 'Job' ? { 'job-name': owner.name } : owner.selector;
+  const suggestible = !isEmpty(selector) && !pinnedBy && (actionable || obstacle.hold === 'OptedOut');
+  const suggestion = suggestible
+    ? plans.filter(({ name }) => !view.namespace.service(name)).map((plan) => ({ ...plan, selector }))
+    : [];
+  const byHand = owner.declared
+    ? `Add a Service that selects ${formatLabels(selector)}. --print-services prints one.`
+    : createServices(`To create ${listOf(names)} yourself`, suggestion);
+  return {
+    severity: 'error',
+    message: [symptom(pods, naming), obstacle?.why].filter(Boolean).join(' '),
+    advice:
+      lines(obstacle?.advice, suggestion.length > 0 && byHand) ||
+      `Give them a Service that selects ${formatLabels(selector)}.`,
+    suggestion,
+    evidence: `${owner.uid} ${names.join()} ${formatLabels(owner.selector)}`,
+    remedy: { hold: obstacle?.hold, action: actionable ? actionFor(plans, owner, view.namespace) : undefined },
+  };
+}
+
+function symptom(pods: readonly Pod[], { names, from }: Naming): string {
+  const dictated = from === 'kubernetes-service' || from === 'service-list';
+  const lack = `No Service ${dictated ? `named ${listOf(names.map(quoted))} ` : ''}that consul-k8s honours selects its Pods`;
+  if (pods.some((pod) => pod.state === 'started')) return `${lack}, so they have lost their registration in Consul.`;
+  return `${lack}, so they cannot register in Consul or get past its init container.`;
+}
+
+/** A name that exists and passed the holds is this owner's own Service, which has only to select the Pods again. */
+function actionFor(plans: readonly ServicePlan[], owner: Workload, namespace: Namespace): ServiceAction {
+  const service = plans.map(({ name }) => namespace.service(name)).find((existing) => existing !== undefined);
+  if (service && isOurs(service))
+    return { verb: 'select', service, selector: owner.selector, pinnedBy: plans[0]?.pinnedBy };
+  return { verb: 'create', plans, owner: referenceTo(owner) };
+}

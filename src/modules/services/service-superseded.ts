@@ -1,0 +1,49 @@
+import { ownKey } from '../../model/annotations.ts';
+import { unique } from '../../util/collections.ts';
+import { isOurs } from '../../model/service.ts';
+import { listOf } from '../../util/text.ts';
+import { kubectl, restart } from '../../model/advice.ts';
+import { displacements } from './conflicts.ts';
+import type { PodRule, ServiceRule } from '../../model/rule.ts';
+import { withdrawalFrom } from './withdrawal.ts';
+
+export const serviceSuperseded: PodRule = {
+  reason: 'ServiceSuperseded',
+  // Once ours is pinned, only the Pods that it still selects are waiting for anything.
+  applies: (pod, namespace) =>
+    namespace
+      .selecting(pod)
+      .some((service) => isOurs(service) && displacements(namespace).get(service)?.cause === 'superseded'),
+  explain: ({ workload, pods }, { namespace }) => {
+    const theirs = unique(pods.flatMap((pod) => namespace.serving(pod))).filter((service) => !isOurs(service));
+    const withdrawal = withdrawalFrom(pods, namespace);
+    return {
+      severity: 'warning',
+      message: `Service ${listOf(theirs.map(({ name }) => name))} now registers its Pods. ${withdrawal?.note}`,
+      advice: restart(
+        workload,
+        'Deleting the generated one now could deregister them. It goes by itself after the next rollout',
+      ),
+      evidence: theirs.map(({ uid }) => uid).join(),
+      remedy: withdrawal?.remedy,
+    };
+  },
+};
+
+/** The user has applied a Service of their own over a generated one. It is theirs now, but still bears our marks. */
+export const serviceTakenOver: ServiceRule = {
+  reason: 'ServiceSuperseded',
+  explain: ({ namespace, name, marks }) => {
+    if (!marks?.takenOver) return undefined;
+    const metadata = {
+      labels: { [ownKey.managedBy]: null, [ownKey.instance]: null },
+      annotations: { [ownKey.ownerUid]: null, [ownKey.pinnedBy]: null },
+      ownerReferences: null,
+    };
+    return {
+      severity: 'warning',
+      message: `It was generated, but ${marks.takenOver}, so meshhealth has let go of it. Kubernetes would still delete it along with ${marks.owner.kind} ${marks.owner.name}.`,
+      advice: `Remove the marks and the owner: ${kubectl(namespace, 'patch', 'service', name, '--type', 'merge', '-p', JSON.stringify({ metadata }))}`,
+    };
+  },
+};

@@ -1,0 +1,32 @@
+import { consulKey, type Version } from '../../model/annotations.ts';
+import { lines, listOf } from '../../util/text.ts';
+import { annotate } from '../../model/advice.ts';
+import type { PodRule } from '../../model/rule.ts';
+
+export const headlessProxyUnsupported: PodRule = {
+  reason: 'HeadlessProxyUnsupported',
+  applies: (pod, namespace) => {
+    if (pod.redirection === 'off' || pod.hostNetwork || !pod.injected || !needsClusterIp(pod.version)) return false;
+    const serving = namespace.serving(pod);
+    return serving.length > 0 && serving.every(({ headless }) => headless);
+  },
+  explain: ({ workload, pods: [pod] }, { namespace }) => ({
+    severity: 'warning',
+    message:
+      `Its Pods use the transparent proxy, and their only Service, ${listOf(namespace.serving(pod).map(({ name }) => name))}, is headless. ` +
+      `consul-k8s ${pod.version?.[0] === 0 ? '0.x' : pod.version?.join('.')} then redirects their traffic to a proxy that does not listen for it, so only explicit upstreams work.`,
+    advice: lines(
+      'Upgrade consul-k8s to 1.3.5, 1.4.2 or later, or give them a Service with a cluster IP.',
+      annotate(workload, 'Or, if they use explicit upstreams only, turn redirection off', {
+        [consulKey.transparentProxy]: 'false',
+      }),
+    ),
+  }),
+};
+
+/** The fix was backported, so the affected versions are not one range. */
+function needsClusterIp(version: Version | undefined): boolean {
+  if (!version) return false;
+  const [major, minor, patch] = version;
+  return major === 0 || (major === 1 && (minor < 3 || (minor === 3 && patch < 5) || (minor === 4 && patch < 2)));
+}

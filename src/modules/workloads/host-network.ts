@@ -1,0 +1,49 @@
+import { consulKey, ownKey } from '../../model/annotations.ts';
+import type { Pod } from '../../model/pod.ts';
+import { isOurs } from '../../model/service.ts';
+import { lines } from '../../util/text.ts';
+import { annotate, changeTemplate } from '../../model/advice.ts';
+import { isHostNetworkHazard, redirectsNode } from './unsafe.ts';
+import type { Namespace } from '../../model/namespace.ts';
+import type { PodRule } from '../../model/rule.ts';
+import { withdrawalFrom } from '../services/withdrawal.ts';
+
+export const hostNetworkInjected: PodRule = {
+  reason: 'HostNetworkInjected',
+  applies: (pod) => pod.hostNetwork,
+  explain: ({ workload, pods }, { namespace }) => {
+    const worst = pods.find(redirectsNode) ?? pods.find((pod) => pod.redirection !== 'off') ?? pods[0];
+    const withdrawal = withdrawalFrom(pods.filter(isHostNetworkHazard), namespace);
+    const optIn = { [consulKey.transparentProxy]: 'false', [ownKey.generateService]: 'true' };
+    return {
+      severity: worst.redirection === 'off' ? 'warning' : 'error',
+      message: [describe(worst, pods, namespace), withdrawal?.note].filter(Boolean).join(' '),
+      advice: lines(
+        annotate(workload, 'Take it out of the mesh', { [consulKey.inject]: 'false' }),
+        changeTemplate(workload, 'Or stop using hostNetwork', { spec: { hostNetwork: false } }),
+        pods.some(isHostNetworkHazard) && annotate(workload, 'Or keep both, with no traffic redirection', optIn),
+      ),
+      remedy: withdrawal?.remedy,
+      field: 'hostNetwork',
+    };
+  },
+};
+
+function describe(worst: Pod, pods: readonly Pod[], namespace: Namespace): string {
+  const start = 'Its Pods are in the mesh and use hostNetwork';
+  if (worst.redirection === 'cni') {
+    return `${start}, where Consul's CNI plugin does not run, so their traffic would bypass the proxy. They get no Service.`;
+  }
+  if (worst.redirection === 'off') {
+    const refusal = isHostNetworkHazard(worst) ? ' They get no Service unless they opt in.' : '';
+    return `${start}. Redirection is off, but every process on the node can use their proxy's upstreams and admin port.${refusal}`;
+  }
+  const exposed = pods.filter(redirectsNode);
+  if (exposed.some((pod) => pod.state === 'started')) {
+    return `${start}, and Consul's init container has already redirected the node's own traffic. Removing the Pods does not undo that: reboot or replace each node afterwards.`;
+  }
+  const trigger = exposed.flatMap((pod) => namespace.serving(pod)).find((service) => !isOurs(service));
+  return trigger
+    ? `${start}, and Service ${trigger.name} selects them, so Consul's init container is about to redirect the node's own traffic and cut the node off.`
+    : `${start}. Do not give them a Service: Consul's init container would then redirect the node's own traffic and cut the node off.`;
+}

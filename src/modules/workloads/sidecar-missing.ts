@@ -1,0 +1,32 @@
+import { consulKey, parseBool } from '../../model/annotations.ts';
+import { restart } from '../../model/advice.ts';
+import { annotationFaults } from './annotations/index.ts';
+import { hazardOf } from './unsafe.ts';
+import type { PodRule } from '../../model/rule.ts';
+
+export const sidecarMissing: PodRule = {
+  reason: 'SidecarMissing',
+  // Its advice would be to inject a Pod that is better left as it is.
+  applies: (pod) =>
+    !pod.injected &&
+    parseBool(pod.annotations[consulKey.inject]) === true &&
+    (pod.exempt || (!hazardOf(pod) && annotationFaults(pod).length === 0)),
+  explain: ({ workload, pods: [pod] }) => {
+    const outside = `Pod ${pod.name} asked for injection and has no sidecar, so it is outside the mesh.`;
+    if (!pod.exempt) {
+      return {
+        severity: 'warning',
+        message: `${outside} The injector was bypassed when the Pod was made, or does not cover this namespace.`,
+        advice: restart(workload, 'Check that the injector is up and allows the namespace, then replace the Pods'),
+      };
+    }
+    const byLabel = pod.labels.app === 'consul';
+    return {
+      severity: 'warning',
+      message: `${outside} consul-k8s's webhook is not called ${byLabel ? 'for Pods labelled app=consul' : 'in this namespace, by default'}.`,
+      advice: byLabel
+        ? 'Give its app label another value.'
+        : "Move it to another namespace, or change connectInject.namespaceSelector in Consul's chart.",
+    };
+  },
+};

@@ -1,0 +1,49 @@
+// The Pods that must not have a Service. While none selects them they are stuck, and harmless.
+import { consulKey, ownKey, parseBool } from '../../model/annotations.ts';
+import type { Pod, PodSettings } from '../../model/pod.ts';
+import { REVISION_LABELS } from '../../model/selector.ts';
+import { annotationFaults } from './annotations/index.ts';
+
+/** Undefined when the Pod does not say. A misspelt value counts as no. */
+export function wantsGeneratedService(pod: PodSettings): boolean | undefined {
+  const text = pod.annotations[ownKey.generateService];
+  return text === undefined ? undefined : parseBool(text) === true;
+}
+
+export function isHostNetworkHazard(pod: PodSettings): boolean {
+  return pod.hostNetwork && !(pod.redirection === 'off' && wantsGeneratedService(pod) === true);
+}
+
+/** Once registered, this Pod's init container would send all of its node's TCP traffic into its proxy. */
+export function redirectsNode(pod: PodSettings): boolean {
+  return pod.hostNetwork && pod.injected && (pod.redirection === 'init' || pod.redirection === 'assumed');
+}
+
+/** Why no Service of ours may select this Pod, as words that follow its name. */
+export function hazardOf(pod: PodSettings): string | undefined {
+  if (pod.exempt) return undefined;
+  if (isHostNetworkHazard(pod)) return "uses the host's network";
+  const fault = annotationFaults(pod).find(({ crashes }) => crashes);
+  return fault && `has an invalid ${fault.key}`;
+}
+
+/** A running Pod that is a hazard only by the stated version. That may be out of date, so it keeps its Service. */
+export function isDisputed(pod: Pod): boolean {
+  return pod.state === 'started' && !hazardOf({ ...pod, version: pod.stamp });
+}
+
+/** The key of a label that holds this Pod's revision, if none of the others is of that revision. */
+export function revisionApartFrom(others: readonly PodSettings[], { labels }: PodSettings): string | undefined {
+  return REVISION_LABELS.find((key) => key in labels && others.every((other) => other.labels[key] !== labels[key]));
+}
+
+/** A template as it is likely to be admitted, going by a Pod that was. */
+export function asAdmitted(template: PodSettings, sibling: PodSettings | undefined): PodSettings {
+  const inherits = sibling?.hostNetwork && !(consulKey.transparentProxy in template.annotations);
+  const inheritable = inherits && !(consulKey.transparentProxy in sibling.annotations);
+  return {
+    ...template,
+    version: sibling?.version,
+    redirection: inheritable ? sibling.redirection : template.redirection,
+  };
+}
