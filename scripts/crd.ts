@@ -53,7 +53,7 @@ const crd = {
   },
 };
 
-const HEADER = '# Generated from src/mesh/meshhealth.ts by `npm run generate`. Do not edit.\n';
+const HEADER = '# Generated from src/model/meshhealth.ts by `npm run generate`. Do not edit.\n';
 
 const YAML_STYLE = { lineWidth: 0, aliasDuplicateObjects: false, version: '1.1' } as const;
 

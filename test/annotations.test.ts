@@ -46,9 +46,9 @@ test.for([
   [{ 'service-meta-consul-x': '1' }, { 'service-meta-consul-x': null, 'service-meta-consul_x': '1' }],
   [{ 'service-meta-notes': 'é'.repeat(257) }, { 'service-meta-notes': null }],
 ])('%j gets no Service, and the advice is %j', async ([consul, correction, options]) => {
-  const drifts = await survey([web({ consul, ...options })]);
-  expect(drifts.map(brief)).toEqual(['InvalidAnnotation web']);
-  expect(correctionIn(drifts[0].diagnosis)).toEqual(correction);
+  const problems = await survey([web({ consul, ...options })]);
+  expect(problems.map(brief)).toEqual(['InvalidAnnotation web']);
+  expect(correctionIn(problems[0].finding)).toEqual(correction);
 });
 
 test.for([
@@ -82,9 +82,9 @@ describe('the version that runs decides', () => {
   const [ON_1, ON_2] = [{ version: [1, 9, 11] }, { version: [2, 0, 3] }];
 
   test('after a rollback, a port list that 2.x wrote gets no Service, and ours steps back from it', async () => {
-    const [{ diagnosis }, ...rest] = await survey([web({ ...ports, ...V2 })], ON_1);
-    expect([diagnosis.reason, ...rest]).toEqual(['InvalidAnnotation']);
-    expect(diagnosis.message).toContain('--consul-k8s-version 1.9.11, though 2.0.3 injected');
+    const [{ finding }, ...rest] = await survey([web({ ...ports, ...V2 })], ON_1);
+    expect([finding.reason, ...rest]).toEqual(['InvalidAnnotation']);
+    expect(finding.message).toContain('--consul-k8s-version 1.9.11, though 2.0.3 injected');
     expect(await briefs([web({ state: 'running' }, { ...ports, ...V2 }), ours], ON_1)).toEqual([
       'InvalidAnnotation web, pin web app=web,pod-template-hash=r0, at once',
     ]);
@@ -105,7 +105,7 @@ describe('the version that runs decides', () => {
   test.for([upstreams('db'), { 'connect-service-port': '1,2', 'connect-service': 'a,b,c' }])(
     '%j is said to crash only what it crashes',
     async (consul) => {
-      const said = async (options) => (await survey([web({ consul })], options))[0].diagnosis.message;
+      const said = async (options) => (await survey([web({ consul })], options))[0].finding.message;
       expect(await said(ON_1)).toContain('crash');
       expect(await said(ON_2)).not.toContain('crash');
     },

@@ -60,18 +60,16 @@ async function enterprise({ sessions = [], onlyTeam = [], empty = false, partiti
 const LOCK = { ID: '0123456789', Name: 'leader', Namespace: 'other' };
 
 test('a session in another namespace holds the repair, and the advice looks there too', async () => {
-  const [{ remedy, diagnosis }] = await (await enterprise({ sessions: [LOCK] })).repair.recheck();
-  expect(remedy.hold).toBe('HasSessions');
-  expect(diagnosis.message).toContain('1 session ("leader")');
-  expect(diagnosis.advice).toContain('/v1/session/node/a?ns=*&partition=east');
+  const [{ plan, finding }] = await (await enterprise({ sessions: [LOCK] })).repair.recheck();
+  expect(plan.hold).toBe('HasSessions');
+  expect(finding.message).toContain('1 session ("leader")');
+  expect(finding.advice).toContain('/v1/session/node/a?ns=*&partition=east');
 });
 
 test('so does a token that sees the sessions of one namespace only', async () => {
-  const [{ remedy, diagnosis }] = await (
-    await enterprise({ sessions: [LOCK], onlyTeam: ['session'] })
-  ).repair.recheck();
-  expect(remedy.hold).toBe('HasSessions');
-  expect(diagnosis.message).toContain('lacks namespace_prefix "" { session_prefix');
+  const [{ plan, finding }] = await (await enterprise({ sessions: [LOCK], onlyTeam: ['session'] })).repair.recheck();
+  expect(plan.hold).toBe('HasSessions');
+  expect(finding.message).toContain('lacks namespace_prefix "" { session_prefix');
 });
 
 test('the read before a repair does not go by the memory that ACLs were off', async () => {
@@ -79,25 +77,25 @@ test('the read before a repair does not go by the memory that ACLs were off', as
   const { client, repair } = await enterprise({ sessions: [LOCK], onlyTeam: ['session'], acls: () => acls });
   await readNodes(client);
   acls = true;
-  expect((await repair.recheck())[0].remedy.hold).toBe('HasSessions');
+  expect((await repair.recheck())[0].plan.hold).toBe('HasSessions');
 });
 
 test("a node is not replaced unless every namespace's services can be recorded", async () => {
   const { repair, transactions } = await enterprise({ onlyTeam: ['service'] });
-  const [{ remedy }] = await repair.recheck();
-  await expect(repair.write(remedy.action)).rejects.toThrow('lacks namespace_prefix "" { service_prefix');
+  const [{ plan }] = await repair.recheck();
+  await expect(repair.write(plan.action)).rejects.toThrow('lacks namespace_prefix "" { service_prefix');
   expect(transactions).toEqual([]);
 });
 
 test('a swap names the partition in each operation, as does its advice, and the record covers every namespace', async () => {
   const { repair, transactions, logged } = await enterprise();
-  const [{ remedy, diagnosis }] = await repair.recheck();
-  expect(remedy.hold).toBeUndefined();
-  await repair.write(remedy.action);
+  const [{ plan, finding }] = await repair.recheck();
+  expect(plan.hold).toBeUndefined();
+  await repair.write(plan.action);
 
   const [operations] = transactions;
   expect(operations.map(({ Node, Check }) => (Node?.Node ?? Check.Check).Partition)).toEqual(Array(4).fill('east'));
-  expect(diagnosis.advice).toContain(JSON.stringify(operations));
+  expect(finding.advice).toContain(JSON.stringify(operations));
   expect(logged[0].restore).toMatchObject([
     { Partition: 'east', Checks: [] },
     { Partition: 'east', Service: { Namespace: 'team' }, Checks: [{ Namespace: 'team' }] },

@@ -7,15 +7,15 @@ import { execute } from '../src/engine/execute.ts';
 import { Ledger } from '../src/engine/ledger.ts';
 import { fakeServer } from './support/server.ts';
 
-const drift = (changes, memberId = 'new') => ({
+const problem = (changes, memberId = 'new') => ({
   id: 'x',
   evidence: 'same',
-  remedy: { action: { verb: 'replace', node: { name: 'a', id: 'old', modifyIndex: 7 }, member: { id: memberId } } },
+  plan: { action: { verb: 'replace', node: { name: 'a', id: 'old', modifyIndex: 7 }, member: { id: memberId } } },
   ...changes,
 });
 
 /** Runs one repair, and returns the order of its steps with the ledger's state at each. */
-async function run({ recheck = async () => [drift()], permits = () => true, persist, write } = {}) {
+async function run({ recheck = async () => [problem()], permits = () => true, persist, write } = {}) {
   const ledger = new Ledger(600_000);
   const steps = [];
   const step = (name, then) => async () => {
@@ -24,7 +24,7 @@ async function run({ recheck = async () => [drift()], permits = () => true, pers
     return {};
   };
   const results = await execute(
-    [drift()],
+    [problem()],
     { recheck, write: step('write', write) },
     { permits, ledger, persist: step('store', persist) },
   );
@@ -39,8 +39,8 @@ test('the budget is stored before the write', async () => {
 
 test.for([
   ['finds nothing', { recheck: async () => [] }],
-  ['finds other evidence', { recheck: async () => [drift({ evidence: 'other' })] }],
-  ['calls for another action', { recheck: async () => [drift({}, 'newer')] }],
+  ['finds other evidence', { recheck: async () => [problem({ evidence: 'other' })] }],
+  ['calls for another action', { recheck: async () => [problem({}, 'newer')] }],
   ['is held by the gate', { permits: () => false }],
 ])('nothing is charged or written when the live read %s', async ([, parts]) => {
   expect(await run(parts)).toEqual(['abandoned undefined']);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { known, unknown } from '../src/util/result.ts';
-import { Sightings } from '../src/engine/problem-states.ts';
+import { ProblemStates } from '../src/engine/problem-states.ts';
 import { decide } from '../src/engine/gate.ts';
 import { Ledger, removalOf } from '../src/engine/ledger.ts';
 
@@ -11,12 +11,12 @@ const removal = (changes) => ({ ...removalOf(action), time: ago(10), state: 'don
 const others = (length, changes) => Array.from({ length }, (_, i) => removal({ name: `other-${i}`, ...changes }));
 const approval = (changes) => ({ approvals: [{ reason: 'StaleNode', before: ago(0), ...changes }] });
 
-function verdict({ remedy, drift, candidate, policy, spec, ...situation } = {}) {
-  const diagnosis = { reason: 'StaleNode', subject: { kind: 'ConsulNode', name: 'a' } };
+function verdict({ plan, problem, candidate, policy, spec, ...situation } = {}) {
+  const finding = { reason: 'StaleNode', subject: { kind: 'ConsulNode', name: 'a' } };
   const { act, held } = decide(
     {
       repair: 'nodes',
-      drift: { diagnosis, remedy: { action, ...remedy }, ...drift },
+      problem: { finding, plan: { action, ...plan }, ...problem },
       firstSeen: NOW - 30_000,
       steadySince: NOW - 20_000,
       ...candidate,
@@ -40,19 +40,19 @@ function verdict({ remedy, drift, candidate, policy, spec, ...situation } = {}) 
 
 const HOLDS = [
   ['Settling', { candidate: { steadySince: NOW - 19_999 } }],
-  ['Settling', { drift: { leftToConsul: true }, candidate: { steadySince: NOW - 149_000 } }],
+  ['Settling', { problem: { leftToConsul: true }, candidate: { steadySince: NOW - 149_000 } }],
   ['ObserveOnly', { policy: { repairs: ['services'] } }],
   ['Suspended', { spec: { suspend: true } }],
   ['SourceUnknown', { candidate: { blind: unknown('down') } }],
   ['PermissionDenied', { candidate: { denied: 'no' } }],
-  ['IsServer', { remedy: { hold: 'IsServer' } }],
+  ['IsServer', { plan: { hold: 'IsServer' } }],
   ['Contested', { removals: [removal()] }],
   ['Contested', { removals: [removal({ state: 'attempted', fingerprint: 'earlier' })] }],
 ];
 const APPROVABLE = [
-  ['HasSessions', { remedy: { hold: 'HasSessions' } }],
-  ['TooWidespread', { remedy: { spread: { affected: 4, of: 10 } } }],
-  ['TooWidespread', { remedy: { spread: { affected: 21, of: 100 } } }],
+  ['HasSessions', { plan: { hold: 'HasSessions' } }],
+  ['TooWidespread', { plan: { blastRadius: { affected: 4, of: 10 } } }],
+  ['TooWidespread', { plan: { blastRadius: { affected: 21, of: 100 } } }],
   ['BudgetSpent', { removals: others(5) }],
   ['BudgetSpent', { removals: others(5, { state: 'attempted' }) }],
 ];
@@ -60,10 +60,10 @@ const APPROVABLE = [
 describe('the gate', () => {
   test.for([
     ['once settled', {}],
-    ['at once when waiting would harm', { remedy: { urgent: true }, candidate: { steadySince: NOW } }],
-    ['on sessions with --end-sessions', { remedy: { hold: 'HasSessions' }, policy: { endSessions: true } }],
-    ['at the count of the breaker', { remedy: { spread: { affected: 3, of: 3 } } }],
-    ['at the share of the breaker', { remedy: { spread: { affected: 20, of: 100 } } }],
+    ['at once when waiting would harm', { plan: { urgent: true }, candidate: { steadySince: NOW } }],
+    ['on sessions with --end-sessions', { plan: { hold: 'HasSessions' }, policy: { endSessions: true } }],
+    ['at the count of the breaker', { plan: { blastRadius: { affected: 3, of: 3 } } }],
+    ['at the share of the breaker', { plan: { blastRadius: { affected: 20, of: 100 } } }],
     ['on the last of the budget', { removals: others(4) }],
     ['when the window has passed', { removals: others(5, { time: ago(601) }) }],
     ['when removals were refused', { removals: others(5, { state: 'refused' }) }],
@@ -85,15 +85,15 @@ describe('the gate', () => {
   });
 
   test('lifts OwnerUnproven only for an approval that names the node', () => {
-    const diagnosis = {
+    const finding = {
       reason: 'GhostInstance',
       subject: { kind: 'Pod', namespace: 'shop', name: 'web' },
       node: 'n-virtual',
     };
     const named = (name) =>
       verdict({
-        drift: { diagnosis },
-        remedy: { hold: 'OwnerUnproven' },
+        problem: { finding },
+        plan: { hold: 'OwnerUnproven' },
         spec: approval({ reason: 'GhostInstance', name }),
       });
     expect([undefined, 'web', 'shop/web', 'n'].map(named)).toEqual(Array(4).fill('OwnerUnproven'));
@@ -101,8 +101,8 @@ describe('the gate', () => {
   });
 
   test('does not settle on evidence that has not been read again', () => {
-    expect(verdict({ drift: { observedAt: NOW - 1 } })).toBe('Settling');
-    expect(verdict({ drift: { observedAt: NOW } })).toBe('acts');
+    expect(verdict({ problem: { observedAt: NOW - 1 } })).toBe('Settling');
+    expect(verdict({ problem: { observedAt: NOW } })).toBe('acts');
   });
 
   test('holds while the spec cannot be read', () => expect(verdict({ spec: unknown('down') })).toBe('SourceUnknown'));
@@ -178,7 +178,7 @@ describe('the settle timer', () => {
       2,
     ],
   ])('%s', ([, passes, steadySince]) => {
-    const sightings = new Sightings(() => undefined);
+    const sightings = new ProblemStates(() => undefined);
     const last = [[seen('a'), 0], ...(passes as unknown[])]
       .map(([view, epoch], now) => sightings.observe(view, epoch, now))
       .at(-1);

@@ -19,7 +19,7 @@ const events =
 
 const bookmark = (resourceVersion) => ['BOOKMARK', { metadata: { resourceVersion } }];
 /** A reply after which etcd, or the API server's cache, is at another version. */
-const leaving = (change, reply) => (exchange, versions) => reply(exchange, Object.assign(versions, change));
+const terminating = (change, reply) => (exchange, versions) => reply(exchange, Object.assign(versions, change));
 
 /** Plays the replies to lists and watches in order, then holds the next one open. */
 async function inform(...replies) {
@@ -36,14 +36,14 @@ async function inform(...replies) {
       return exchange.json({ metadata: { resourceVersion }, items: [] });
     }
     const names = store.in('shop').map(({ name }) => name);
-    requests.push({ query: Object.fromEntries(exchange.url.searchParams), names, up: !informer.freshness.problem });
+    requests.push({ query: Object.fromEntries(exchange.url.searchParams), names, up: !informer.status.failure });
     replies[requests.length - 1]?.(exchange, versions);
   });
   const client = new KubeClient({ kubeconfig: scratchFile('config', kubeconfigText(server)) });
   const informer = new Informer({ client, resource: podsOf(undefined), store, log: { warn } });
   store.on('change', () => changes.push('change')).on('delete', ({ name }) => changes.push(`delete ${name}`));
-  informer.freshness.on('change', () => {
-    problems.push(informer.freshness.problem?.why);
+  informer.status.on('change', () => {
+    problems.push(informer.status.failure?.why);
     // Someone does as the message says.
     if (problems.at(-1)?.includes('Restart every API server')) versions.cache = versions.etcd;
   });
@@ -79,7 +79,7 @@ test('a watch resumes from its bookmark, and is silent about changes that we do 
 test('when etcd is behind its position, it fails and lists again, and does not watch from the future', async () => {
   const { requests, problems } = await inform(
     page([pod('lost')]),
-    leaving({ etcd: '9' }, events(bookmark('10'))),
+    terminating({ etcd: '9' }, events(bookmark('10'))),
     page([pod('restored')]),
   );
   expect(problems).toContain('versions went back from 10 to 9, as after a restore of etcd');
@@ -90,7 +90,7 @@ test('when etcd is behind its position, it fails and lists again, and does not w
 test("it believes no list while the API server's cache is ahead of etcd", async () => {
   const { requests, problems, client } = await inform(
     page([pod('a')]),
-    leaving({ etcd: '9', cache: '10' }, events(['ERROR', { code: 410 }])),
+    terminating({ etcd: '9', cache: '10' }, events(['ERROR', { code: 410 }])),
   );
   expect(problems.at(-1)).toMatch(/cache is ahead of etcd/);
   expect(requests.at(-1).up).toBe(false);
@@ -101,7 +101,7 @@ test('a restore that another reader notices ends an open watch at once', async (
   const { requests, client, informer } = await inform(page([pod('a')]));
   client.timeline.witness('leases', '10');
   client.timeline.witness('leases', '9');
-  expect(informer.freshness.problem?.why).toMatch(/versions went back/);
+  expect(informer.status.failure?.why).toMatch(/versions went back/);
   await vi.waitUntil(() => requests.length === 3, { timeout: 5000 });
   expect(requests[2].query.watch).toBeUndefined();
 });

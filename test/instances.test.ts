@@ -8,7 +8,7 @@ import { planApproval } from '../src/report/approval.ts';
 import { duplicateNodeNames } from '../src/modules/nodes/duplicate-node-name.ts';
 import { ownershipBy } from '../src/model/ownership.ts';
 import { isWidespread, unregisteredPods } from '../src/modules/registration/pod-not-registered.ts';
-import { straysBy } from '../src/model/pod-ranges.ts';
+import { outsidePodCidrBy } from '../src/model/pod-ranges.ts';
 import { podIndex, readDirectly, surveyGhosts } from '../src/modules/registration/evaluate.ts';
 import { deployment, pod, service } from './support/objects.ts';
 import { fakeServer } from './support/server.ts';
@@ -75,7 +75,7 @@ test.for([
   [false, 'there is one cluster', outside, { claim: { soleCluster: true } }],
 ])('an address is a stray, %s, when %s', ([expected, , address, { nodes = [NODE], pods = [], claim = {} }]) => {
   const running = pods.map((at) => ({ nodeName: 'n', address: at }));
-  expect(straysBy(nodes, () => running, claim)(virtual(), entry({ address }))).toBe(expected);
+  expect(outsidePodCidrBy(nodes, () => running, claim)(virtual(), entry({ address }))).toBe(expected);
 });
 
 /** `cached` are the Pods in the informer's store, and `live` is what the API server has or says. */
@@ -97,21 +97,21 @@ async function ghosts({
     critical: new Map([[node.name, new Set(critical)]]),
     watches: () => watched,
     ownership: ownershipBy([NODE], {}),
-    isStray: straysBy([NODE], () => pods, {}),
+    isOutsidePodCidr: outsidePodCidrBy([NODE], () => pods, {}),
     podNamed: (_, name) => pods.find((candidate) => candidate.name === name),
     pods: podIndex(() => pods),
   };
-  return (await surveyGhosts(view, { read: readDirectly({ get }) })).drifts;
+  return (await surveyGhosts(view, { read: readDirectly({ get }) })).problems;
 }
 
-function brief({ diagnosis, remedy, quiet }) {
-  const removed = remedy?.action?.registration.instances.length;
+function brief({ finding, plan, quiet }) {
+  const removed = plan?.action?.registration.instances.length;
   return [
-    diagnosis.severity,
-    remedy?.hold,
+    finding.severity,
+    plan?.hold,
     removed && `remove ${removed}`,
     quiet && 'quietly',
-    remedy?.spread.affected && 'counted',
+    plan?.blastRadius.affected && 'counted',
   ]
     .filter(Boolean)
     .join(', ');
@@ -178,13 +178,13 @@ describe('an entry', () => {
   });
 
   test('says whether its Pod has finished or is gone', async () => {
-    expect((await ghosts({ cached: [finished] }))[0].diagnosis.message).toContain('The Pod has finished');
-    expect((await ghosts({ cached: [successor] }))[0].diagnosis.message).toContain('The Pod is gone');
+    expect((await ghosts({ cached: [finished] }))[0].finding.message).toContain('The Pod has finished');
+    expect((await ghosts({ cached: [successor] }))[0].finding.message).toContain('The Pod is gone');
   });
 
   test('says which Pod has its address now', async () => {
-    const [{ diagnosis }] = await ghosts({ cached: [pod('heir', { state: 'running' })], live: null });
-    expect(diagnosis.message).toContain('192.0.2.1 now belongs to Pod shop/heir');
+    const [{ finding }] = await ghosts({ cached: [pod('heir', { state: 'running' })], live: null });
+    expect(finding.message).toContain('192.0.2.1 now belongs to Pod shop/heir');
   });
 });
 
@@ -241,14 +241,14 @@ test.for([
   ],
   ['only a Consul name that the user chose', { 'connect-service': 'web' }, entry(), false],
 ])('a Service, when another cluster has %s', async ([, consul, instance, held]) => {
-  const [line] = await briefs([deployment('web', { consul })], { abroad: [instance] });
+  const [line] = await briefs([deployment('web', { consul })], { foreign: [instance] });
   expect(line.includes('held NameInUse')).toBe(held);
 });
 
 test('live members that differ only in case are one finding', () => {
   const member = (name, status = 'alive') => ({ name, status, address: '192.0.2.1' });
   const found = duplicateNodeNames([[member('Web'), member('web'), member('db'), member('DB', 'failed')]]);
-  expect(found.map(({ diagnosis }) => diagnosis.subject.name)).toEqual(['web']);
+  expect(found.map(({ finding }) => finding.subject.name)).toEqual(['web']);
 });
 
 describe('approve', () => {

@@ -189,8 +189,8 @@ describe('the repair is held', () => {
   });
 
   test('with the difference shown, when a selector has a typo', async () => {
-    const [{ diagnosis }] = await survey([web(), service('web', { app: 'wbe' })]);
-    expect(diagnosis.message).toContain('it selects app=wbe where the Pods have app=web');
+    const [{ finding }] = await survey([web(), service('web', { app: 'wbe' })]);
+    expect(finding.message).toContain('it selects app=wbe where the Pods have app=web');
   });
 });
 
@@ -208,16 +208,16 @@ describe('running Pods that lost a Service', () => {
     ],
     ['was ours', [ours], false],
     ["was ours, standing in for the user's", [theirs, ours], false],
-  ])('that %s', async ([, departed, held]) => {
-    const [drift] = await survey([web({ state: 'running' })], { departed });
-    expect(drift.remedy.hold).toBe(held ? 'ServiceWasDeleted' : undefined);
-    expect(drift.remedy.action.verb).toBe('create');
+  ])('that %s', async ([, recentlyDeleted, held]) => {
+    const [problem] = await survey([web({ state: 'running' })], { recentlyDeleted });
+    expect(problem.plan.hold).toBe(held ? 'ServiceWasDeleted' : undefined);
+    expect(problem.plan.action.verb).toBe('create');
   });
 });
 
 test("a new revision's Service does not paper over the loss of the running one's", async () => {
   const objects = [web({ state: 'running' }, { consul: { 'connect-service': 'x' } })];
-  expect((await survey(objects))[0].remedy.hold).toBe('ServiceWasDeleted');
+  expect((await survey(objects))[0].plan.hold).toBe('ServiceWasDeleted');
 });
 
 test('a derived name is valid, repeatable, and not shared by look-alikes', () => {

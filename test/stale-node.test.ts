@@ -26,8 +26,8 @@ function judge(nodes, gossip, sessions = known([])) {
   return staleNodes({ nodes, gossip, sessions: new Map(nodes.map(({ name }) => [name, sessions])) });
 }
 
-function brief({ remedy, leftToConsul }) {
-  return [remedy.hold, remedy.action?.verb, leftToConsul && 'after the leader'].filter(Boolean).join(' ');
+function brief({ plan, leftToConsul }) {
+  return [plan.hold, plan.action?.verb, leftToConsul && 'after the leader'].filter(Boolean).join(' ');
 }
 
 test.for([
@@ -52,8 +52,8 @@ test('two rows whose members share an ID are both held, since the second swap wo
 });
 
 test('the breaker counts the clients of the server that sees fewest', () => {
-  const [{ remedy }] = judge([row()], [[live(), live({ name: 'b', id: 'other' })], [live()]]);
-  expect(remedy.spread).toEqual({ affected: 1, of: 1 });
+  const [{ plan }] = judge([row()], [[live(), live({ name: 'b', id: 'other' })], [live()]]);
+  expect(plan.blastRadius).toEqual({ affected: 1, of: 1 });
 });
 
 test.for([
@@ -78,8 +78,8 @@ test.for([known(['a', 'b']), unknown('the token may not see them')])('sessions h
 
 test("a node's name stays text in the suggested commands", () => {
   const name = `a'; echo $(id) "\n\u001b[2J/../x`;
-  const [{ diagnosis }] = judge([row({ name })], [[live({ name })]], known(['a']));
-  const [sessions, swap] = diagnosis.advice.split('\n').map((line) => {
+  const [{ finding }] = judge([row({ name })], [[live({ name })]], known(['a']));
+  const [sessions, swap] = finding.advice.split('\n').map((line) => {
     const command = line.slice(line.indexOf(': curl ') + 7);
     return execFileSync('sh', ['-c', `set -- ${command}; for last; do :; done; printf %s "$last"`], {
       env: {},
@@ -90,7 +90,7 @@ test("a node's name stays text in the suggested commands", () => {
 });
 
 test('the message names the sessions that would end', () => {
-  expect(judge([row()], [[live()]], known(['cron', 'leader']))[0].diagnosis.message).toContain(
+  expect(judge([row()], [[live()]], known(['cron', 'leader']))[0].finding.message).toContain(
     '2 sessions ("cron" and "leader")',
   );
 });

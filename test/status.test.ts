@@ -18,7 +18,7 @@ const entry = (severity, open = true, changes = {}) => ({
     ...changes,
   },
 });
-const blind = { sources: [{ name: 'catalog', problem: 'down' }] };
+const blind = { sources: [{ name: 'catalog', failure: 'down' }] };
 const read = (path) => readFileSync(new URL(`../${path}`, import.meta.url), 'utf8');
 
 function status(changes, conditions = []) {

@@ -122,9 +122,9 @@ describe('a sound set-up', () => {
 });
 
 test('the advice on an old consul-k8s asks for no mode in ProxyDefaults, which it refuses', async () => {
-  const [{ diagnosis }] = await survey([web({ version: 'v1.2.0' }), front('web', headless)]);
-  expect(diagnosis.advice).toContain('cluster IP');
-  expect(diagnosis.advice).not.toContain('ProxyDefaults');
+  const [{ finding }] = await survey([web({ version: 'v1.2.0' }), front('web', headless)]);
+  expect(finding.advice).toContain('cluster IP');
+  expect(finding.advice).not.toContain('ProxyDefaults');
 });
 
 describe('Endpoints that are written by hand', () => {
@@ -174,8 +174,8 @@ describe('handover', () => {
   test.for([
     ['under one name, ours is pinned', [web(same), ours, front()], [`ServiceSuperseded web, warning, ${pin}`]],
     ['and then waits for a rollout', [web(same), pinned, front()], ['ServiceSuperseded web, warning']],
-    ['and then goes', [web({ replicas: 0 }, same), pinned, front()], ['upkeep, delete ours']],
-    ['or comes back if theirs goes first', [web(same), pinned], ['upkeep, select ours app=web']],
+    ['and then goes', [web({ replicas: 0 }, same), pinned, front()], ['cleanup, delete ours']],
+    ['or comes back if theirs goes first', [web(same), pinned], ['cleanup, select ours app=web']],
     [
       'but not to hide that later Pods lost theirs',
       [web(same, same), { ...pinned, metadata: { ...pinned.metadata, name: 'web-mesh' } }],
@@ -275,7 +275,7 @@ describe('silencing', () => {
     [
       'stops no withdrawal',
       [web({ ...host, metadata: silence('HostNetworkInjected') }), generated('web', { app: 'web' }, WEB)],
-      ['upkeep, delete web, at once'],
+      ['cleanup, delete web, at once'],
     ],
   ])('%s', async ([, objects, expected]) => {
     expect(await briefs(objects)).toEqual(expected);

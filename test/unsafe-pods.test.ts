@@ -38,7 +38,7 @@ test('with redirection provably off, it is a warning, and a Service needs the op
 test('the message says how far the harm has got, and the advice names the resource behind a workload', async () => {
   const shipper = (options) =>
     workload('DaemonSet', 'logs', { ...host, owner: reference('Rollout', 'source'), ...options });
-  const said = async (...objects) => (await survey(objects))[0].diagnosis;
+  const said = async (...objects) => (await survey(objects))[0].finding;
   expect((await said(shipper())).message).toContain('Do not give them a Service');
   expect((await said(shipper(), service('s', { app: 'logs' }))).message).toContain('Service s selects them');
   expect((await said(shipper(running), service('s', { app: 'logs' }))).message).toContain('has already redirected');
@@ -98,7 +98,7 @@ describe('our Service withdraws', () => {
     [
       'without a finding, from the Pods of a workload that is being deleted',
       [web({ ...host, metadata: { deletionTimestamp: '2030-01-01T00:00:00Z' } }), ours],
-      'upkeep, delete web, at once',
+      'cleanup, delete web, at once',
     ],
     [
       'not from a Pod whose mistake harms only itself',
@@ -137,11 +137,11 @@ test('a corrected revision gets a pinned Service while the bad Pod lingers, and 
   expect(await briefs([web(running, host, {}), pinned])).toEqual(['HostNetworkInjected web']);
 });
 
-describe('upkeep', () => {
+describe('cleanup', () => {
   const done = { state: 'finished', status: { conditions: [{ type: 'Complete', status: 'True' }] } };
   const jobs = generated('web', { 'controller-uid': 'r0' }, reference('Job', 'web'));
   test.for([
-    ['unpins when the cause has gone', [web(running), pinned], ['upkeep, select web app=web']],
+    ['unpins when the cause has gone', [web(running), pinned], ['cleanup, select web app=web']],
     [
       'keeps the pin while it passes a gateway by',
       [web(running), pod('gateway', { labels: { app: 'web' }, consul: { 'gateway-kind': 'mesh-gateway' } }), pinned],
@@ -151,10 +151,10 @@ describe('upkeep', () => {
     [
       'deletes a pinned Service that selects nothing',
       [web({ replicas: 0 }, host), pinned],
-      ['HostNetworkInjected web', 'upkeep, delete web'],
+      ['HostNetworkInjected web', 'cleanup, delete web'],
     ],
     ['waits for a terminating Pod', [web({ state: 'terminating' }, host), pinned], ['HostNetworkInjected web']],
-    ["deletes a finished Job's Service", [workload('Job', 'web', done), jobs], ['upkeep, delete web']],
+    ["deletes a finished Job's Service", [workload('Job', 'web', done), jobs], ['cleanup, delete web']],
     ['keeps that of a Job between two tries', [workload('Job', 'web', { state: 'finished' }), jobs], []],
     ['keeps that of a Deployment scaled to zero', [web({ replicas: 0 }), ours], []],
   ])('%s', async ([, objects, expected]) => {

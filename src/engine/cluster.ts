@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import type { Freshness } from '../util/input-status.ts';
+import type { InputStatus } from '../util/input-status.ts';
 import type { Logger } from '../util/log.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Informer } from '../kube/informer.ts';
@@ -16,7 +16,7 @@ import type { Service } from '../model/service.ts';
 import { Namespace } from '../model/namespace.ts';
 import type { Config } from './config.ts';
 
-const DEPARTED_KEPT = 2000;
+const DELETED_KEPT = 2000;
 
 /** The watched Pods, Services and Nodes. Emits `change` with the namespace whose Pods or Services changed. */
 export class Cluster extends EventEmitter<{ change: [namespace: string] }> {
@@ -24,9 +24,9 @@ export class Cluster extends EventEmitter<{ change: [namespace: string] }> {
   readonly services = new Store<Service>();
   readonly nodes = new Store<KubeNode>();
 
-  readonly #informers: readonly { freshness: Freshness; run(signal: AbortSignal): Promise<void> }[];
+  readonly #informers: readonly { status: InputStatus; run(signal: AbortSignal): Promise<void> }[];
   readonly #indexed = new Map<string, Namespace>();
-  #departed: readonly Service[] = [];
+  #recentlyDeleted: readonly Service[] = [];
 
   constructor(client: KubeClient, config: Pick<Config, 'scope' | 'name' | 'consulK8sVersion'>, log: Logger) {
     super();
@@ -40,7 +40,10 @@ export class Cluster extends EventEmitter<{ change: [namespace: string] }> {
       ...watch(servicesOf(config.name), this.services),
       new Informer({ client, resource: NODES, store: this.nodes, log }),
     ];
-    this.services.on('delete', (service) => (this.#departed = [...this.#departed.slice(1 - DEPARTED_KEPT), service]));
+    this.services.on(
+      'delete',
+      (service) => (this.#recentlyDeleted = [...this.#recentlyDeleted.slice(1 - DELETED_KEPT), service]),
+    );
     this.pods.on('change', (namespace) => this.#changed(namespace));
     this.services.on('change', (namespace) => this.#changed(namespace));
   }
@@ -49,9 +52,9 @@ export class Cluster extends EventEmitter<{ change: [namespace: string] }> {
     await Promise.all(this.#informers.map((informer) => informer.run(signal)));
   }
 
-  /** The freshness of the named sources, or of all. */
-  inputs(...sources: readonly string[]): Freshness[] {
-    const all = this.#informers.map(({ freshness }) => freshness);
+  /** The status of the named sources, or of all. */
+  inputs(...sources: readonly string[]): InputStatus[] {
+    const all = this.#informers.map(({ status }) => status);
     return all.filter(({ source }) => sources.length === 0 || sources.includes(source));
   }
 
@@ -65,8 +68,8 @@ export class Cluster extends EventEmitter<{ change: [namespace: string] }> {
     return this.pods.has(name) || this.services.has(name) ? getOrCreate(this.#indexed, name, index) : index();
   }
 
-  departed(namespace: string): Service[] {
-    return this.#departed.filter((service) => service.namespace === namespace);
+  recentlyDeleted(namespace: string): Service[] {
+    return this.#recentlyDeleted.filter((service) => service.namespace === namespace);
   }
 
   #changed(namespace: string): void {

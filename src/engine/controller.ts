@@ -4,15 +4,15 @@ import type { KubeClient } from '../kube/client.ts';
 import { getOrCreate } from '../util/collections.ts';
 import type { Spec } from '../model/meshhealth.ts';
 import type { Service } from '../model/service.ts';
-import { known, unknown, type Source } from '../util/result.ts';
+import { known, unknown, type Result } from '../util/result.ts';
 import type { Ledger } from './ledger.ts';
-import { Board } from '../report/finding-store.ts';
+import { FindingStore } from '../report/finding-store.ts';
 import { EventSender } from '../report/events.ts';
 import type { Metrics, Readings } from '../report/metrics.ts';
 import { Reporter } from '../report/reporter.ts';
 import { sourceStates, type Snapshot } from '../report/status.ts';
 import { StatusWriter } from '../report/status-writer.ts';
-import { instancesAbroad } from '../modules/registration/ghost-instance.ts';
+import { foreignInstances } from '../modules/registration/ghost-instance.ts';
 import type { Config } from './config.ts';
 import { WorkQueue } from './queue.ts';
 import { Reconciler, type Context } from './reconciler.ts';
@@ -38,7 +38,7 @@ export interface ControllerParts {
 /** The leader's part: turns changes in the sources into passes. */
 export class Controller {
   readonly #parts: ControllerParts;
-  readonly #board = new Board();
+  readonly #store = new FindingStore();
   readonly #ledger: Ledger;
   readonly #status: StatusWriter;
   readonly #events: EventSender;
@@ -62,7 +62,7 @@ export class Controller {
       snapshot: () => this.#snapshot(),
       onLoad: ({ ledger, recentRepairs }) => {
         this.#ledger.absorb(ledger);
-        if (this.#board.recentRepairs.length === 0) this.#board.recentRepairs = recentRepairs;
+        if (this.#store.recentRepairs.length === 0) this.#store.recentRepairs = recentRepairs;
       },
     });
     const onError = (key: string, error: unknown): void =>
@@ -80,7 +80,7 @@ export class Controller {
       earlierSight: (key, id) => (this.#unsurveyed.has(key) ? this.#ledger.claimFirstSeen(id) : undefined),
       ledger: this.#ledger,
       persist: () => this.#status.flush(),
-      reporter: new Reporter({ board: this.#board, events: this.#events, status: this.#status, metrics, log }),
+      reporter: new Reporter({ store: this.#store, events: this.#events, status: this.#status, metrics, log }),
       metrics,
     };
     if (sources.consul) {
@@ -105,7 +105,7 @@ export class Controller {
   }
 
   get readings(): Pick<Readings, 'entries' | 'queue'> {
-    return { entries: this.#board.openEntries(), queue: this.#queue.reading };
+    return { entries: this.#store.openEntries(), queue: this.#queue.reading };
   }
 
   async start(): Promise<void> {
@@ -164,23 +164,23 @@ export class Controller {
         instance: config.name,
         consulK8sVersion: config.consulK8sVersion,
         onDeleting,
-        abroad: () => instancesAbroad(sources.instancesView()),
+        foreign: () => foreignInstances(sources.instancesView()),
       });
       return new Reconciler(key, track, this.#context);
     });
     const { delay, surveyed } = await reconciler.pass();
     if (surveyed) this.#unsurveyed.delete(key);
-    // Nothing is in drift there, so there is nothing to remember.
+    // Nothing is in problem there, so there is nothing to remember.
     if (surveyed && delay === Infinity && !CATALOG_KEYS.includes(key)) this.#reconcilers.delete(key);
     return delay;
   }
 
   /** The newest spec that we have seen, whether through the watch or in the reply to a status write. */
-  #spec(): Source<Spec> {
+  #spec(): Result<Spec> {
     const { sources, config } = this.#parts;
-    const { problem } = sources.meshHealthInformer.freshness;
+    const { failure } = sources.meshHealthInformer.status;
     const watched = sources.meshHealths.get('', config.name);
-    if (problem || !watched) return unknown(`meshhealths: ${problem?.why ?? `${config.name} does not exist yet`}`);
+    if (failure || !watched) return unknown(`meshhealths: ${failure?.why ?? `${config.name} does not exist yet`}`);
     const read = this.#status.object;
     const { spec } = read?.uid === watched.uid && read.generation > watched.generation ? read : watched;
     return known({ ...spec, approvals: this.#ledger.cap(spec.approvals, Date.now()) });
@@ -188,10 +188,10 @@ export class Controller {
 
   #snapshot(): Snapshot {
     const { sources, config } = this.#parts;
-    const surveyed = this.#unsurveyed.size === 0 && sources.all.every(({ problem }) => !problem);
+    const surveyed = this.#unsurveyed.size === 0 && sources.all.every(({ failure }) => !failure);
     // Each approval claims its own first sight before the rest is dropped.
     if (this.#spec().known && surveyed) this.#ledger.dropUnclaimed();
-    const entries = this.#board.entries();
+    const entries = this.#store.entries();
     const heldFirst = entries
       .filter(({ open }) => open)
       .toSorted((a, b) => Number(!a.finding.held) - Number(!b.finding.held));
@@ -202,7 +202,7 @@ export class Controller {
       surveyed,
       hasConsul: sources.consul !== undefined,
       repairs: config.policy.repairs,
-      recentRepairs: this.#board.recentRepairs,
+      recentRepairs: this.#store.recentRepairs,
       ledger: this.#ledger.toStored(heldFirst.map(({ id, finding }) => [id, Date.parse(finding.since)])),
     };
   }

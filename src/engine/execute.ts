@@ -1,14 +1,14 @@
 // The path of every write: read live, run the rule again, pass the gate again, charge the budget, write.
 import { ConsulError } from '../consul/reply.ts';
 import { hasStatus, isRefusal } from '../util/errors.ts';
-import type { Action, ActionReason, Drift } from '../model/problem.ts';
+import type { Action, ActionReason, Problem } from '../model/problem.ts';
 import type { Removal } from '../model/meshhealth.ts';
 import { formatLabels } from '../model/selector.ts';
 import { removalOf, type Ledger } from './ledger.ts';
 
 export interface Repairer<A extends Action> {
   /** Runs the rules on a live read of everything that these actions depend on. */
-  recheck(actions: readonly A[]): Promise<Drift<A>[]>;
+  recheck(actions: readonly A[]): Promise<Problem<A>[]>;
   /** Carries a precondition that the server checks, and rejects with a lost race when it fails. */
   write(action: A): Promise<Written>;
 }
@@ -21,7 +21,7 @@ export interface Written {
   readonly awaiting?: string[];
 }
 
-export type Result =
+export type Attempted =
   | { readonly written: Written }
   /** The world had moved on, and nothing was changed. */
   | { readonly abandoned: string }
@@ -29,7 +29,7 @@ export type Result =
 
 export interface Supervision<A extends Action> {
   /** The gate, on the situation as it is at the moment of asking. */
-  readonly permits: (drift: Drift<A>) => boolean;
+  readonly permits: (problem: Problem<A>) => boolean;
   readonly ledger: Ledger;
   /** Resolves once the ledger is stored. */
   readonly persist: () => Promise<void>;
@@ -46,39 +46,39 @@ export function actionKey(action: Action): string {
   return action.verb === 'select' ? `select ${target} ${formatLabels(action.selector)}` : `delete ${target}`;
 }
 
-/** One result per drift, by id. It never rejects. */
+/** One result per problem, by id. It never rejects. */
 export async function execute<A extends Action>(
-  due: readonly Drift<A>[],
+  due: readonly Problem<A>[],
   repairer: Repairer<A>,
   supervision: Supervision<A>,
-): Promise<Map<string, Result>> {
-  const results = new Map<string, Result>();
+): Promise<Map<string, Attempted>> {
+  const results = new Map<string, Attempted>();
   const charges = new Map<string, Removal>();
   const { ledger, permits } = supervision;
   try {
-    const live = await repairer.recheck(due.flatMap(({ remedy }) => remedy?.action ?? []));
-    const confirmed: { drift: Drift<A>; action: A }[] = [];
+    const live = await repairer.recheck(due.flatMap(({ plan }) => plan?.action ?? []));
+    const confirmed: { problem: Problem<A>; action: A }[] = [];
     for (const expected of due) {
-      const drift = live.find((found) => isSameRepair(found, expected));
-      const action = drift?.remedy?.action;
-      if (!drift || !action || !permits(drift)) {
+      const problem = live.find((found) => isSameRepair(found, expected));
+      const action = problem?.plan?.action;
+      if (!problem || !action || !permits(problem)) {
         results.set(expected.id, { abandoned: 'a live read no longer calls for it' });
         continue;
       }
-      confirmed.push({ drift, action });
+      confirmed.push({ problem, action });
       const removing = removalOf(action);
       if (!removing) continue;
       const charge: Removal = { ...removing, time: new Date().toISOString(), state: 'attempted' };
-      charges.set(drift.id, charge);
+      charges.set(problem.id, charge);
       ledger.record(charge);
     }
     // Stored before acting, so that a crash loop cannot refill the budget.
     if (charges.size > 0) await supervision.persist();
     await Promise.all(
-      confirmed.map(async ({ drift, action }) => {
-        const result = permits(drift) ? await attempt(repairer, action) : { abandoned: 'it was held meanwhile' };
-        results.set(drift.id, result);
-        const charge = charges.get(drift.id);
+      confirmed.map(async ({ problem, action }) => {
+        const result = permits(problem) ? await attempt(repairer, action) : { abandoned: 'it was held meanwhile' };
+        results.set(problem.id, result);
+        const charge = charges.get(problem.id);
         if (charge) ledger.record({ ...charge, ...settlement(result) });
       }),
     );
@@ -88,12 +88,12 @@ export async function execute<A extends Action>(
   return results;
 }
 
-function isSameRepair(a: Drift, b: Drift): boolean {
-  const [first, second] = [a, b].map(({ remedy }) => remedy?.action && actionKey(remedy.action));
+function isSameRepair(a: Problem, b: Problem): boolean {
+  const [first, second] = [a, b].map(({ plan }) => plan?.action && actionKey(plan.action));
   return a.id === b.id && a.evidence === b.evidence && first === second;
 }
 
-async function attempt<A extends Action>(repairer: Repairer<A>, action: A): Promise<Result> {
+async function attempt<A extends Action>(repairer: Repairer<A>, action: A): Promise<Attempted> {
   try {
     return { written: await repairer.write(action) };
   } catch (error) {
@@ -107,7 +107,7 @@ function isLostRace(error: unknown): boolean {
 }
 
 /** Only a clear no refunds the budget. */
-function settlement(result: Result): Pick<Removal, 'state' | 'awaiting'> {
+function settlement(result: Attempted): Pick<Removal, 'state' | 'awaiting'> {
   if ('written' in result) return { state: 'done', awaiting: result.written.awaiting };
   const refused = 'abandoned' in result || isRefusal(result.error);
   return { state: refused ? 'refused' : 'attempted' };

@@ -1,9 +1,9 @@
 // The one decision that every repair passes. Pure: the time is an argument.
 import { groupBy, memoised } from '../util/collections.ts';
-import type { Drift, Repair } from '../model/problem.ts';
-import { HOLDS, isApprovable, isNamedBy, type Hold } from '../model/finding.ts';
+import type { Problem, Repair } from '../model/problem.ts';
+import { HOLDS, isApprovable, isNamedBy, type HoldReason } from '../model/finding.ts';
 import type { Approval, Removal, Spec } from '../model/meshhealth.ts';
-import type { Source, Unknown } from '../util/result.ts';
+import type { Result, Unknown } from '../util/result.ts';
 import { count } from '../util/text.ts';
 import { COOLDOWN_MS, removalOf, type Removing } from './ledger.ts';
 
@@ -22,11 +22,11 @@ export interface Policy {
 
 export interface Candidate {
   readonly repair: Repair;
-  readonly drift: Drift;
+  readonly problem: Problem;
   readonly firstSeen: number;
   /** Since when the evidence has been the same, with every input known. */
   readonly steadySince: number;
-  /** Set when an input has become unknown since the drift was seen. */
+  /** Set when an input has become unknown since the problem was seen. */
   readonly blind?: Unknown;
   /** What a server said when it last refused this repair, until it is time to try again. */
   readonly denied?: string;
@@ -35,36 +35,36 @@ export interface Candidate {
 export interface Situation {
   readonly now: number;
   readonly policy: Policy;
-  readonly spec: Source<Spec>;
+  readonly spec: Result<Spec>;
   readonly removals: readonly Removal[];
 }
 
 export interface Verdict {
   readonly act: boolean;
-  readonly held?: Hold;
+  readonly held?: HoldReason;
   /** For a hold that the rule's own message does not explain. */
   readonly why?: string;
 }
 
-type Holds = Partial<Record<Hold, string | boolean | undefined>>;
+type Holds = Partial<Record<HoldReason, string | boolean | undefined>>;
 
-export function settleTime({ repair, drift }: Pick<Candidate, 'repair' | 'drift'>, policy: Policy): number {
-  if (drift.remedy?.urgent || drift.settled) return 0;
-  return Math.max(policy.settleMs[repair], drift.leftToConsul ? LEADER_GRACE_MS : 0);
+export function settleTime({ repair, problem }: Pick<Candidate, 'repair' | 'problem'>, policy: Policy): number {
+  if (problem.plan?.urgent || problem.settled) return 0;
+  return Math.max(policy.settleMs[repair], problem.leftToConsul ? LEADER_GRACE_MS : 0);
 }
 
 export function decide(candidate: Candidate, situation: Situation): Verdict {
-  const { remedy, observedAt = situation.now } = candidate.drift;
+  const { plan, observedAt = situation.now } = candidate.problem;
   const settling = observedAt - candidate.steadySince < settleTime(candidate, situation.policy);
   if (settling) return { act: false, held: 'Settling' };
-  if (!remedy) return { act: false };
+  if (!plan) return { act: false };
 
   const holds = { ...generalHolds(candidate, situation), ...removalHolds(candidate, situation) };
-  if (remedy.hold && !(remedy.hold === 'HasSessions' && situation.policy.endSessions)) holds[remedy.hold] ||= true;
+  if (plan.hold && !(plan.hold === 'HasSessions' && situation.policy.endSessions)) holds[plan.hold] ||= true;
   const approved =
     situation.spec.known && situation.spec.value.approvals.some((approval) => covers(approval, candidate));
   const held = HOLDS.find((hold) => holds[hold] && !(approved && isApprovable(hold)));
-  if (!held) return { act: remedy.action !== undefined };
+  if (!held) return { act: plan.action !== undefined };
   const why = holds[held];
   return { act: false, held, why: typeof why === 'string' ? why : undefined };
 }
@@ -95,8 +95,8 @@ const history = memoised(({ now, policy, removals }: Situation) => {
   };
 });
 
-function removalHolds({ drift }: Candidate, situation: Situation): Holds {
-  const { action, spread = { affected: 0, of: 0 } } = drift.remedy ?? {};
+function removalHolds({ problem }: Candidate, situation: Situation): Holds {
+  const { action, blastRadius = { affected: 0, of: 0 } } = problem.plan ?? {};
   const removing = action && removalOf(action);
   if (!removing) return {};
   const { repair, name } = removing;
@@ -108,8 +108,8 @@ function removalHolds({ drift }: Candidate, situation: Situation): Holds {
       cooling.get(name)?.some((removal) => removal.repair === repair && !isRetryOf(removal, removing)) &&
       `It came back after a repair, so something else is writing it. It is left alone for ${COOLDOWN_MS / 60_000} minutes from that repair.`,
     TooWidespread:
-      spread.affected > Math.max(breaker[repair], (spread.of * breaker.percent) / 100) &&
-      `${spread.affected} of ${spread.of} look broken at once, so the view itself may be wrong.`,
+      blastRadius.affected > Math.max(breaker[repair], (blastRadius.of * breaker.percent) / 100) &&
+      `${blastRadius.affected} of ${blastRadius.of} look broken at once, so the view itself may be wrong.`,
     BudgetSpent:
       (spent.get(repair)?.length ?? 0) - Number(paidFor) >= budget[repair] &&
       `The budget of ${count(budget[repair], 'removal')} in ${budget.windowMs / 1000} s is spent.`,
@@ -121,9 +121,9 @@ function isRetryOf(removal: Removal, { name, fingerprint }: Removing): boolean {
   return removal.state === 'attempted' && removal.name === name && removal.fingerprint === fingerprint;
 }
 
-function covers({ reason, name, before }: Approval, { drift: { diagnosis, remedy }, firstSeen }: Candidate): boolean {
-  if (diagnosis?.reason !== reason || !(firstSeen < Date.parse(before))) return false;
+function covers({ reason, name, before }: Approval, { problem: { finding, plan }, firstSeen }: Candidate): boolean {
+  if (finding?.reason !== reason || !(firstSeen < Date.parse(before))) return false;
   // It may be another cluster's live Pod, so nothing less than naming its node will do.
-  if (remedy?.hold === 'OwnerUnproven') return name !== undefined && name === diagnosis.node;
-  return name === undefined || isNamedBy(diagnosis, name);
+  if (plan?.hold === 'OwnerUnproven') return name !== undefined && name === finding.node;
+  return name === undefined || isNamedBy(finding, name);
 }

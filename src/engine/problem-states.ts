@@ -1,9 +1,9 @@
-import type { Action, Drift } from '../model/problem.ts';
-import type { Source, Unknown } from '../util/result.ts';
+import type { Action, Problem } from '../model/problem.ts';
+import type { Result, Unknown } from '../util/result.ts';
 
-/** A drift, and its history. */
-export interface Sighting<A extends Action> {
-  drift: Drift<A>;
+/** A problem, and its history. */
+export interface ProblemState<A extends Action> {
+  problem: Problem<A>;
   readonly firstSeen: number;
   /** Later than `firstSeen` if an earlier process saw it too. */
   readonly noticed: number;
@@ -23,10 +23,10 @@ export interface Attempt {
   readonly error?: Unknown;
 }
 
-/** The drifts of one queue key, followed from pass to pass. */
-export class Sightings<A extends Action> {
+/** The problems of one queue key, followed from pass to pass. */
+export class ProblemStates<A extends Action> {
   readonly #earlierSight: (id: string) => number | undefined;
-  #byId = new Map<string, Sighting<A>>();
+  #byId = new Map<string, ProblemState<A>>();
   #epoch = 0;
 
   /** `earlierSight` says when another process first saw a finding that it had reported. */
@@ -34,24 +34,30 @@ export class Sightings<A extends Action> {
     this.#earlierSight = earlierSight;
   }
 
-  /** `epoch` changes whenever an input has failed. An unknown view ends no drift: it only blinds it. */
-  observe(view: Source<readonly Drift<A>[]>, epoch: number, now: number): Sighting<A>[] {
+  /** `epoch` changes whenever an input has failed. An unknown view ends no problem: it only blinds it. */
+  observe(view: Result<readonly Problem<A>[]>, epoch: number, now: number): ProblemState<A>[] {
     if (view.known) {
       const interrupted = epoch !== this.#epoch;
       this.#epoch = epoch;
-      this.#byId = new Map(view.value.map((drift) => [drift.id, this.#follow(drift, interrupted, now)]));
+      this.#byId = new Map(view.value.map((problem) => [problem.id, this.#follow(problem, interrupted, now)]));
     } else {
       for (const sighting of this.#byId.values()) sighting.blind = view;
     }
     return [...this.#byId.values()];
   }
 
-  #follow(drift: Drift<A>, interrupted: boolean, now: number): Sighting<A> {
-    const old = this.#byId.get(drift.id);
+  #follow(problem: Problem<A>, interrupted: boolean, now: number): ProblemState<A> {
+    const old = this.#byId.get(problem.id);
     if (!old) {
-      return { drift, firstSeen: this.#earlierSight(drift.id) ?? now, noticed: now, steadySince: now, settled: false };
+      return {
+        problem,
+        firstSeen: this.#earlierSight(problem.id) ?? now,
+        noticed: now,
+        steadySince: now,
+        settled: false,
+      };
     }
-    const steady = !interrupted && !old.blind && old.drift.evidence === drift.evidence;
-    return { ...old, drift, blind: undefined, steadySince: steady ? old.steadySince : now };
+    const steady = !interrupted && !old.blind && old.problem.evidence === problem.evidence;
+    return { ...old, problem, blind: undefined, steadySince: steady ? old.steadySince : now };
   }
 }

@@ -1,21 +1,21 @@
 import { describeError, unknownBecause } from '../util/errors.ts';
-import { whenFresh, type Freshness } from '../util/input-status.ts';
+import { whenFresh, type InputStatus } from '../util/input-status.ts';
 import { backoffMs } from '../util/retry.ts';
-import type { Action, Drift, Repair } from '../model/problem.ts';
-import type { Finding, Subject } from '../model/finding.ts';
+import type { Action, Problem, Repair } from '../model/problem.ts';
+import type { ReportedFinding, Subject } from '../model/finding.ts';
 import { lines } from '../util/text.ts';
-import { actionKey, execute, type Repairer, type Result } from './execute.ts';
+import { actionKey, execute, type Repairer, type Attempted } from './execute.ts';
 import { decide, settleTime, type Situation, type Verdict } from './gate.ts';
 import type { Ledger } from './ledger.ts';
 import { releaseAdvice } from '../report/approval.ts';
 import type { Entry } from '../report/finding-store.ts';
 import type { Metrics } from '../report/metrics.ts';
 import type { Reporter } from '../report/reporter.ts';
-import { Sightings, type Attempt, type Sighting } from './problem-states.ts';
+import { ProblemStates, type Attempt, type ProblemState } from './problem-states.ts';
 
 /** Evidence that keeps changing delays a repair for ever, but keeps a finding quiet for only this many settle times. */
 const QUIET_PERIODS = 3;
-/** Time for our caches to show a write of our own, before the same drift can mean that it did not hold. */
+/** Time for our caches to show a write of our own, before the same problem can mean that it did not hold. */
 const ECHO_MS = 3000;
 /** Holds can end with no change to the key's own inputs, as when a budget refills. */
 const RESYNC_MS = 60_000;
@@ -24,13 +24,13 @@ const RESYNC_MS = 60_000;
 export interface Track<A extends Action> {
   readonly repair: Repair;
   readonly namespace?: string;
-  readonly inputs: readonly Freshness[];
+  readonly inputs: readonly InputStatus[];
   readonly repairer: Repairer<A>;
   /** At most `batch` repairs share one live read, and batches are `intervalMs` apart, approved or not. */
   readonly pace: { readonly batch: number; readonly intervalMs: number };
-  survey(): Promise<Drift<A>[]>;
+  survey(): Promise<Problem<A>[]>;
   /** Follows a pass, and resolves with how soon to run again. `unconfirmed` wait for their evidence to be reread. */
-  afterwards(unconfirmed: readonly Drift<A>[]): Promise<number>;
+  afterwards(unconfirmed: readonly Problem<A>[]): Promise<number>;
 }
 
 export interface Context {
@@ -48,14 +48,14 @@ export class Reconciler<A extends Action> {
   readonly #key: string;
   readonly #track: Track<A>;
   readonly #context: Context;
-  readonly #sightings: Sightings<A>;
+  readonly #sightings: ProblemStates<A>;
   #nextBatchAt = 0;
 
   constructor(key: string, track: Track<A>, context: Context) {
     this.#key = key;
     this.#track = track;
     this.#context = context;
-    this.#sightings = new Sightings((id) => context.earlierSight(key, id));
+    this.#sightings = new ProblemStates((id) => context.earlierSight(key, id));
   }
 
   /** Resolves with how soon to run again, and whether the inputs could be seen. */
@@ -76,35 +76,35 @@ export class Reconciler<A extends Action> {
     if (due.length > 0 && situation.now >= this.#nextBatchAt) await this.#repair(due.map(({ sighting }) => sighting));
     const wakes = sightings.map((sighting) => this.#nextWake(sighting, situation));
     const wake = wakes.reduce((a, b) => Math.min(a, b), due.length > 0 ? this.#nextBatchAt : Infinity);
-    const unconfirmed = judged.flatMap(({ sighting: { drift, steadySince }, verdict }) =>
+    const unconfirmed = judged.flatMap(({ sighting: { problem, steadySince }, verdict }) =>
       verdict.held === 'Settling' &&
-      situation.now >= steadySince + settleTime({ drift, repair: track.repair }, situation.policy)
-        ? drift
+      situation.now >= steadySince + settleTime({ problem, repair: track.repair }, situation.policy)
+        ? problem
         : [],
     );
     return { delay: Math.min(await track.afterwards(unconfirmed), wake - Date.now()), surveyed: true };
   }
 
-  #decide(sighting: Sighting<A>, situation: Situation): Verdict {
+  #decide(sighting: ProblemState<A>, situation: Situation): Verdict {
     const attempt = lastAttempt(sighting);
     if (attempt?.written && isResting(sighting, situation.now)) return { act: false };
     const denied = attempt?.error?.denied && isResting(sighting, situation.now) ? attempt.error.why : undefined;
     // An input may fail while the live read is under way.
-    const blind = sighting.blind ?? this.#track.inputs.find(({ problem }) => problem)?.problem;
+    const blind = sighting.blind ?? this.#track.inputs.find(({ failure }) => failure)?.failure;
     return decide({ ...sighting, repair: this.#track.repair, blind, denied }, situation);
   }
 
-  #entry(sighting: Sighting<A>, verdict: Verdict, { now, policy }: Situation): Entry | undefined {
-    const { drift, firstSeen, noticed } = sighting;
-    if (!drift.diagnosis) return undefined;
-    const quietUntil = noticed + QUIET_PERIODS * settleTime({ drift, repair: this.#track.repair }, policy);
+  #entry(sighting: ProblemState<A>, verdict: Verdict, { now, policy }: Situation): Entry | undefined {
+    const { problem, firstSeen, noticed } = sighting;
+    if (!problem.finding) return undefined;
+    const quietUntil = noticed + QUIET_PERIODS * settleTime({ problem, repair: this.#track.repair }, policy);
     sighting.settled ||= verdict.held !== 'Settling' || now >= quietUntil;
     // A refusal stands through each retry, until one succeeds.
     const error = verdict.act ? lastAttempt(sighting)?.error : undefined;
     const why = verdict.why ?? (error && `The last try at the repair failed (${error.why}).`);
-    const finding: Finding = {
-      ...drift.diagnosis,
-      message: [drift.diagnosis.message, why].filter(Boolean).join(' '),
+    const finding: ReportedFinding = {
+      ...problem.finding,
+      message: [problem.finding.message, why].filter(Boolean).join(' '),
       since: new Date(firstSeen).toISOString(),
       held: error?.denied ? 'PermissionDenied' : verdict.held,
     };
@@ -112,45 +112,47 @@ export class Reconciler<A extends Action> {
     const { settled } = sighting;
     // What an earlier process had reported goes on counting, so that a restart clears no alert.
     return {
-      id: drift.id,
+      id: problem.id,
       finding: { ...finding, advice },
       open: settled || firstSeen < noticed,
-      serviceLost: drift.serviceLost,
-      objects: drift.objects,
-      announced: settled && !drift.quiet,
+      serviceLost: problem.serviceLost,
+      objects: problem.objects,
+      announced: settled && !problem.quiet,
     };
   }
 
-  async #repair(due: readonly Sighting<A>[]): Promise<void> {
+  async #repair(due: readonly ProblemState<A>[]): Promise<void> {
     const { repairer, pace } = this.#track;
     const { ledger, persist, situation } = this.#context;
-    const urgency = ({ drift }: Sighting<A>): number => Number(drift.remedy?.urgent === true);
+    const urgency = ({ problem }: ProblemState<A>): number => Number(problem.plan?.urgent === true);
     const ordered = due.toSorted((a, b) => urgency(b) - urgency(a) || a.firstSeen - b.firstSeen);
     // Two findings can call for one change.
     const batch = ordered
       .slice(0, pace.batch)
       .filter((sighting, index, all) => all.findIndex((other) => keyOf(other) === keyOf(sighting)) === index);
-    const permits = (drift: Drift<A>): boolean =>
-      batch.some((sighting) => sighting.drift.id === drift.id && this.#decide({ ...sighting, drift }, situation()).act);
+    const permits = (problem: Problem<A>): boolean =>
+      batch.some(
+        (sighting) => sighting.problem.id === problem.id && this.#decide({ ...sighting, problem }, situation()).act,
+      );
     const results = await execute(
-      batch.map(({ drift }) => drift),
+      batch.map(({ problem }) => problem),
       repairer,
       { permits, ledger, persist },
     );
     this.#nextBatchAt = Date.now() + pace.intervalMs;
     for (const sighting of batch) {
-      const result = results.get(sighting.drift.id);
+      const result = results.get(sighting.problem.id);
       if (!result) continue;
       sighting.attempt = nextAttempt(sighting, result);
       this.#report(sighting, result);
     }
   }
 
-  #report({ drift, firstSeen }: Sighting<A>, result: Result): void {
+  #report({ problem, firstSeen }: ProblemState<A>, result: Attempted): void {
     const { repair, namespace } = this.#track;
     const { reporter, metrics } = this.#context;
-    const [object] = drift.objects;
-    const subject: Subject = drift.diagnosis?.subject ?? {
+    const [object] = problem.objects;
+    const subject: Subject = problem.finding?.subject ?? {
       kind: object?.kind ?? '',
       namespace,
       name: object?.name ?? '',
@@ -172,27 +174,27 @@ export class Reconciler<A extends Action> {
     }
   }
 
-  #nextWake({ drift, steadySince, noticed, attempt }: Sighting<A>, { now, policy }: Situation): number {
-    const settle = settleTime({ drift, repair: this.#track.repair }, policy);
+  #nextWake({ problem, steadySince, noticed, attempt }: ProblemState<A>, { now, policy }: Situation): number {
+    const settle = settleTime({ problem, repair: this.#track.repair }, policy);
     const moments = [steadySince + settle, noticed + QUIET_PERIODS * settle, attempt?.retryAt ?? 0, now + RESYNC_MS];
     return Math.min(...moments.filter((moment) => moment > now));
   }
 }
 
-function keyOf({ drift }: Sighting<Action>): string {
-  return drift.remedy?.action ? actionKey(drift.remedy.action) : '';
+function keyOf({ problem }: ProblemState<Action>): string {
+  return problem.plan?.action ? actionKey(problem.plan.action) : '';
 }
 
-function lastAttempt(sighting: Sighting<Action>): Attempt | undefined {
+function lastAttempt(sighting: ProblemState<Action>): Attempt | undefined {
   return sighting.attempt && sighting.attempt.action === keyOf(sighting) ? sighting.attempt : undefined;
 }
 
-function isResting(sighting: Sighting<Action>, now: number): boolean {
+function isResting(sighting: ProblemState<Action>, now: number): boolean {
   return now < (lastAttempt(sighting)?.retryAt ?? 0);
 }
 
 /** Any action that has to be repeated backs off, also one that seems to succeed each time. */
-function nextAttempt(sighting: Sighting<Action>, result: Result): Attempt {
+function nextAttempt(sighting: ProblemState<Action>, result: Attempted): Attempt {
   const tries = (lastAttempt(sighting)?.tries ?? 0) + 1;
   const written = 'written' in result;
   const failure = 'error' in result ? result.error : undefined;

@@ -2,7 +2,7 @@ import { ConsulClient } from '../consul/client.ts';
 import { InstanceWatch } from '../inputs/instance-watch.ts';
 import { NodeWatch } from '../inputs/node-watch.ts';
 import { describeError } from '../util/errors.ts';
-import type { Freshness } from '../util/input-status.ts';
+import type { InputStatus } from '../util/input-status.ts';
 import type { Logger } from '../util/log.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Informer } from '../kube/informer.ts';
@@ -15,7 +15,7 @@ import type { Readings } from '../report/metrics.ts';
 import { sourceStates } from '../report/status.ts';
 import type { InstancesView } from '../modules/registration/ghost-instance.ts';
 import { ownershipBy } from '../model/ownership.ts';
-import { straysBy } from '../model/pod-ranges.ts';
+import { outsidePodCidrBy } from '../model/pod-ranges.ts';
 import { podIndex } from '../modules/registration/evaluate.ts';
 import { Cluster } from './cluster.ts';
 import type { Config } from './config.ts';
@@ -27,7 +27,7 @@ export class Sources {
   readonly meshHealthInformer: Informer<MeshHealth>;
   readonly consul:
     { readonly client: ConsulClient; readonly nodes: NodeWatch; readonly instances: InstanceWatch } | undefined;
-  readonly all: readonly Freshness[];
+  readonly all: readonly InputStatus[];
   readonly #log: Logger;
   readonly #config: Config;
   readonly #ledger: Ledger;
@@ -52,12 +52,12 @@ export class Sources {
     });
     this.all = [
       ...this.#kubernetes,
-      ...(this.consul ? [this.consul.nodes.catalog, this.consul.nodes.members, this.consul.instances.freshness] : []),
+      ...(this.consul ? [this.consul.nodes.catalog, this.consul.nodes.members, this.consul.instances.status] : []),
     ];
     for (const input of this.all) {
       input.on('change', () => {
-        const { source, problem } = input;
-        if (problem) log.warn({ source }, `cannot see ${source}: ${problem.why}`);
+        const { source, failure } = input;
+        if (failure) log.warn({ source }, `cannot see ${source}: ${failure.why}`);
         else log.info({ source }, `watching ${source}`);
       });
     }
@@ -70,7 +70,7 @@ export class Sources {
 
   get readings(): Pick<Readings, 'sources' | 'members'> {
     const watch = this.consul?.nodes;
-    return { sources: sourceStates(this.all), members: watch?.members.problem ? undefined : watch?.gossip[0] };
+    return { sources: sourceStates(this.all), members: watch?.members.failure ? undefined : watch?.gossip[0] };
   }
 
   /** The last known instances, beside the Pods and Nodes as they are now. */
@@ -83,14 +83,14 @@ export class Sources {
       critical: instances?.critical ?? new Map(),
       watches: (namespace) => inScope(this.#config.scope, namespace),
       ownership: ownershipBy(hosts, this.#config.claim),
-      isStray: straysBy(hosts, () => pods.all(), this.#config.claim),
+      isOutsidePodCidr: outsidePodCidrBy(hosts, () => pods.all(), this.#config.claim),
       podNamed: (namespace, name) => pods.get(namespace, name),
       pods: podIndex(() => pods.all()),
     };
   }
 
-  get #kubernetes(): Freshness[] {
-    return [...this.cluster.inputs(), this.meshHealthInformer.freshness];
+  get #kubernetes(): InputStatus[] {
+    return [...this.cluster.inputs(), this.meshHealthInformer.status];
   }
 
   async run(signal: AbortSignal): Promise<void> {

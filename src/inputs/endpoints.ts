@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { orAbsent, unknownBecause } from '../util/errors.ts';
 import { validate } from '../util/http.ts';
 import { consulKey, parseBool } from '../model/annotations.ts';
-import { known, type Source } from '../util/result.ts';
+import { known, type Result } from '../util/result.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { objectPath, optional, stringMap, type Named } from '../kube/resource.ts';
 
@@ -29,7 +29,7 @@ export function listedPods(raw: unknown): ReadonlySet<string> {
   return new Set(targets.map(({ name }) => name));
 }
 
-export async function readListedPods(client: KubeClient, service: Named): Promise<Source<ReadonlySet<string>>> {
+export async function readListedPods(client: KubeClient, service: Named): Promise<Result<ReadonlySet<string>>> {
   try {
     const raw = await orAbsent(client.get(objectPath({ apiVersion: 'v1', plural: 'endpoints' }, service)));
     return known(raw === undefined ? new Set() : listedPods(raw));

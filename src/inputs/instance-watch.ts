@@ -3,7 +3,7 @@ import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import PQueue from 'p-queue';
 import { hasStatus } from '../util/errors.ts';
-import { Freshness } from '../util/input-status.ts';
+import { InputStatus } from '../util/input-status.ts';
 import { forever, pause } from '../util/retry.ts';
 import type { Critical, NodeInstances } from '../model/instance.ts';
 import { requireRead } from '../consul/acl.ts';
@@ -17,7 +17,7 @@ const SWEEP_SHARE = 0.7;
 
 /** Keeps consul-k8s's instances and their health. Emits `change` when they differ, and after a requested read. */
 export class InstanceWatch extends EventEmitter<{ change: [] }> {
-  readonly freshness = new Freshness('instances');
+  readonly status = new InputStatus('instances');
   critical: Critical = new Map();
   readonly #client: ConsulClient;
   readonly #catalog: NodeWatch;
@@ -55,7 +55,7 @@ export class InstanceWatch extends EventEmitter<{ change: [] }> {
       .catch((error: unknown) => {
         this.#expire(this.#requested);
         this.#requested.clear();
-        this.freshness.fail(error);
+        this.status.fail(error);
       });
   }
 
@@ -81,7 +81,7 @@ export class InstanceWatch extends EventEmitter<{ change: [] }> {
     await forever(() => this.#round(signal), {
       signal,
       everyMs: ROUND_MS,
-      onError: (error) => this.freshness.fail(error),
+      onError: (error) => this.status.fail(error),
     });
     this.#requested.clear();
   }
@@ -106,7 +106,7 @@ export class InstanceWatch extends EventEmitter<{ change: [] }> {
     const due = names
       .toSorted((a, b) => lastRead(a) - lastRead(b))
       .filter((name, place) => place === 0 || Date.now() - lastRead(name) >= this.#sweepMs);
-    const { failures } = this.freshness;
+    const { failures } = this.status;
     const batch = due.slice(0, Math.ceil(ROUND_MS / gapMs));
     await this.#requireView();
     for (const name of batch) await Promise.all([this.refresh(name, signal), pause(gapMs, signal)]);
@@ -119,7 +119,7 @@ export class InstanceWatch extends EventEmitter<{ change: [] }> {
     this.critical = critical;
     this.#swept ||= due.slice(batch.length).every((name) => this.#byNode.has(name));
     // A requested read that failed meanwhile is for the next round to make good.
-    if (this.#swept && this.freshness.failures === failures) this.freshness.succeed();
+    if (this.#swept && this.status.failures === failures) this.status.succeed();
     if (changed) this.emit('change');
   }
 

@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
-import { Freshness } from '../util/input-status.ts';
+import { InputStatus } from '../util/input-status.ts';
 import { forever } from '../util/retry.ts';
 import type { CatalogNode, Gossip } from '../model/catalog.ts';
 import { readNodes } from './catalog.ts';
@@ -15,8 +15,8 @@ const MIN_QUERY_INTERVAL_MS = 1000;
 
 /** Keeps the catalog's nodes and the servers' members up to date. Emits `change` when either differs. */
 export class NodeWatch extends EventEmitter<{ change: [] }> {
-  readonly catalog = new Freshness('catalog');
-  readonly members = new Freshness('members');
+  readonly catalog = new InputStatus('catalog');
+  readonly members = new InputStatus('members');
   nodes: readonly CatalogNode[] = [];
   gossip: Gossip = [];
   readonly #client: ConsulClient;

@@ -5,7 +5,7 @@ import { validate } from '../util/http.ts';
 import { getOrCreate } from '../util/collections.ts';
 import { podReference, type Pod, type Reference } from '../model/pod.ts';
 import { filterLabels, stableLabels } from '../model/selector.ts';
-import type { Source, Unknown } from '../util/result.ts';
+import type { Result, Unknown } from '../util/result.ts';
 import { isBuiltIn, referenceTo, type Workload } from '../model/workload.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { readListedPods } from './endpoints.ts';
@@ -23,8 +23,8 @@ export class Owners {
   readonly #client: KubeClient;
   readonly #requests = new PQueue({ concurrency: 8 });
   readonly #objects = new Map<string, Promise<Workload>>();
-  readonly #endpoints = new Map<string, Promise<Source<ReadonlySet<string>>>>();
-  readonly #leavingNamespaces = new Map<string, Promise<boolean>>();
+  readonly #endpoints = new Map<string, Promise<Result<ReadonlySet<string>>>>();
+  readonly #terminatingNamespaces = new Map<string, Promise<boolean>>();
 
   constructor(client: KubeClient) {
     this.#client = client;
@@ -32,7 +32,7 @@ export class Owners {
 
   /** How many objects have been asked for. */
   get size(): number {
-    return this.#objects.size + this.#endpoints.size + this.#leavingNamespaces.size;
+    return this.#objects.size + this.#endpoints.size + this.#terminatingNamespaces.size;
   }
 
   /** Why each look-up that failed did so. */
@@ -41,8 +41,8 @@ export class Owners {
   }
 
   async workloadOf(pod: Pod): Promise<Workload> {
-    const [workload, leaving] = await Promise.all([this.#top(pod), this.isLeaving(pod.namespace)]);
-    return leaving ? { ...workload, leaving } : workload;
+    const [workload, terminating] = await Promise.all([this.#top(pod), this.isTerminating(pod.namespace)]);
+    return terminating ? { ...workload, terminating } : workload;
   }
 
   /** Never rejects: a failure is in the result. */
@@ -53,7 +53,7 @@ export class Owners {
       try {
         const raw = await this.#requests.add(() => orAbsent(this.#client.get(objectPath(kind, unseen))));
         const workload = raw === undefined ? undefined : projectWorkload(raw);
-        return workload?.uid === reference.uid ? workload : { ...unseen, leaving: true };
+        return workload?.uid === reference.uid ? workload : { ...unseen, terminating: true };
       } catch (error) {
         return { ...unseen, unread: unknownBecause(error) };
       }
@@ -61,7 +61,7 @@ export class Owners {
   }
 
   /** Never rejects: a failure is in the result. */
-  listedBy(service: Named): Promise<Source<ReadonlySet<string>>> {
+  listedBy(service: Named): Promise<Result<ReadonlySet<string>>> {
     return getOrCreate(this.#endpoints, service.uid, () =>
       this.#requests.add(() => readListedPods(this.#client, service)),
     );
@@ -82,7 +82,7 @@ export class Owners {
     }
     const child = await this.read(namespace, controller);
     const parent = child.generatedBy;
-    if (!parent || child.leaving) return child;
+    if (!parent || child.terminating) return child;
     if (child.kind === 'Job' && parent.kind === 'CronJob' && isBuiltIn(parent)) {
       return { ...(await this.read(namespace, parent)), run: child };
     }
@@ -92,8 +92,8 @@ export class Owners {
   }
 
   /** If this cannot be read, the namespace is taken to stay: the server refuses a create in one that is going. */
-  isLeaving(name: string): Promise<boolean> {
-    return getOrCreate(this.#leavingNamespaces, name, async () => {
+  isTerminating(name: string): Promise<boolean> {
+    return getOrCreate(this.#terminatingNamespaces, name, async () => {
       try {
         const raw = await orAbsent(this.#client.get(objectPath({ apiVersion: 'v1', plural: 'namespaces' }, { name })));
         return raw === undefined || Boolean(validate(namespaceState, raw).metadata.deletionTimestamp);

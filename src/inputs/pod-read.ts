@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { describeError, hasStatus, unknownBecause } from '../util/errors.ts';
 import { validate } from '../util/http.ts';
-import { known, type Source } from '../util/result.ts';
+import { known, type Result } from '../util/result.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { objectPath } from '../kube/resource.ts';
 
@@ -15,7 +15,7 @@ export async function readPod(
   client: KubeClient,
   namespace: string,
   name: string,
-): Promise<Source<{ uid: string; finished: boolean } | null>> {
+): Promise<Result<{ uid: string; finished: boolean } | null>> {
   try {
     const { metadata, status } = validate(
       anyPod,

@@ -157,7 +157,7 @@ export function podSettings(template: z.infer<typeof podTemplate>, namespace: st
     // The chart keeps Consul's own Pods from the webhook by this label.
     exempt: !injected && (labels.app === 'consul' || UNINJECTED_NAMESPACES.includes(namespace)),
     // consul-k8s marks its own Pods as injected by hand, and tells the webhook to pass them by.
-    infrastructure:
+    systemPod:
       Boolean(annotations[consulKey.gatewayKind]) ||
       (injected && parseBool(annotations[consulKey.inject]) === false && !(consulKey.injectStatus in labels)),
     redirection: redirectionOf(inits, annotations),

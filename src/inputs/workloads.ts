@@ -46,7 +46,7 @@ export function projectWorkload(raw: unknown): Workload {
     template,
     generatedBy: controllerOf(meta),
     silenced: silencedBy(meta.annotations),
-    leaving: Boolean(meta.deletionTimestamp),
+    terminating: Boolean(meta.deletionTimestamp),
     finished: status?.conditions?.some(
       (condition) => /^(Complete|Failed)$/.test(condition.type) && condition.status === 'True',
     ),

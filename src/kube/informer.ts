@@ -2,7 +2,7 @@
 import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
 import { describeError, hasStatus, isRefusal, StatusError } from '../util/errors.ts';
-import { Freshness } from '../util/input-status.ts';
+import { InputStatus } from '../util/input-status.ts';
 import { parseJson, textOf, validate, type Query } from '../util/http.ts';
 import type { Logger } from '../util/log.ts';
 import { forever } from '../util/retry.ts';
@@ -40,7 +40,7 @@ export interface InformerOptions<T extends Named> {
 
 /** Keeps a store in step with the API server: list, then watch, for ever. */
 export class Informer<T extends Named> {
-  readonly freshness: Freshness;
+  readonly status: InputStatus;
   /** How far the store has got. Undefined while a list is needed. */
   #resourceVersion: string | undefined;
   /** Ends the list or the watch that is under way. */
@@ -49,7 +49,7 @@ export class Informer<T extends Named> {
 
   constructor(options: InformerOptions<T>) {
     this.#options = options;
-    this.freshness = new Freshness(options.resource.plural);
+    this.status = new InputStatus(options.resource.plural);
   }
 
   run(signal: AbortSignal): Promise<void> {
@@ -57,10 +57,10 @@ export class Informer<T extends Named> {
     this.#options.client.timeline.on('restored', (cause) => {
       this.#resourceVersion = undefined;
       this.#round.abort(cause);
-      this.freshness.fail(cause);
+      this.status.fail(cause);
     });
     const step = (): Promise<void> => this.#follow((this.#round = new AbortController()).signal);
-    return forever(step, { signal, everyMs: 1000, onError: (error) => this.freshness.fail(error) });
+    return forever(step, { signal, everyMs: 1000, onError: (error) => this.status.fail(error) });
   }
 
   async #follow(signal: AbortSignal): Promise<void> {
@@ -107,7 +107,7 @@ export class Informer<T extends Named> {
       deadlineMs: WATCH_DEADLINE_MS,
       signal,
     });
-    this.freshness.succeed();
+    this.status.succeed();
     await readLines(reply, (line) => this.#apply(validate(watchEvent, parseJson(line))));
   }
 

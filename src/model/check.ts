@@ -1,11 +1,11 @@
-import type { Diagnosis, Hold } from './finding.ts';
+import type { Finding, HoldReason } from './finding.ts';
 import type { ServicePlan } from './service.ts';
 
 /** Live findings have `since`, the time of the pass. Those in files have a place instead. */
-export interface CheckedFinding extends Diagnosis {
+export interface CheckedFinding extends Finding {
   readonly since?: string;
   /** What would keep the operator from repairing it. */
-  readonly held?: Hold;
+  readonly held?: HoldReason;
   readonly file?: string;
   readonly line?: number;
 }

@@ -36,9 +36,9 @@ export const HOLDS = [
   'Contested',
   ...APPROVABLE_HOLDS,
 ] as const;
-export type Hold = (typeof HOLDS)[number];
+export type HoldReason = (typeof HOLDS)[number];
 
-export function isApprovable(hold: Hold | undefined): boolean {
+export function isApprovable(hold: HoldReason | undefined): boolean {
   return APPROVABLE_HOLDS.some((approvable) => approvable === hold);
 }
 
@@ -52,7 +52,7 @@ export interface Subject {
 }
 
 /** What a rule has to say. Each line of advice is prose, and may end in a colon and a command. */
-export interface Diagnosis {
+export interface Finding {
   readonly reason: Reason;
   readonly severity: Severity;
   readonly subject: Subject;
@@ -62,9 +62,9 @@ export interface Diagnosis {
   readonly advice: string;
 }
 
-export interface Finding extends Diagnosis {
+export interface ReportedFinding extends Finding {
   readonly since: string;
-  readonly held?: Hold;
+  readonly held?: HoldReason;
 }
 
 export function qualifiedName({ namespace, name }: Subject): string {
@@ -72,7 +72,7 @@ export function qualifiedName({ namespace, name }: Subject): string {
 }
 
 /** Whether an approval's name means this finding. */
-export function isNamedBy({ subject, node }: Diagnosis, name: string): boolean {
+export function isNamedBy({ subject, node }: Finding, name: string): boolean {
   return name === subject.name || name === qualifiedName(subject) || name === node;
 }
 
@@ -80,7 +80,7 @@ export function describeSubject(subject: Subject): string {
   return `${subject.kind} ${qualifiedName(subject)}`;
 }
 
-export function worstFirst(a: Diagnosis, b: Diagnosis): number {
+export function worstFirst(a: Finding, b: Finding): number {
   return (
     SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity) ||
     REASONS.indexOf(a.reason) - REASONS.indexOf(b.reason) ||

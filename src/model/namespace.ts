@@ -38,7 +38,7 @@ export class Namespace {
     const sorted = services.toSorted(byName);
     this.name = name;
     this.all = pods;
-    this.applications = pods.filter((pod) => isLive(pod) && !pod.infrastructure);
+    this.applications = pods.filter((pod) => isLive(pod) && !pod.systemPod);
     this.services = sorted;
     this.ownServices = sorted.filter(isOurs);
     this.#services = new Map(sorted.map((service) => [service.name, service]));

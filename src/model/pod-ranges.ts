@@ -11,7 +11,7 @@ import { hostNameOf, type ClusterClaim } from './ownership.ts';
 const SAMPLE = 100;
 
 /** Whether an entry has an address that our Node of that name would not have given to a Pod. */
-export function straysBy(
+export function outsidePodCidrBy(
   nodes: readonly Omit<KubeNode, 'uid'>[],
   pods: () => readonly Pod[],
   { soleCluster }: ClusterClaim,

@@ -39,7 +39,7 @@ export interface PodSettings {
   /** Not injected, and the webhook is never called for such a Pod. It runs outside the mesh, whatever it asks for. */
   readonly exempt: boolean;
   /** Gateways and the telemetry collector: in the mesh, but on consul-k8s's own terms. */
-  readonly infrastructure: boolean;
+  readonly systemPod: boolean;
   readonly redirection: Redirection;
   readonly acls: boolean;
   /** Of the consul-k8s that registers it: the one that the user states, or else the one that injected it. */

@@ -1,5 +1,5 @@
 import type { CatalogNode, Member } from './catalog.ts';
-import type { Diagnosis, Hold } from './finding.ts';
+import type { Finding, HoldReason } from './finding.ts';
 import type { Registration } from './instance.ts';
 import type { Reference } from './pod.ts';
 import type { Labels } from './selector.ts';
@@ -27,13 +27,13 @@ export interface InstanceAction {
 export type Action = ServiceAction | NodeAction | InstanceAction;
 
 /** What a rule returns: a disagreement, and what could be done about it. Whether it is done is the gate's decision. */
-export interface Drift<A extends Action = Action> {
+export interface Problem<A extends Action = Action> {
   /** The same for as long as it is the same problem on the same object. */
   readonly id: string;
   /** The settle timer restarts when this changes. */
   readonly evidence: string;
-  /** Absent for a finding that is silenced, and for upkeep of our own Services. */
-  readonly diagnosis?: Diagnosis;
+  /** Absent for a finding that is silenced, and for cleanup of our own Services. */
+  readonly finding?: Finding;
   /** The objects that get its Events, the workload first. None stands for the MeshHealth object. */
   readonly objects: readonly Reference[];
   /** The field at fault, for a line number in a manifest. */
@@ -50,20 +50,20 @@ export interface Drift<A extends Action = Action> {
   readonly quiet?: boolean;
   /** Consul's leader mends this kind itself, given time. */
   readonly leftToConsul?: boolean;
-  readonly remedy?: Remedy<A>;
+  readonly plan?: Plan<A>;
 }
 
-export interface Remedy<A extends Action = Action> {
+export interface Plan<A extends Action = Action> {
   /** Absent when a hold leaves nothing that could be done. */
   readonly action?: A;
-  readonly hold?: Hold;
+  readonly hold?: HoldReason;
   /** Waiting would do harm, so there is no settle time. */
   readonly urgent?: boolean;
-  readonly spread?: Spread;
+  readonly blastRadius?: BlastRadius;
 }
 
 /** How many things of one kind look broken at once, and out of how many. For the breaker. */
-export interface Spread {
+export interface BlastRadius {
   readonly affected: number;
   readonly of: number;
 }

@@ -1,4 +1,4 @@
-import type { Drift, Remedy, ServiceAction } from './problem.ts';
+import type { Problem, Plan, ServiceAction } from './problem.ts';
 import type { Reason, Severity } from './finding.ts';
 import type { Instance } from './instance.ts';
 import type { Pod } from './pod.ts';
@@ -7,20 +7,20 @@ import type { Workload } from './workload.ts';
 import type { Namespace } from './namespace.ts';
 
 /** What the rules know beyond the namespace's own Pods and Services. */
-export interface Surroundings {
+export interface ClusterView {
   /** Services that were deleted lately, oldest first. */
-  readonly departed: readonly Service[];
+  readonly recentlyDeleted: readonly Service[];
   /** Who else already uses a Consul name that this Pod would get. */
   readonly nameHolder: (name: string, pod: Pod) => string | undefined;
   /** The instances that may be another cluster's, by the last known catalog. */
-  readonly abroad?: () => readonly Instance[];
+  readonly foreign?: () => readonly Instance[];
 }
 
-export interface View extends Surroundings {
+export interface View extends ClusterView {
   readonly namespace: Namespace;
   /** Of every Pod that a rule applies to, and of the Pods that their workloads' selectors match. */
   readonly workloads: ReadonlyMap<Pod, Workload>;
-  /** Of our Services that may need upkeep, by UID. */
+  /** Of our Services that may need cleanup, by UID. */
   readonly owners: ReadonlyMap<string, Workload>;
 }
 
@@ -30,13 +30,13 @@ export interface Case {
   readonly pods: readonly [Pod, ...Pod[]];
 }
 
-export interface Explanation extends Pick<Drift, 'field' | 'suggestion' | 'serviceLost'> {
+export interface Explanation extends Pick<Problem, 'field' | 'suggestion' | 'serviceLost'> {
   readonly severity: Severity;
   readonly message: string;
   readonly advice: string;
   /** What must stay the same for the finding to settle, besides its workload and reason. */
   readonly evidence?: string;
-  readonly remedy?: Remedy<ServiceAction>;
+  readonly plan?: Plan<ServiceAction>;
 }
 
 /** `applies` is cheap and needs no workload, so the Pods of a healthy cluster cost no look-ups. */

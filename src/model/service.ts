@@ -1,7 +1,7 @@
 import { consulKey, MANAGER, ownKey } from './annotations.ts';
 import type { Reference } from './pod.ts';
 import { filterLabels, type Labels } from './selector.ts';
-import type { Source } from '../util/result.ts';
+import type { Result } from '../util/result.ts';
 
 export interface Service {
   readonly namespace: string;
@@ -20,7 +20,7 @@ export interface Service {
   /** It has no selector and is no ExternalName, so its Endpoints are written by someone else. */
   readonly manual: boolean;
   /** The names of the Pods that such Endpoints give to consul-k8s, once they have been asked for. */
-  readonly listed?: Source<ReadonlySet<string>>;
+  readonly listed?: Result<ReadonlySet<string>>;
   readonly silenced: readonly string[];
   /** Set only when every one of this install's marks is present and they agree. */
   readonly marks: Marks | undefined;

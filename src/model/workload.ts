@@ -13,7 +13,7 @@ export interface Workload extends Reference {
   /** For a CronJob: the Job that the Pod at hand belongs to. */
   readonly run?: Workload;
   /** It, or its namespace, is deleted or being deleted. */
-  readonly leaving?: boolean;
+  readonly terminating?: boolean;
   readonly finished?: boolean;
   /** The reasons that it asks not to hear about. */
   readonly silenced?: readonly string[];

@@ -1,13 +1,20 @@
 // How a person releases a held repair: through the patch in its advice, or through `meshhealth approve`.
 import { unique } from '../util/collections.ts';
-import { describeSubject, isApprovable, isNamedBy, qualifiedName, type Finding, type Hold } from '../model/finding.ts';
+import {
+  describeSubject,
+  isApprovable,
+  isNamedBy,
+  qualifiedName,
+  type ReportedFinding,
+  type HoldReason,
+} from '../model/finding.ts';
 import type { Approval, Status } from '../model/meshhealth.ts';
 import { count, listOf, printable, shellWord } from '../util/text.ts';
 
 const HEARTBEAT_OVERDUE_MS = 180_000;
 
 /** What a repair costs, beyond what the finding's own message says. */
-const COSTS: Partial<Record<Finding['reason'], string>> = {
+const COSTS: Partial<Record<ReportedFinding['reason'], string>> = {
   ServiceMissing: 'A generated Service will stand in for the lost one, and may take its name.',
   StaleNode:
     "Each node's sessions end and their locks are released. Its services are absent until its agent restores them.",
@@ -16,7 +23,7 @@ const COSTS: Partial<Record<Finding['reason'], string>> = {
 };
 
 /** The narrowest approval that covers a finding. */
-function approvalFor({ reason, subject, node, since, held }: Finding): Approval {
+function approvalFor({ reason, subject, node, since, held }: ReportedFinding): Approval {
   return { reason, name: held === 'OwnerUnproven' ? node : qualifiedName(subject), before: justAfter([since]) };
 }
 
@@ -25,7 +32,7 @@ function justAfter(times: readonly string[]): string {
 }
 
 /** The line of advice that lifts a hold through the MeshHealth object, if one can. */
-export function releaseAdvice(finding: Finding, instance: string): string | undefined {
+export function releaseAdvice(finding: ReportedFinding, instance: string): string | undefined {
   const patch = (type: string, body: unknown): string =>
     `kubectl patch meshhealth ${instance} --type ${type} -p ${shellWord(JSON.stringify(body))}`;
   if (finding.held === 'Suspended') return `To resume repairs: ${patch('merge', { spec: { suspend: false } })}`;
@@ -38,9 +45,9 @@ export function releaseAdvice(finding: Finding, instance: string): string | unde
 export type ApprovalRequest = Pick<Approval, 'reason' | 'name'>;
 
 export interface ApprovalPlan {
-  readonly covered: readonly Finding[];
+  readonly covered: readonly ReportedFinding[];
   /** They match, but this approval cannot lift their hold. */
-  readonly passedOver: readonly Finding[];
+  readonly passedOver: readonly ReportedFinding[];
   /** How many findings the status had no room for. The approval covers those that match. */
   readonly unlisted: number;
   readonly approvals: readonly Approval[];
@@ -82,7 +89,8 @@ export function describeRequest(
   { covered, passedOver, unlisted, approvals }: ApprovalPlan,
   heartbeat: string,
 ): string {
-  const held = (hold: Hold | undefined): Finding[] => passedOver.filter((finding) => finding.held === hold);
+  const held = (hold: HoldReason | undefined): ReportedFinding[] =>
+    passedOver.filter((finding) => finding.held === hold);
   const lines = [
     Date.now() - Date.parse(heartbeat) > HEARTBEAT_OVERDUE_MS &&
       `The operator last reported at ${heartbeat}, so this may be out of date.`,

@@ -1,10 +1,10 @@
-import { worstFirst, type Finding } from '../model/finding.ts';
+import { worstFirst, type ReportedFinding } from '../model/finding.ts';
 import { LIMITS, type RepairRecord } from '../model/meshhealth.ts';
 import type { Reference } from '../model/pod.ts';
 
 export interface Entry {
   readonly id: string;
-  readonly finding: Finding;
+  readonly finding: ReportedFinding;
   /** It counts toward `Healthy` and the metrics. */
   readonly open: boolean;
   /** It is told in Events and the log. */
@@ -14,7 +14,7 @@ export interface Entry {
 }
 
 /** What the operator has to say at this moment. Status and metrics are views of it. */
-export class Board {
+export class FindingStore {
   recentRepairs: readonly RepairRecord[] = [];
   readonly #entries = new Map<string, readonly Entry[]>();
 

@@ -25,7 +25,7 @@ export class Metrics {
   readonly repairs = this.#counter('meshhealth_repairs_total', 'Repairs, by how they ended.', ['repair', 'outcome']);
   readonly repairLatency = this.#histogram(
     'meshhealth_repair_latency_seconds',
-    'From first sight of a drift to the write that repairs it.',
+    'From first sight of a problem to the write that repairs it.',
     ['repair'],
     [0.05, 0.25, 1, 5, 7.5, 10, 20, 30, 60, 120, 300, 900],
   );
@@ -106,8 +106,8 @@ export class Metrics {
     for (const status of members ? MEMBER_STATUSES.slice(1) : []) {
       this.#members.set({ status }, members?.filter((member) => member.status === status).length ?? 0);
     }
-    for (const { name: source, problem, lastSuccess = 0 } of sources) {
-      this.#sourceUp.set({ source }, Number(problem === undefined));
+    for (const { name: source, failure, lastSuccess = 0 } of sources) {
+      this.#sourceUp.set({ source }, Number(failure === undefined));
       this.#sourceSuccess.set({ source }, lastSuccess / 1000);
     }
     this.#leading.set({ name: leader.name }, Number(leader.leading));

@@ -4,13 +4,13 @@ import { describeSubject, type Subject } from '../model/finding.ts';
 import { API_VERSION, KIND, type Outcome } from '../model/meshhealth.ts';
 import type { Reference } from '../model/pod.ts';
 import { lines } from '../util/text.ts';
-import type { Board, Entry } from './finding-store.ts';
+import type { FindingStore, Entry } from './finding-store.ts';
 import type { EventSender, Notice } from './events.ts';
 import type { Metrics } from './metrics.ts';
 import type { StatusWriter } from './status-writer.ts';
 
 export interface Outlets {
-  readonly board: Board;
+  readonly store: FindingStore;
   readonly events: EventSender;
   readonly metrics: Metrics;
   readonly status: Pick<StatusWriter, 'touch' | 'object'>;
@@ -45,8 +45,8 @@ export class Reporter {
   }
 
   findings(key: string, entries: readonly Entry[]): void {
-    const { board, status } = this.#outlets;
-    board.post(key, entries);
+    const { store, status } = this.#outlets;
+    store.post(key, entries);
     status.touch();
     const before = this.#told.get(key);
     const told = entries
@@ -57,7 +57,7 @@ export class Reporter {
   }
 
   repair({ repair, subject, object, message, event, outcome }: RepairReport): void {
-    const { board, metrics, status, log } = this.#outlets;
+    const { store, metrics, status, log } = this.#outlets;
     const troubled = outcome === 'failed' || outcome === 'unverified';
     const time = new Date().toISOString();
     log[troubled ? 'warn' : 'info']({ repair, subject, outcome }, `${describeSubject(subject)}: ${message}`);
@@ -69,7 +69,7 @@ export class Reporter {
         occasion: `${message} ${time}`,
       });
     if (outcome) metrics.repairs.inc({ repair, outcome });
-    if (outcome && outcome !== 'abandoned') board.recordRepair({ repair, subject, outcome, message, time });
+    if (outcome && outcome !== 'abandoned') store.recordRepair({ repair, subject, outcome, message, time });
     status.touch();
   }
 

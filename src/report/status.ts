@@ -1,7 +1,7 @@
-import type { Freshness } from '../util/input-status.ts';
+import type { InputStatus } from '../util/input-status.ts';
 import { groupBy } from '../util/collections.ts';
 import type { Repair } from '../model/problem.ts';
-import type { Finding, Subject } from '../model/finding.ts';
+import type { ReportedFinding, Subject } from '../model/finding.ts';
 import { LIMITS, type Condition, type RepairRecord, type Status, type StoredLedger } from '../model/meshhealth.ts';
 import { listOf, truncate } from '../util/text.ts';
 import type { Entry } from './finding-store.ts';
@@ -27,15 +27,15 @@ export interface StoredObject {
 
 export interface SourceState {
   readonly name: string;
-  readonly problem: string | undefined;
+  readonly failure: string | undefined;
   readonly lastSuccess: number | undefined;
 }
 
 /** A source that is watched per namespace is as good as its worst watch. */
-export function sourceStates(inputs: readonly Freshness[]): SourceState[] {
+export function sourceStates(inputs: readonly InputStatus[]): SourceState[] {
   return [...groupBy(inputs, ({ source }) => source)].map(([name, parts]) => ({
     name,
-    problem: parts.find(({ problem }) => problem)?.problem?.why,
+    failure: parts.find(({ failure }) => failure)?.failure?.why,
     lastSuccess: Math.min(...parts.map(({ lastSuccess }) => lastSuccess ?? 0)) || undefined,
   }));
 }
@@ -71,11 +71,11 @@ export function buildStatus(snapshot: Snapshot, stored: StoredObject): Status {
       advice: boundedAdvice(finding.advice),
     })),
     omittedFindings: Math.max(entries.length - LIMITS.findings, 0),
-    sources: sources.map(({ name, problem, lastSuccess }) => ({
+    sources: sources.map(({ name, failure, lastSuccess }) => ({
       name,
-      up: problem === undefined,
+      up: failure === undefined,
       lastSuccess: lastSuccess === undefined ? undefined : timestamp(lastSuccess),
-      message: problem,
+      message: failure,
     })),
     recentRepairs: snapshot.recentRepairs.map(bounded),
     ledger: snapshot.ledger,
@@ -102,11 +102,11 @@ function health(errors: number, summary: string, { sources, surveyed }: Snapshot
 }
 
 function describeProblems(sources: readonly SourceState[]): string {
-  return sources.flatMap(({ name, problem }) => (problem === undefined ? [] : [`${name}: ${problem}`])).join('; ');
+  return sources.flatMap(({ name, failure }) => (failure === undefined ? [] : [`${name}: ${failure}`])).join('; ');
 }
 
-function summarise(open: readonly Finding[], { sources, surveyed, hasConsul }: Snapshot): string {
-  const blind = sources.filter(({ problem }) => problem !== undefined).map(({ name }) => name);
+function summarise(open: readonly ReportedFinding[], { sources, surveyed, hasConsul }: Snapshot): string {
+  const blind = sources.filter(({ failure }) => failure !== undefined).map(({ name }) => name);
   const reasons = [...groupBy(open, ({ reason }) => reason)].map(([reason, { length }]) => `${length} ${reason}`);
   const parts = [listOf(reasons, 3), blind.length > 0 && `cannot see ${listOf(blind)}`].filter(Boolean);
   return (parts.join('; ') || (surveyed ? 'No findings' : 'Surveying')) + (hasConsul ? '' : ' (Kubernetes only)');

@@ -1,12 +1,12 @@
 import { EventEmitter } from 'node:events';
-import { known, unknown, type Source, type Unknown } from './result.ts';
+import { known, unknown, type Result, type Unknown } from './result.ts';
 import { unknownBecause } from './errors.ts';
 
 /** Whether what a source last told us can still be believed. Emits `change` when the answer, or its reason, changes. */
-export class Freshness extends EventEmitter<{ change: [] }> {
+export class InputStatus extends EventEmitter<{ change: [] }> {
   readonly source: string;
   lastSuccess: number | undefined;
-  problem: Unknown | undefined = unknown('not read yet');
+  failure: Unknown | undefined = unknown('not read yet');
   /** Settle timers compare this, so they restart even after a failure too brief for a pass to meet. */
   failures = 0;
 
@@ -25,15 +25,15 @@ export class Freshness extends EventEmitter<{ change: [] }> {
     this.#become(unknownBecause(error));
   }
 
-  #become(problem: Unknown | undefined): void {
-    const changed = problem?.why !== this.problem?.why;
-    this.problem = problem;
+  #become(failure: Unknown | undefined): void {
+    const changed = failure?.why !== this.failure?.why;
+    this.failure = failure;
     if (changed) this.emit('change');
   }
 }
 
 /** Reads only if every input can be believed. */
-export async function whenFresh<T>(inputs: readonly Freshness[], read: () => Promise<T>): Promise<Source<T>> {
-  const blind = inputs.find((input) => input.problem);
-  return blind ? unknown(`${blind.source}: ${blind.problem?.why}`) : known(await read());
+export async function whenFresh<T>(inputs: readonly InputStatus[], read: () => Promise<T>): Promise<Result<T>> {
+  const blind = inputs.find((input) => input.failure);
+  return blind ? unknown(`${blind.source}: ${blind.failure?.why}`) : known(await read());
 }

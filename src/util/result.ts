@@ -1,5 +1,5 @@
 /** What we know of one input. There is no third form in which a failed read could pass for an empty list. */
-export type Source<T> = Known<T> | Unknown;
+export type Result<T> = Known<T> | Unknown;
 
 export interface Known<T> {
   readonly known: true;

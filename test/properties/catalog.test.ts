@@ -5,7 +5,7 @@ import { StatusError } from '../../src/util/errors.ts';
 import { podsOf } from '../../src/inputs/pods.ts';
 import { known, unknown } from '../../src/util/result.ts';
 import { ownershipBy } from '../../src/model/ownership.ts';
-import { straysBy } from '../../src/model/pod-ranges.ts';
+import { outsidePodCidrBy } from '../../src/model/pod-ranges.ts';
 import { staleNodes } from '../../src/modules/nodes/stale-node.ts';
 import { podIndex, readDirectly, surveyGhosts } from '../../src/modules/registration/evaluate.ts';
 import { pod } from '../support/objects.ts';
@@ -14,7 +14,7 @@ import { holds, mostly, ranks, shuffled } from './run.ts';
 const address = fc.constantFrom('192.0.2.1', '::ffff:192.0.2.1', '192.0.2.2');
 const plain = (text) => text.replace('::ffff:', '');
 const same = (a, b) => a.toLowerCase() === b.toLowerCase();
-const due = (drifts) => drifts.flatMap(({ remedy }) => (remedy?.action && !remedy.hold ? [remedy.action] : []));
+const due = (problems) => problems.flatMap(({ plan }) => (plan?.action && !plan.hold ? [plan.action] : []));
 const rowOf = (Node, ID, Address, Meta) =>
   toCatalogNode({ Node, ID, Address, Meta, Datacenter: 'dc1', ModifyIndex: 1 });
 
@@ -52,10 +52,10 @@ test("only an agent's row that every server contradicts is replaced, and once is
   holds(datacenter, { runs: 1000, reaching: ['replace', 'IsServer', 'Contested', 'HasSessions'] }, (view, reach) => {
     let { nodes } = view;
     for (;;) {
-      const drifts = judge({ ...view, nodes });
-      for (const { remedy } of drifts) reach(remedy.hold ?? remedy.action.verb);
-      if (due(drifts).length === 0) return;
-      for (const { node, member: live } of due(drifts)) {
+      const problems = judge({ ...view, nodes });
+      for (const { plan } of problems) reach(plan.hold ?? plan.action.verb);
+      if (due(problems).length === 0) return;
+      for (const { node, member: live } of due(problems)) {
         expect(view.nodes, 'the rows that have not been replaced yet').toContain(node);
         expect([node.meta, view.sessions]).toEqual([{}, known([])]);
         expect(live).toMatchObject({ status: 'alive', server: false, datacenter: 'dc1' });
@@ -152,11 +152,11 @@ async function ghostsIn(nodes, { cached, stored, failing, claim }) {
     critical: new Map(),
     watches: (namespace) => namespace === 'shop',
     ownership: ownershipBy([KUBE_NODE], claim),
-    isStray: straysBy([KUBE_NODE], () => cache, claim),
+    isOutsidePodCidr: outsidePodCidrBy([KUBE_NODE], () => cache, claim),
     podNamed: (namespace, name) => cache.find((each) => each.namespace === namespace && each.name === name),
     pods: podIndex(() => cache),
   };
-  return (await surveyGhosts(view, { read: readDirectly({ get }) })).drifts;
+  return (await surveyGhosts(view, { read: readDirectly({ get }) })).problems;
 }
 
 function isProvedOurs({ host, address: at, cluster }, { soleCluster, marker }) {
@@ -170,10 +170,10 @@ test('only the entries of a Pod that is read to be gone, on a node proved ours, 
     { runs: 300, reaching: ['remove', 'OwnerUnproven', 'SourceUnknown', 'PermissionDenied'] },
     async (mesh, reach) => {
       const catalog = catalogOf(mesh);
-      const drifts = await ghostsIn(catalog, mesh);
-      for (const { remedy } of drifts) reach(remedy?.hold ?? remedy?.action.verb);
-      if (mesh.failing) expect(drifts.filter(({ remedy }) => remedy?.action)).toEqual([]);
-      for (const { registration } of due(drifts)) {
+      const problems = await ghostsIn(catalog, mesh);
+      for (const { plan } of problems) reach(plan?.hold ?? plan?.action.verb);
+      if (mesh.failing) expect(problems.filter(({ plan }) => plan?.action)).toEqual([]);
+      for (const { registration } of due(problems)) {
         const host = catalog.find(({ node }) => node === registration.node);
         expect(host.source.virtual && isProvedOurs(host.source, mesh.claim), 'a virtual node of ours').toBe(true);
         const [{ pod: name, life, namespace, address: at }] = registration.instances;
@@ -194,8 +194,8 @@ test('the order of nodes and entries changes no removal', () =>
   holds(fc.tuple(meshes, ranks), { runs: 100, reaching: ['remove'] }, async ([mesh, order], reach) => {
     const outcomes = async (nodes) =>
       (await ghostsIn(nodes, mesh))
-        .map(({ id, evidence, remedy }) =>
-          JSON.stringify([id, evidence, remedy?.hold, remedy?.spread, remedy?.action?.verb]),
+        .map(({ id, evidence, plan }) =>
+          JSON.stringify([id, evidence, plan?.hold, plan?.blastRadius, plan?.action?.verb]),
         )
         .toSorted();
     const catalog = catalogOf(mesh);

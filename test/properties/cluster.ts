@@ -59,7 +59,7 @@ function controller(identity, selector, options, owner) {
 export class Cluster {
   workloads = [];
   services = [];
-  departed = [];
+  recentlyDeleted = [];
   #serial = 0;
 
   get pods() {
@@ -76,7 +76,7 @@ export class Cluster {
   }
 
   survey(options = {}, objects = this.objects) {
-    return survey(objects, { departed: this.departed, ...options });
+    return survey(objects, { recentlyDeleted: this.recentlyDeleted, ...options });
   }
 
   /** As the API server would. False when it would refuse: the name exists, or the Service has changed since. */
@@ -89,7 +89,7 @@ export class Cluster {
     const stored = this.#service(action.service.name);
     if (stored?.metadata.resourceVersion !== action.service.resourceVersion) return false;
     this.services = this.services.filter((other) => other !== stored);
-    if (action.verb === 'delete') this.departed.push(stored);
+    if (action.verb === 'delete') this.recentlyDeleted.push(stored);
     else this.#store(generated(stored.metadata.name, action.selector, stored.metadata.ownerReferences[0], action));
     return true;
   }
@@ -164,7 +164,7 @@ export class Cluster {
   }
 
   deleteService({ pick }) {
-    if (this.services.length > 0) this.departed.push(...this.services.splice(pick % this.services.length, 1));
+    if (this.services.length > 0) this.recentlyDeleted.push(...this.services.splice(pick % this.services.length, 1));
   }
 
   disguiseService({ pick, disguise }) {
@@ -225,21 +225,21 @@ const MOST_PASSES = 10;
 /** Plays a history, and after each change repairs until nothing is left to do. It throws if that never comes. */
 export async function play({ steps, approving }, { onChange, onWrite, onRest }) {
   const cluster = new Cluster();
-  const isDue = ({ remedy }) => remedy?.action && (!remedy.hold || (approving && remedy.hold === 'ServiceWasDeleted'));
+  const isDue = ({ plan }) => plan?.action && (!plan.hold || (approving && plan.hold === 'ServiceWasDeleted'));
   for (const { change, seen } of steps) {
     cluster[change.type](change);
     if (!seen) continue;
     await onChange?.(cluster);
     for (let pass = 0; ; pass++) {
-      const drifts = await cluster.survey();
-      if (!drifts.some(isDue)) {
-        onRest?.(cluster, drifts);
+      const problems = await cluster.survey();
+      if (!problems.some(isDue)) {
+        onRest?.(cluster, problems);
         break;
       }
       if (pass === MOST_PASSES) throw new Error(`no fixed point after ${MOST_PASSES} passes`);
-      for (const { remedy } of drifts.filter(isDue)) {
+      for (const { plan } of problems.filter(isDue)) {
         const before = [...cluster.services];
-        if (cluster.write(remedy.action)) onWrite?.(cluster, before, remedy.action);
+        if (cluster.write(plan.action)) onWrite?.(cluster, before, plan.action);
       }
     }
   }

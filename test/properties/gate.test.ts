@@ -28,12 +28,12 @@ const situations = fc.record({
 
 function verdictOn({ repair, enabled, suspend, unseen, hold, urgent, endSessions, age, approvals }) {
   const [reason, action] = WORK[repair];
-  const diagnosis = { reason, node: 'n', subject: { kind: 'Pod', namespace: 'shop', name: 'web' } };
+  const finding = { reason, node: 'n', subject: { kind: 'Pod', namespace: 'shop', name: 'web' } };
   const before = new Date(NOW + 1).toISOString();
   const spec = known({ suspend, approvals: approvals.map((name) => ({ reason, name, before })) });
   const candidate = {
     repair,
-    drift: { diagnosis, remedy: { action, hold, urgent } },
+    problem: { finding, plan: { action, hold, urgent } },
     firstSeen: NOW - age,
     steadySince: NOW - age,
     blind: unseen === 'input' ? unknown('down') : undefined,

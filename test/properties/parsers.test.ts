@@ -113,12 +113,12 @@ test('any annotations give a valid Service, or a finding that a terminal can sho
     fc.tuple(fc.dictionary(fc.constantFrom(...ANNOTATIONS), annotationText, { maxKeys: 3 }), fc.boolean()),
     { runs: 400, reaching: ['create', 'InvalidAnnotation', 'NameInvalid', 'ServiceAccountMismatch'] },
     async ([consul, acls], reach) => {
-      const drifts = await survey([deployment('web', { consul, acls, spec: { serviceAccountName: 'web' } })]);
-      expect(drifts).not.toEqual([]);
-      for (const { diagnosis, remedy } of drifts) {
-        reach(remedy?.hold ?? remedy?.action?.verb ?? diagnosis.reason);
-        expect(diagnosis.message + diagnosis.advice.replaceAll('\n', '')).not.toMatch(CONTROL);
-        for (const { name } of remedy?.action?.plans ?? []) expect(name).toMatch(SERVICE_NAME);
+      const problems = await survey([deployment('web', { consul, acls, spec: { serviceAccountName: 'web' } })]);
+      expect(problems).not.toEqual([]);
+      for (const { finding, plan } of problems) {
+        reach(plan?.hold ?? plan?.action?.verb ?? finding.reason);
+        expect(finding.message + finding.advice.replaceAll('\n', '')).not.toMatch(CONTROL);
+        for (const { name } of plan?.action?.plans ?? []) expect(name).toMatch(SERVICE_NAME);
       }
     },
   ));

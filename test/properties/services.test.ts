@@ -86,27 +86,27 @@ test('each write is to a Service of ours, harms no Pod, and costs no running Pod
       }),
   ));
 
-function expectHarmIsExcused(cluster, drifts, reach) {
+function expectHarmIsExcused(cluster, problems, reach) {
   const { services, pods } = cluster;
   const ours = services.filter(isGenerated);
   const findingsOn = (pod) =>
-    drifts.filter(({ objects, diagnosis }) => diagnosis && objects[0].uid === cluster.workloadOf(pod).identity.uid);
-  const isLeaving = (pod) => Boolean(cluster.workloadOf(pod).top?.metadata.deletionTimestamp);
+    problems.filter(({ objects, finding }) => finding && objects[0].uid === cluster.workloadOf(pod).identity.uid);
+  const isTerminating = (pod) => Boolean(cluster.workloadOf(pod).top?.metadata.deletionTimestamp);
   for (const service of ours) {
     for (const pod of pods.filter((pod) => harms(service, pod))) {
       // The exception: no node is at risk, other Pods depend on the Service, and a finding says that it is held.
       const what = `${nameOf(service)} still selects ${nameOf(pod)}`;
       expect(cutsOffNode(pod), `${what}, which cuts off its node`).toBe(false);
       expect(dependants(service, pods), `${what}, for nobody's sake`).not.toEqual([]);
-      if (!isLeaving(pod))
+      if (!isTerminating(pod))
         expect(
-          findingsOn(pod).map(({ remedy }) => remedy?.hold),
+          findingsOn(pod).map(({ plan }) => plan?.hold),
           what,
         ).toContain('NoSafeSelector');
       reach('held harm');
     }
   }
-  for (const pod of pods.filter((pod) => !isLeaving(pod))) {
+  for (const pod of pods.filter((pod) => !isTerminating(pod))) {
     const givers = ours.filter((service) => givesSecondName(service, services, pod));
     if (givers.length === 0) continue;
     // The exception: Pods depend on each Service that would have to go, and a finding names the clash.
@@ -116,7 +116,7 @@ function expectHarmIsExcused(cluster, drifts, reach) {
     const idle = extras.filter((service) => dependants(service, pods).length === 0);
     expect(idle.length, `${what}, for nobody's sake`).toBeLessThanOrEqual(theirNames.length > 0 ? 0 : 1);
     expect(
-      findingsOn(pod).map(({ diagnosis }) => diagnosis.reason),
+      findingsOn(pod).map(({ finding }) => finding.reason),
       what,
     ).toContain('MultipleServices');
     reach('held second name');
@@ -125,16 +125,16 @@ function expectHarmIsExcused(cluster, drifts, reach) {
 
 test('repairs reach a fixed point, at which a Service of ours does harm only where leaving would too', () =>
   holds(histories, { runs: 150, reaching: ['held harm', 'held second name'] }, (history, reach) =>
-    play(history, { onRest: (cluster, drifts) => expectHarmIsExcused(cluster, drifts, reach) }),
+    play(history, { onRest: (cluster, problems) => expectHarmIsExcused(cluster, problems, reach) }),
   ));
 
 test('the order of the objects changes no finding and no action', () =>
   holds(fc.tuple(histories, ranks), { runs: 50, reaching: ['create', 'pin', 'delete'] }, ([history, order], reach) =>
     play(history, {
       onChange: async (cluster) => {
-        const drifts = await cluster.survey();
-        for (const { remedy } of drifts) if (remedy?.action) reach(verbOf(remedy.action));
-        expect(await cluster.survey({}, shuffled(cluster.objects, order))).toEqual(drifts);
+        const problems = await cluster.survey();
+        for (const { plan } of problems) if (plan?.action) reach(verbOf(plan.action));
+        expect(await cluster.survey({}, shuffled(cluster.objects, order))).toEqual(problems);
       },
     }),
   ));
@@ -146,7 +146,7 @@ test('a workload that cannot be read gets no Service, and its Service is not wid
     ([history, failing], reach) =>
       play(history, {
         onChange: async (cluster) => {
-          for (const { remedy: { action, hold } = {} } of await cluster.survey({ failing })) {
+          for (const { plan: { action, hold } = {} } of await cluster.survey({ failing })) {
             reach(hold);
             // Withdrawing rests on Pods and Services alone.
             if (!action || action.verb === 'delete' || verbOf(action) === 'pin') continue;

@@ -18,7 +18,7 @@ export function index(objects, name = NAMESPACE, version) {
 }
 
 /** Runs the rules on one namespace of these objects. `failing` is a status with which look-ups of workloads fail. */
-export function survey(nested, { departed = [], abroad = [], failing, namespace = {}, version } = {}) {
+export function survey(nested, { recentlyDeleted = [], foreign = [], failing, namespace = {}, version } = {}) {
   const objects = nested.flat();
   const get = async (path) => {
     if (path === `/api/v1/namespaces/${NAMESPACE}`) return { metadata: namespace };
@@ -33,15 +33,15 @@ export function survey(nested, { departed = [], abroad = [], failing, namespace 
     index(objects, name, version),
   );
   return surveyNamespace(index(objects, NAMESPACE, version), new Owners({ get }), {
-    departed: departed.map(SERVICES.project),
-    abroad: () => abroad,
+    recentlyDeleted: recentlyDeleted.map(SERVICES.project),
+    foreign: () => foreign,
     nameHolder: nameHolderAmong(() => all),
   });
 }
 
-/** One drift in a line: its reason and subject, then its hold and its action. */
-export function brief({ diagnosis, remedy }) {
-  const { action, hold, urgent } = remedy ?? {};
+/** One problem in a line: its reason and subject, then its hold and its action. */
+export function brief({ finding, plan }) {
+  const { action, hold, urgent } = plan ?? {};
   const steps = {
     create: () =>
       action.plans.map(({ name, selector }) => `create ${name} ${formatLabels(selector)}`).join(' + ') +
@@ -49,8 +49,8 @@ export function brief({ diagnosis, remedy }) {
     select: () => `${action.pinnedBy ? 'pin' : 'select'} ${action.service.name} ${formatLabels(action.selector)}`,
     delete: () => `delete ${action.service.name}`,
   };
-  const head = diagnosis ? `${diagnosis.reason} ${diagnosis.subject.name}` : 'upkeep';
-  const warning = diagnosis?.severity === 'warning' && 'warning';
+  const head = finding ? `${finding.reason} ${finding.subject.name}` : 'cleanup';
+  const warning = finding?.severity === 'warning' && 'warning';
   return [head, warning, hold && `held ${hold}`, action && steps[action.verb](), action && urgent && 'at once']
     .filter(Boolean)
     .join(', ');

@@ -10,13 +10,13 @@ import type { KubeClient } from '../../kube/client.ts';
 import { list } from '../../kube/list.ts';
 import { NODES } from '../../inputs/nodes.ts';
 import type { CatalogNode } from '../../model/catalog.ts';
-import type { Drift } from '../../model/problem.ts';
+import type { Problem } from '../../model/problem.ts';
 import type { NodeInstances } from '../../model/instance.ts';
 import { count } from '../../util/text.ts';
 import type { Namespace } from '../../model/namespace.ts';
 import { ownershipBy, type ClusterClaim } from '../../model/ownership.ts';
 import { unregisteredPods } from '../../modules/registration/pod-not-registered.ts';
-import { straysBy } from '../../model/pod-ranges.ts';
+import { outsidePodCidrBy } from '../../model/pod-ranges.ts';
 import { podIndex, readSparingly, surveyGhosts, surveyUnregistered } from '../../modules/registration/evaluate.ts';
 import { surveyNodes } from '../../modules/nodes/evaluate.ts';
 
@@ -32,7 +32,7 @@ export interface CatalogCheck {
 
 /** What one part of a check found, and what it could not see. */
 export interface Part {
-  readonly drifts: readonly Drift[];
+  readonly problems: readonly Problem[];
   readonly unseen: readonly string[];
   readonly notes?: readonly string[];
   readonly covered?: string;
@@ -40,16 +40,16 @@ export interface Part {
 
 export async function checkCatalog(check: CatalogCheck): Promise<Part[]> {
   const failed = (what: string, error: unknown): Part => ({
-    drifts: [],
+    problems: [],
     unseen: [`cannot read ${what}: ${describeError(error)}`],
   });
   check.onProgress('reading the catalog');
   try {
     const [{ value: nodes }, gossip] = await Promise.all([readNodes(check.consul), readGossip(check.consul)]);
     requireAgreement(gossip, nodes);
-    const drifts = await surveyNodes(check.consul, nodes, gossip);
+    const problems = await surveyNodes(check.consul, nodes, gossip);
     return [
-      { drifts: drifts.map(unconfirmed), unseen: [], covered: count(nodes.length, 'catalog node') },
+      { problems: problems.map(unconfirmed), unseen: [], covered: count(nodes.length, 'catalog node') },
       await checkInstances(check, nodes).catch((error: unknown) => failed("Consul's service instances", error)),
     ];
   } catch (error) {
@@ -74,14 +74,14 @@ async function checkInstances(check: CatalogCheck, catalog: readonly CatalogNode
     critical: await readCritical(consul),
     watches,
     ownership: ownershipBy(kubeNodes?.items ?? [], claim),
-    isStray: straysBy(kubeNodes?.items ?? [], () => pods, claim),
+    isOutsidePodCidr: outsidePodCidrBy(kubeNodes?.items ?? [], () => pods, claim),
     podNamed: (namespace: string, name: string) => byName.get(`${namespace}/${name}`),
     pods: podIndex(() => pods),
   };
   const ghosts = await surveyGhosts(view, { read: readSparingly(kube) });
   const absent = unregisteredPods(pods, nodes, (name) => namespaces.get(name), consul.namespace);
   return {
-    drifts: [...ghosts.drifts, ...(await surveyUnregistered(kube, absent))].map(unconfirmed),
+    problems: [...ghosts.problems, ...(await surveyUnregistered(kube, absent))].map(unconfirmed),
     unseen: [],
     notes,
   };
@@ -104,9 +104,9 @@ async function sweep({ consul, onProgress }: CatalogCheck, nodes: readonly Catal
 }
 
 /** Consul and consul-k8s mend most mismatches within minutes, so one sighting is no ground for a removal. */
-function unconfirmed(drift: Drift): Drift {
-  if (!drift.diagnosis) return drift;
-  const message = `Seen once, and perhaps only passing: ${drift.diagnosis.message}`;
-  const advice = `Check again in three minutes, and act only if it is still there.\n${drift.diagnosis.advice}`;
-  return { ...drift, diagnosis: { ...drift.diagnosis, message, advice } };
+function unconfirmed(problem: Problem): Problem {
+  if (!problem.finding) return problem;
+  const message = `Seen once, and perhaps only passing: ${problem.finding.message}`;
+  const advice = `Check again in three minutes, and act only if it is still there.\n${problem.finding.advice}`;
+  return { ...problem, finding: { ...problem.finding, message, advice } };
 }

@@ -10,7 +10,7 @@ import { servicesOf } from '../../inputs/services.ts';
 import type { Version } from '../../model/annotations.ts';
 import type { CheckedFinding, CheckResult } from '../../model/check.ts';
 import { groupBy, unique } from '../../util/collections.ts';
-import type { Drift } from '../../model/problem.ts';
+import type { Problem } from '../../model/problem.ts';
 import { worstFirst } from '../../model/finding.ts';
 import { inScope, requestNamespaces, type Scope } from '../../model/scope.ts';
 import { count, listOf } from '../../util/text.ts';
@@ -37,14 +37,14 @@ export async function checkLive(check: LiveCheck): Promise<CheckResult> {
   const { consul } = check;
   const kubernetes = await checkKubernetes(check);
   const parts = [kubernetes, ...(consul ? await checkCatalog({ ...check, ...kubernetes, consul }) : [])];
-  const drifts = parts.flatMap((part) => part.drifts);
-  const findings = drifts.flatMap(({ diagnosis, remedy }): CheckedFinding[] =>
-    diagnosis ? [{ ...diagnosis, since, held: remedy?.hold }] : [],
+  const problems = parts.flatMap((part) => part.problems);
+  const findings = problems.flatMap(({ finding, plan }): CheckedFinding[] =>
+    finding ? [{ ...finding, since, held: plan?.hold }] : [],
   );
   const skipped = check.scope.namespaces?.filter((name) => !inScope(check.scope, name)) ?? [];
   return {
     findings: findings.toSorted(worstFirst),
-    services: drifts.flatMap(({ diagnosis, suggestion }) => (diagnosis && suggestion) ?? []),
+    services: problems.flatMap(({ finding, suggestion }) => (finding && suggestion) ?? []),
     unseen: parts.flatMap((part) => part.unseen),
     notes: [
       ...parts.flatMap((part) => part.notes ?? []),
@@ -70,11 +70,11 @@ async function checkKubernetes(check: LiveCheck): Promise<Part & Pick<CatalogChe
     }
   }
   const owners = new Owners(check.kube);
-  const surroundings = { departed: [], nameHolder: nameHolderAmong(() => namespaces) };
-  const drifts: Drift[] = [];
+  const clusterView = { recentlyDeleted: [], nameHolder: nameHolderAmong(() => namespaces) };
+  const problems: Problem[] = [];
   for (const [index, namespace] of namespaces.entries()) {
     check.onProgress(`checking namespace ${index + 1} of ${namespaces.length}`);
-    drifts.push(...(await surveyNamespace(namespace, owners, surroundings)));
+    problems.push(...(await surveyNamespace(namespace, owners, clusterView)));
   }
   const unread = await owners.unread();
   if (unread[0])
@@ -83,7 +83,7 @@ async function checkKubernetes(check: LiveCheck): Promise<Part & Pick<CatalogChe
     );
   const pods = namespaces.reduce((sum, { applications }) => sum + applications.length, 0);
   const watches = (name: string): boolean => inScope(check.scope, name) && (read.has(name) || read.has(undefined));
-  return { drifts, unseen, covered: count(pods, 'mesh Pod'), namespaces, watches };
+  return { problems, unseen, covered: count(pods, 'mesh Pod'), namespaces, watches };
 }
 
 /** Without both lists there is no result: Pods alone would all seem to lack a Service. */
@@ -100,7 +100,7 @@ async function readNamespaces(check: LiveCheck, only: string | undefined, unseen
   const pods = await read(podsOf(check.consulK8sVersion));
   const services = await read(servicesOf(check.instance));
   const names = unique([...pods.keys(), ...services.keys()]);
-  if (only !== undefined && names.length === 0 && (await new Owners(check.kube).isLeaving(only))) {
+  if (only !== undefined && names.length === 0 && (await new Owners(check.kube).isTerminating(only))) {
     throw new Error('it does not exist, or is being deleted. Check the spelling');
   }
   return names.map((name = '') => new Namespace(name, pods.get(name) ?? [], services.get(name) ?? []));

@@ -1,8 +1,8 @@
 import type { Manifests, Origin } from '../../manifests/index.ts';
 import type { CheckedFinding, CheckResult } from '../../model/check.ts';
 import { groupBy, unique } from '../../util/collections.ts';
-import type { Drift } from '../../model/problem.ts';
-import { worstFirst, type Diagnosis } from '../../model/finding.ts';
+import type { Problem } from '../../model/problem.ts';
+import { worstFirst, type Finding } from '../../model/finding.ts';
 import { inScope } from '../../model/scope.ts';
 import type { ServicePlan } from '../../model/service.ts';
 import { count, printable } from '../../util/text.ts';
@@ -19,22 +19,22 @@ export function checkManifestSet(manifests: Manifests): CheckResult {
     .filter(isChecked)
     .map((name) => new Namespace(name, pods.get(name)?.map(({ pod }) => pod) ?? [], services.get(name) ?? []));
   const nameHolder = nameHolderAmong(() => namespaces);
-  const drifts = namespaces.flatMap((namespace) => {
+  const problems = namespaces.flatMap((namespace) => {
     const workloads = new Map(pods.get(namespace.name)?.map(({ pod, workload }) => [pod, workload]));
-    return diagnose({ namespace, workloads, owners: new Map(), departed: [], nameHolder });
+    return diagnose({ namespace, workloads, owners: new Map(), recentlyDeleted: [], nameHolder });
   });
   // Of a workload that is defined twice, the first Pod at fault tells which definition is meant.
-  const originOf = ({ objects: [subject, pod = subject] }: Drift): Origin | undefined =>
+  const originOf = ({ objects: [subject, pod = subject] }: Problem): Origin | undefined =>
     pod && manifests.origins.get(pod.uid);
-  const findings = drifts.flatMap((drift): CheckedFinding[] =>
-    drift.diagnosis
-      ? [{ ...withoutCommands(drift.diagnosis), held: drift.remedy?.hold, ...originOf(drift)?.locate(drift.field) }]
+  const findings = problems.flatMap((problem): CheckedFinding[] =>
+    problem.finding
+      ? [{ ...withoutCommands(problem.finding), held: problem.plan?.hold, ...originOf(problem)?.locate(problem.field) }]
       : [],
   );
   const unquoted = manifests.unquoted.filter(({ subject }) => isChecked(subject.namespace ?? ''));
   return {
     findings: [...findings, ...unquoted.map(unquotedFinding)].toSorted(worstFirst),
-    services: drifts.flatMap((drift) => suggestionsOf(drift, originOf(drift))),
+    services: problems.flatMap((problem) => suggestionsOf(problem, originOf(problem))),
     unseen: manifests.problems,
     notes: names
       .filter((name) => !isChecked(name))
@@ -48,14 +48,14 @@ function isChecked(namespace: string): boolean {
 }
 
 /** A Service has to land wherever its workload does, so it names no namespace if that names none. */
-function suggestionsOf({ diagnosis, suggestion = [] }: Drift, origin: Origin | undefined): readonly ServicePlan[] {
-  if (!diagnosis) return [];
+function suggestionsOf({ finding, suggestion = [] }: Problem, origin: Origin | undefined): readonly ServicePlan[] {
+  if (!finding) return [];
   return origin?.namespaceless ? suggestion.map((plan) => ({ ...plan, namespace: '' })) : suggestion;
 }
 
 /** The commands of a rule's advice change a cluster, and here the fix is an edit. */
-function withoutCommands(diagnosis: Diagnosis): Diagnosis {
-  return { ...diagnosis, advice: diagnosis.advice.replaceAll(/: (kubectl|echo) .*/g, '.') };
+function withoutCommands(finding: Finding): Finding {
+  return { ...finding, advice: finding.advice.replaceAll(/: (kubectl|echo) .*/g, '.') };
 }
 
 /** Only a file can have this fault, since the API server refuses such an object. */

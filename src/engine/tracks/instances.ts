@@ -1,9 +1,9 @@
 import type { ConsulClient } from '../../consul/client.ts';
 import type { InstanceWatch } from '../../inputs/instance-watch.ts';
-import type { Freshness } from '../../util/input-status.ts';
+import type { InputStatus } from '../../util/input-status.ts';
 import type { Logger } from '../../util/log.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import type { InstanceAction, Spread } from '../../model/problem.ts';
+import type { InstanceAction, BlastRadius } from '../../model/problem.ts';
 import { catalogNamesOf } from '../../model/instance.ts';
 import type { Pod } from '../../model/pod.ts';
 import { InstanceRepair } from '../../modules/registration/repair.ts';
@@ -20,7 +20,7 @@ export interface InstancesTrackOptions {
   readonly kube: KubeClient;
   readonly consul: ConsulClient;
   readonly watch: InstanceWatch;
-  readonly catalog: Freshness;
+  readonly catalog: InputStatus;
   readonly cluster: Cluster;
   readonly view: () => InstancesView;
   /** How long a Pod may go without an entry. */
@@ -31,7 +31,7 @@ export interface InstancesTrackOptions {
 export function instancesTrack(options: InstancesTrackOptions): Track<InstanceAction> {
   const { kube, watch, cluster, view, graceMs } = options;
   const read = readSparingly(kube);
-  let spread: Spread = { affected: 0, of: 0 };
+  let blastRadius: BlastRadius = { affected: 0, of: 0 };
   /** By UID. Each Pod is timed by itself, since in a busy workload some Pod is always new. */
   let dueAt = new Map<string, number>();
   let delay = Infinity;
@@ -58,17 +58,17 @@ export function instancesTrack(options: InstancesTrackOptions): Track<InstanceAc
 
   return {
     repair: 'instances',
-    inputs: [...cluster.inputs(), options.catalog, watch.freshness],
+    inputs: [...cluster.inputs(), options.catalog, watch.status],
     pace: { batch: 10, intervalMs: 1000 },
-    repairer: new InstanceRepair({ ...options, spread: () => spread }),
+    repairer: new InstanceRepair({ ...options, blastRadius: () => blastRadius }),
     async survey() {
       const ghosts = await surveyGhosts(view(), { read });
-      spread = ghosts.spread;
-      delay = ghosts.drifts.some(({ remedy }) => remedy && !remedy.action) ? RETRY_MS : Infinity;
-      return [...ghosts.drifts, ...(await surveyUnregistered(kube, overdue()))];
+      blastRadius = ghosts.blastRadius;
+      delay = ghosts.problems.some(({ plan }) => plan && !plan.action) ? RETRY_MS : Infinity;
+      return [...ghosts.problems, ...(await surveyUnregistered(kube, overdue()))];
     },
     afterwards(unconfirmed) {
-      watch.request(unconfirmed.flatMap(({ diagnosis }) => diagnosis?.node ?? []));
+      watch.request(unconfirmed.flatMap(({ finding }) => finding?.node ?? []));
       return Promise.resolve(delay);
     },
   };

@@ -6,7 +6,7 @@ import type { Instance } from '../../model/instance.ts';
 import type { Service } from '../../model/service.ts';
 import { ServiceRepair } from '../../modules/services/repair.ts';
 import type { Namespace } from '../../model/namespace.ts';
-import type { Surroundings } from '../../model/rule.ts';
+import type { ClusterView } from '../../model/rule.ts';
 import { nameHolderAmong, surveyNamespace } from '../../modules/services/evaluate.ts';
 import type { Cluster } from '../cluster.ts';
 import type { Track } from '../reconciler.ts';
@@ -22,17 +22,17 @@ export interface NamespaceTrackOptions {
   readonly cluster: Cluster;
   readonly instance: string;
   readonly consulK8sVersion: Version | undefined;
-  readonly abroad: () => readonly Instance[];
+  readonly foreign: () => readonly Instance[];
   readonly onDeleting: (service: Service) => void;
 }
 
 export function namespaceTrack(options: NamespaceTrackOptions): Track<ServiceAction> {
   const { namespace, client, cluster } = options;
-  const surroundings = (): Surroundings => {
-    let abroad: readonly Instance[] | undefined;
+  const clusterView = (): ClusterView => {
+    let foreign: readonly Instance[] | undefined;
     return {
-      departed: cluster.departed(namespace),
-      abroad: () => (abroad ??= options.abroad()),
+      recentlyDeleted: cluster.recentlyDeleted(namespace),
+      foreign: () => (foreign ??= options.foreign()),
       nameHolder: nameHolderAmong(() => cluster.namespaceNames().map((name) => cluster.namespace(name))),
     };
   };
@@ -44,13 +44,13 @@ export function namespaceTrack(options: NamespaceTrackOptions): Track<ServiceAct
     namespace,
     inputs: cluster.inputs('pods', 'services'),
     pace: { batch: 25, intervalMs: 0 },
-    repairer: new ServiceRepair({ ...options, surroundings }),
+    repairer: new ServiceRepair({ ...options, clusterView }),
     async survey() {
       const started = Date.now();
       const reused = lookUps && started < lookUps.expires ? lookUps : undefined;
       const owners = reused?.owners ?? new Owners(client);
       const view = cluster.namespace(namespace);
-      const drifts = await surveyNamespace(view, owners, surroundings());
+      const problems = await surveyNamespace(view, owners, clusterView());
       // Kept longer when they took long to make, so that a thousand look-ups are not repeated for every batch.
       const expires = reused?.expires ?? Date.now() + OWNERS_KEPT_MS + 10 * (Date.now() - started);
       lookUps = owners.size > 0 ? { owners, expires } : undefined;
@@ -58,7 +58,7 @@ export function namespaceTrack(options: NamespaceTrackOptions): Track<ServiceAct
       const secondLook = lookUps && (reused || view !== lastView);
       delay = secondLook ? expires - Date.now() : lookUps ? OWNERS_POLL_MS : Infinity;
       lastView = view;
-      return drifts;
+      return problems;
     },
     afterwards: () => Promise.resolve(delay),
   };

@@ -1,11 +1,11 @@
 import type { Gossip } from '../../model/catalog.ts';
 import { groupBy } from '../../util/collections.ts';
-import type { Drift } from '../../model/problem.ts';
+import type { Problem } from '../../model/problem.ts';
 import { listOf, printable, quoted } from '../../util/text.ts';
 import { byName } from '../../model/namespace.ts';
 
 /** Gossip tells `Web` from `web` and the catalog does not, so such agents overwrite each other's row. */
-export function duplicateNodeNames(gossip: Gossip): Drift<never>[] {
+export function duplicateNodeNames(gossip: Gossip): Problem<never>[] {
   const alive = gossip[0]?.filter(({ status }) => status === 'alive') ?? [];
   const clashes = [...groupBy(alive, ({ name }) => name.toLowerCase())].filter(([, members]) => members.length > 1);
   return clashes.map(([name, members]) => {
@@ -14,7 +14,7 @@ export function duplicateNodeNames(gossip: Gossip): Drift<never>[] {
       id: `DuplicateNodeName/${name}`,
       evidence: agents.join(),
       objects: [],
-      diagnosis: {
+      finding: {
         reason: 'DuplicateNodeName',
         severity: 'error',
         subject: { kind: 'ConsulNode', name },

@@ -2,8 +2,8 @@ import { readSessions } from '../../inputs/catalog.ts';
 import type { ConsulClient } from '../../consul/client.ts';
 import { unknownBecause } from '../../util/errors.ts';
 import type { CatalogNode, Gossip } from '../../model/catalog.ts';
-import type { Drift, NodeAction } from '../../model/problem.ts';
-import { known, type Source } from '../../util/result.ts';
+import type { Problem, NodeAction } from '../../model/problem.ts';
+import { known, type Result } from '../../util/result.ts';
 import { duplicateNodeNames } from './duplicate-node-name.ts';
 import { mismatches, staleNodes } from './stale-node.ts';
 
@@ -12,8 +12,8 @@ export async function surveyNodes(
   client: ConsulClient,
   nodes: readonly CatalogNode[],
   gossip: Gossip,
-): Promise<Drift<NodeAction>[]> {
-  const sessions = new Map<string, Source<readonly string[]>>();
+): Promise<Problem<NodeAction>[]> {
+  const sessions = new Map<string, Result<readonly string[]>>();
   for (const { node } of mismatches(nodes, gossip)) {
     sessions.set(node.name, await readSessions(client, node.name).then(known, unknownBecause));
   }

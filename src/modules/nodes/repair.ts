@@ -6,7 +6,7 @@ import { isRefusal, StatusError } from '../../util/errors.ts';
 import type { Logger } from '../../util/log.ts';
 import { swapOperations, type Member } from '../../model/catalog.ts';
 import { unique } from '../../util/collections.ts';
-import type { Drift, NodeAction } from '../../model/problem.ts';
+import type { Problem, NodeAction } from '../../model/problem.ts';
 import { LIMITS, type Removal } from '../../model/meshhealth.ts';
 import { listOf, printable, quoted } from '../../util/text.ts';
 import { surveyNodes } from './evaluate.ts';
@@ -25,7 +25,7 @@ export class NodeRepair implements Repairer<NodeAction> {
     this.#log = log;
   }
 
-  async recheck(): Promise<Drift<NodeAction>[]> {
+  async recheck(): Promise<Problem<NodeAction>[]> {
     this.#client.setup.forget();
     const [nodes, gossip] = await Promise.all([readNodes(this.#client), readGossip(this.#client)]);
     return surveyNodes(this.#client, nodes.value, gossip);

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { canonicalAddress, swapOperations, type CatalogNode, type Gossip, type Member } from '../../model/catalog.ts';
 import { groupBy } from '../../util/collections.ts';
-import type { Drift, NodeAction } from '../../model/problem.ts';
-import type { Hold } from '../../model/finding.ts';
-import type { Source } from '../../util/result.ts';
+import type { Problem, NodeAction } from '../../model/problem.ts';
+import type { HoldReason } from '../../model/finding.ts';
+import type { Result } from '../../util/result.ts';
 import { count, lines, listOf, printable, quoted } from '../../util/text.ts';
 import { curl, transaction } from '../../model/advice.ts';
 import { byName } from '../../model/namespace.ts';
@@ -17,7 +17,7 @@ export interface NodesView {
   readonly nodes: readonly CatalogNode[];
   readonly gossip: Gossip;
   /** The names of each mismatched node's sessions. */
-  readonly sessions: ReadonlyMap<string, Source<readonly string[]>>;
+  readonly sessions: ReadonlyMap<string, Result<readonly string[]>>;
 }
 
 /** The rows that disagree with a live member on which every server agrees. A row with no member is never one. */
@@ -37,31 +37,31 @@ export function mismatches(nodes: readonly CatalogNode[], gossip: Gossip): Misma
   return found.toSorted((a, b) => byName(a.node, b.node));
 }
 
-export function staleNodes(view: NodesView): Drift<NodeAction>[] {
+export function staleNodes(view: NodesView): Problem<NodeAction>[] {
   const stale = mismatches(view.nodes, view.gossip);
   const clients = view.gossip.map((members) => members.filter(({ server, status }) => !server && status === 'alive'));
   // Where servers disagree, the breaker goes by the one that sees fewest.
-  const spread = { affected: stale.length, of: Math.min(...clients.map(({ length }) => length)) };
+  const blastRadius = { affected: stale.length, of: Math.min(...clients.map(({ length }) => length)) };
   return stale.map(({ node, member }) => {
-    const obstacle = obstacleTo({ node, member }, stale, view);
-    const actionable = !obstacle || obstacle.hold === 'HasSessions';
+    const held = holdOn({ node, member }, stale, view);
+    const actionable = !held || held.hold === 'HasSessions';
     return {
       id: `StaleNode/${node.name}/${node.id}`,
       evidence: [node.id, node.address, member.id, member.address].join(' '),
       // Only another ID on the row stops Consul's leader from correcting it.
       leftToConsul: node.id === '' || !idDiffers(node, member),
-      diagnosis: {
+      finding: {
         reason: 'StaleNode',
         severity: 'error',
         subject: { kind: 'ConsulNode', name: node.name },
-        message: [describe(node, member), obstacle?.why].filter(Boolean).join(' '),
+        message: [describe(node, member), held?.why].filter(Boolean).join(' '),
         advice: lines(
-          obstacle?.advice,
+          held?.advice,
           actionable && `To replace the node yourself: ${transaction(swapOperations(node, member))}`,
         ),
       },
       objects: [],
-      remedy: { action: actionable ? { verb: 'replace', node, member } : undefined, hold: obstacle?.hold, spread },
+      plan: { action: actionable ? { verb: 'replace', node, member } : undefined, hold: held?.hold, blastRadius },
     };
   });
 }
@@ -82,11 +82,11 @@ function describe(node: CatalogNode, member: Member): string {
   return `The catalog has it at ${show(node)}, but the live member is at ${show(member)}. ${effect}`;
 }
 
-function obstacleTo(
+function holdOn(
   { node, member }: Mismatch,
   stale: readonly Mismatch[],
   view: NodesView,
-): { hold: Hold; why: string; advice: string } | undefined {
+): { hold: HoldReason; why: string; advice: string } | undefined {
   if (member.server) {
     return {
       hold: 'IsServer',

@@ -4,39 +4,32 @@ import { Owners } from '../../inputs/owners.ts';
 import { readPod } from '../../inputs/pod-read.ts';
 import { canonicalAddress } from '../../model/catalog.ts';
 import { groupBy } from '../../util/collections.ts';
-import type { Drift, InstanceAction, Spread } from '../../model/problem.ts';
+import type { Problem, InstanceAction, BlastRadius } from '../../model/problem.ts';
 import type { Instance } from '../../model/instance.ts';
 import type { Pod } from '../../model/pod.ts';
-import {
-  ghostInstance,
-  isGone,
-  suspectsIn,
-  type InstancesView,
-  type PodRead,
-  type Suspect,
-} from './ghost-instance.ts';
+import { ghostInstance, isGone, suspectsIn, type InstancesView, type PodRead, type Suspect } from './ghost-instance.ts';
 import { controllerStalled, isWidespread, podsNotRegistered } from './pod-not-registered.ts';
 
 export interface GhostSurvey {
   /** Undefined trusts the cache's word that the Pod is absent. */
   readonly read: (suspect: Suspect) => Promise<PodRead | undefined>;
-  /** For a view of only some nodes: the spread over all of them. */
-  readonly spread?: Spread;
+  /** For a view of only some nodes: the blastRadius over all of them. */
+  readonly blastRadius?: BlastRadius;
 }
 
 /** Asks the API server about each Pod that our cache lacks, then runs the rule. */
 export async function surveyGhosts(
   view: InstancesView,
   survey: GhostSurvey,
-): Promise<{ drifts: Drift<InstanceAction>[]; spread: Spread }> {
+): Promise<{ problems: Problem<InstanceAction>[]; blastRadius: BlastRadius }> {
   const { suspects, registered } = suspectsIn(view);
   const reads = await new PQueue({ concurrency: 8 }).addAll(
     suspects.map((suspect) => async () => ({ suspect, read: await survey.read(suspect) })),
   );
   const ghosts = reads.filter(({ suspect, read }) => !read?.known || isGone(suspect, read));
   const affected = ghosts.filter(({ suspect }) => suspect.ownership === 'ours' && suspect.node.virtual).length;
-  const spread = survey.spread ?? { affected, of: registered };
-  return { drifts: ghosts.map(({ suspect, read }) => ghostInstance(suspect, read, spread, view)), spread };
+  const blastRadius = survey.blastRadius ?? { affected, of: registered };
+  return { problems: ghosts.map(({ suspect, read }) => ghostInstance(suspect, read, blastRadius, view)), blastRadius };
 }
 
 export function readDirectly(client: KubeClient): GhostSurvey['read'] {
@@ -67,7 +60,7 @@ export function podIndex(pods: () => readonly Pod[]): InstancesView['pods'] {
   };
 }
 
-export async function surveyUnregistered(client: KubeClient, pods: readonly Pod[]): Promise<Drift<never>[]> {
+export async function surveyUnregistered(client: KubeClient, pods: readonly Pod[]): Promise<Problem<never>[]> {
   if (isWidespread(pods)) return [controllerStalled(pods)];
   const owners = new Owners(client);
   return podsNotRegistered(await Promise.all(pods.map(async (pod) => [pod, await owners.workloadOf(pod)] as const)));

@@ -1,6 +1,6 @@
 import { canonicalAddress, type CatalogNode } from '../../model/catalog.ts';
 import { groupBy, unique } from '../../util/collections.ts';
-import type { Drift, InstanceAction, Spread } from '../../model/problem.ts';
+import type { Problem, InstanceAction, BlastRadius } from '../../model/problem.ts';
 import {
   removalOperations,
   type Critical,
@@ -9,7 +9,7 @@ import {
   type Registration,
 } from '../../model/instance.ts';
 import type { Pod } from '../../model/pod.ts';
-import type { Source } from '../../util/result.ts';
+import type { Result } from '../../util/result.ts';
 import { lines, listOf, printable, shellWord } from '../../util/text.ts';
 import { transaction } from '../../model/advice.ts';
 import { isEntryOf, type Ownership } from '../../model/ownership.ts';
@@ -19,7 +19,7 @@ export interface InstancesView {
   readonly critical: Critical;
   readonly watches: (namespace: string) => boolean;
   readonly ownership: (node: CatalogNode) => Ownership;
-  readonly isStray: (node: CatalogNode, instance: Instance) => boolean;
+  readonly isOutsidePodCidr: (node: CatalogNode, instance: Instance) => boolean;
   readonly podNamed: (namespace: string, name: string) => Pod | undefined;
   /** Of the mesh Pods that have not finished. */
   readonly pods: () => { withUid: ReadonlySet<string>; atAddress: ReadonlyMap<string | undefined, readonly Pod[]> };
@@ -27,20 +27,20 @@ export interface InstancesView {
 
 export interface Suspect extends Registration {
   /** A stray is on a node of ours, with an address that is not. */
-  readonly ownership: Exclude<Ownership, 'foreign'> | 'stray';
+  readonly ownership: Exclude<Ownership, 'foreign'> | 'outsidePodCidr';
   /** Every entry has a critical check of its own. */
   readonly failed: boolean;
 }
 
 /** What a direct read of a Pod gave. Null is the API server's word that there is none. */
-export type PodRead = Source<{ readonly uid: string; readonly finished: boolean } | null>;
+export type PodRead = Result<{ readonly uid: string; readonly finished: boolean } | null>;
 
 const DOUBTS = {
   unproven: {
     why: "The node is not proved to be this cluster's, so this may be another cluster's live Pod.",
     fix: 'To prove which nodes are yours, set --cluster-marker or --sole-cluster.',
   },
-  stray: {
+  outsidePodCidr: {
     why: "Its address is outside the Node's podCIDRs, so this may be a live Pod on another cluster's Node of that name.",
     fix: 'If no other cluster shares this Consul, set --sole-cluster.',
   },
@@ -59,7 +59,8 @@ export function suspectsIn(view: InstancesView): { suspects: Suspect[]; register
       const failing = view.critical.get(node.name);
       const failed = group.every(({ id }) => failing?.has(id));
       const orphan = !hasPod(group[0], failed, view);
-      const owner = orphan && ownership === 'ours' && view.isStray(node, group[0]) ? 'stray' : ownership;
+      const owner =
+        orphan && ownership === 'ours' && view.isOutsidePodCidr(node, group[0]) ? 'outsidePodCidr' : ownership;
       if (owner === 'ours') registered++;
       if (orphan) suspects.push({ node, instances: group, readAt, ownership: owner, failed });
     }
@@ -84,9 +85,9 @@ export function isGone({ instances: [instance], failed }: Suspect, read: PodRead
 export function ghostInstance(
   suspect: Suspect,
   read: PodRead | undefined,
-  spread: Spread,
+  blastRadius: BlastRadius,
   view: InstancesView,
-): Drift<InstanceAction> {
+): Problem<InstanceAction> {
   const { node, instances, ownership, readAt } = suspect;
   const [{ namespace, pod, podUid = '' }] = instances;
   const failing = view.critical.get(node.name);
@@ -107,7 +108,7 @@ export function ghostInstance(
     evidence: [ownership, ...instances.map(({ id, modifyIndex }) => `${id}@${modifyIndex}`).toSorted()].join(),
     observedAt: readAt,
     quiet: unproven,
-    diagnosis: {
+    finding: {
       reason: 'GhostInstance',
       severity: live && !unproven ? 'error' : 'warning',
       subject: { kind: 'Pod', namespace, name: pod },
@@ -117,11 +118,11 @@ export function ghostInstance(
     },
     objects: [],
     // An agent would restore what we removed.
-    remedy: node.virtual
+    plan: node.virtual
       ? {
           action: unread ? undefined : { verb: 'remove', registration: suspect },
           hold: hold ?? (unproven ? 'OwnerUnproven' : undefined),
-          spread,
+          blastRadius,
         }
       : undefined,
   };
@@ -150,7 +151,7 @@ function adviceFor(suspect: Suspect): string {
 }
 
 /** The instances that may be another cluster's: on a node that is not proved ours, and of no Pod that we have. */
-export function instancesAbroad({ nodes, ownership, podNamed }: InstancesView): Instance[] {
+export function foreignInstances({ nodes, ownership, podNamed }: InstancesView): Instance[] {
   return nodes
     .filter(({ node, instances }) => instances.length > 0 && ownership(node) !== 'ours')
     .flatMap(({ instances }) =>

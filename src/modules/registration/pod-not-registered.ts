@@ -1,13 +1,13 @@
 import { consulKey, silencedBy } from '../../model/annotations.ts';
 import { groupBy, unique } from '../../util/collections.ts';
-import type { Drift } from '../../model/problem.ts';
+import type { Problem } from '../../model/problem.ts';
 import type { NodeInstances } from '../../model/instance.ts';
 import { isLive, podReference, type Pod } from '../../model/pod.ts';
 import { count, lines, listOf } from '../../util/text.ts';
 import { referenceTo, type Workload } from '../../model/workload.ts';
 import { kubectl } from '../../model/advice.ts';
 import { annotationFaults } from '../workloads/annotations/index.ts';
-import { hazardOf } from '../workloads/unsafe.ts';
+import { unsafeReason } from '../workloads/unsafe.ts';
 import { byName, lacksService, type Namespace } from '../../model/namespace.ts';
 
 const REASON = 'PodNotRegistered';
@@ -36,12 +36,12 @@ export function unregisteredPods(
       !registered.has(`${pod.namespace}/${pod.name}`) &&
       isLive(pod) &&
       pod.injected &&
-      !pod.infrastructure &&
+      !pod.systemPod &&
       // We read one Consul namespace, so a Pod in another would only seem to be missing.
       (pod.annotations[consulKey.namespace] || 'default') === consulNamespace &&
       !silencedBy(pod.annotations).includes(REASON) &&
       // These have findings of their own, which name the cause.
-      !hazardOf(pod) &&
+      !unsafeReason(pod) &&
       annotationFaults(pod).length === 0 &&
       pod.unknownProbePort === undefined &&
       isServed(pod),
@@ -54,14 +54,14 @@ export function isWidespread(pods: readonly Pod[]): boolean {
   return controllers >= 5 || (controllers >= 3 && pods.length >= 10);
 }
 
-export function controllerStalled(pods: readonly Pod[]): Drift<never> {
+export function controllerStalled(pods: readonly Pod[]): Problem<never> {
   const namespaces = unique(pods.map(({ namespace }) => namespace)).toSorted();
   return {
     id: `${REASON}/controller`,
     evidence: '',
     settled: true,
     objects: [],
-    diagnosis: {
+    finding: {
       reason: REASON,
       severity: 'error',
       subject: { kind: 'Controller', name: 'consul-connect-injector' },
@@ -74,8 +74,8 @@ export function controllerStalled(pods: readonly Pod[]): Drift<never> {
   };
 }
 
-export function podsNotRegistered(found: readonly (readonly [Pod, Workload])[]): Drift<never>[] {
-  const reported = found.filter(([, workload]) => !workload.leaving && !workload.silenced?.includes(REASON));
+export function podsNotRegistered(found: readonly (readonly [Pod, Workload])[]): Problem<never>[] {
+  const reported = found.filter(([, workload]) => !workload.terminating && !workload.silenced?.includes(REASON));
   return [...groupBy(reported, ([, workload]) => workload.uid).values()].map((group) => {
     const [[, workload]] = group;
     const { kind, namespace, name, uid } = workload;
@@ -87,7 +87,7 @@ export function podsNotRegistered(found: readonly (readonly [Pod, Workload])[]):
       evidence: '',
       settled: true,
       objects: [referenceTo(workload), ...waiting.map(podReference)],
-      diagnosis: {
+      finding: {
         reason: REASON,
         severity: 'error',
         subject: { kind, namespace, name },

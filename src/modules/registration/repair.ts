@@ -7,7 +7,7 @@ import { StatusError } from '../../util/errors.ts';
 import type { Logger } from '../../util/log.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { unique } from '../../util/collections.ts';
-import type { Drift, InstanceAction, Spread } from '../../model/problem.ts';
+import type { Problem, InstanceAction, BlastRadius } from '../../model/problem.ts';
 import { removalOperations } from '../../model/instance.ts';
 import { listOf, printable } from '../../util/text.ts';
 import type { InstancesView } from './ghost-instance.ts';
@@ -22,7 +22,7 @@ export interface InstanceRepairOptions {
   readonly log: Logger;
   readonly view: () => InstancesView;
   /** Over the whole catalog, which a live read of a few nodes cannot tell. */
-  readonly spread: () => Spread;
+  readonly blastRadius: () => BlastRadius;
 }
 
 /** The virtual node is left in place, since no transaction can say "only if it is empty". */
@@ -33,8 +33,8 @@ export class InstanceRepair implements Repairer<InstanceAction> {
     this.#options = options;
   }
 
-  async recheck(actions: readonly InstanceAction[]): Promise<Drift<InstanceAction>[]> {
-    const { consul, kube, view, spread, watch } = this.#options;
+  async recheck(actions: readonly InstanceAction[]): Promise<Problem<InstanceAction>[]> {
+    const { consul, kube, view, blastRadius, watch } = this.#options;
     consul.setup.forget();
     const names = unique(actions.map(({ registration }) => registration.node.name));
     const wanted = new Set(actions.map(({ registration: { instances } }) => instances[0].pod));
@@ -45,12 +45,12 @@ export class InstanceRepair implements Repairer<InstanceAction> {
     const nodes = reads.flatMap((read) =>
       read ? { ...read, instances: read.instances.filter(({ pod }) => wanted.has(pod)) } : [],
     );
-    const { drifts } = await surveyGhosts(
+    const { problems } = await surveyGhosts(
       { ...view(), nodes, critical },
-      { read: readDirectly(kube), spread: spread() },
+      { read: readDirectly(kube), blastRadius: blastRadius() },
     );
-    if (drifts.length < actions.length) watch.request(names);
-    return drifts;
+    if (problems.length < actions.length) watch.request(names);
+    return problems;
   }
 
   async write({ registration }: InstanceAction): Promise<Written> {

@@ -3,11 +3,11 @@ import { memoised } from '../../util/collections.ts';
 import { acceptsName, consulName, declaredNames, isMultiPort, type Pod } from '../../model/pod.ts';
 import { selects } from '../../model/selector.ts';
 import { isOurs, unpinnedSelector, type OwnService, type Service } from '../../model/service.ts';
-import { hazardOf, isDisputed } from '../workloads/unsafe.ts';
+import { unsafeReason, isDisputed } from '../workloads/unsafe.ts';
 import type { Namespace } from '../../model/namespace.ts';
 import { accepts } from '../../model/registration.ts';
 
-export interface Displacement {
+export interface Conflict {
   /**
    * `harm`: it would hurt these Pods, or worse. `clash`: beside another Service it gives them a second Consul name.
    * `superseded`: the user's Services do all that it does.
@@ -17,11 +17,11 @@ export interface Displacement {
 }
 
 /** Judged as if unpinned, so a Service stays displaced for as long as unpinning it would be wrong. */
-export const displacements = memoised((namespace: Namespace): ReadonlyMap<OwnService, Displacement> => {
-  const found = new Map<OwnService, Displacement>();
+export const conflicts = memoised((namespace: Namespace): ReadonlyMap<OwnService, Conflict> => {
+  const found = new Map<OwnService, Conflict>();
   for (const service of namespace.ownServices) {
-    const displacement = displacementOf(service, namespace);
-    if (displacement) found.set(service, displacement);
+    const conflict = conflictOf(service, namespace);
+    if (conflict) found.set(service, conflict);
   }
   return found;
 });
@@ -31,11 +31,11 @@ export function isUnlisted(pod: Pod, serviceName: string): boolean {
   return isMultiPort(pod) && acceptsName(pod, serviceName) && !declaredNames(pod).includes(serviceName);
 }
 
-function displacementOf(service: OwnService, namespace: Namespace): Displacement | undefined {
+function conflictOf(service: OwnService, namespace: Namespace): Conflict | undefined {
   const { name } = service;
-  const reached = namespace.livePods(unpinnedSelector(service)).filter((pod) => !pod.infrastructure && !pod.exempt);
+  const reached = namespace.livePods(unpinnedSelector(service)).filter((pod) => !pod.systemPod && !pod.exempt);
   const harmed = reached.filter(
-    (pod) => (hazardOf(pod) && !isDisputed(pod)) || (!service.ignored && isUnlisted(pod, name)),
+    (pod) => (unsafeReason(pod) && !isDisputed(pod)) || (!service.ignored && isUnlisted(pod, name)),
   );
   const isSelected = (pod: Pod): boolean => selects(service.selector, pod.labels);
   if (harmed.some(isSelected)) return { cause: 'harm', pods: harmed };

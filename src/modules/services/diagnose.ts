@@ -1,11 +1,11 @@
 import { silencedBy } from '../../model/annotations.ts';
 import { groupBy } from '../../util/collections.ts';
-import type { Drift, ServiceAction } from '../../model/problem.ts';
+import type { Problem, ServiceAction } from '../../model/problem.ts';
 import { compareText, type Reason } from '../../model/finding.ts';
 import { podReference, type Pod, type Reference } from '../../model/pod.ts';
 import type { Service } from '../../model/service.ts';
 import { referenceTo, type Workload } from '../../model/workload.ts';
-import { asAdmitted, hazardOf, revisionApartFrom } from '../workloads/unsafe.ts';
+import { asAdmitted, unsafeReason, revisionApartFrom } from '../workloads/unsafe.ts';
 import { headlessProxyUnsupported } from '../workloads/headless-proxy.ts';
 import { hostNetworkInjected } from '../workloads/host-network.ts';
 import { ignoreMisplaced } from './ignore-misplaced.ts';
@@ -18,7 +18,7 @@ import { serviceMissing } from './service-missing.ts';
 import { serviceSuperseded, serviceTakenOver } from './service-superseded.ts';
 import { sidecarMissing } from '../workloads/sidecar-missing.ts';
 import { targetPortMissing } from '../workloads/target-port.ts';
-import { upkeep } from './cleanup.ts';
+import { cleanup } from './cleanup.ts';
 
 const RULES: readonly PodRule[] = [
   hostNetworkInjected,
@@ -46,38 +46,38 @@ function rulesFor(pod: Pod): readonly PodRule[] {
   return pod.exempt ? [sidecarMissing] : RULES;
 }
 
-/** One drift per workload and cause, in an order that does not depend on the order of the input. */
-export function diagnose(view: View): Drift<ServiceAction>[] {
-  const pods = [...view.workloads.keys()].filter((pod) => !pod.infrastructure).toSorted(byName);
-  const drifts = [...groupBy(pods, (pod) => view.workloads.get(pod)?.uid).values()].flatMap((group) => {
+/** One problem per workload and cause, in an order that does not depend on the order of the input. */
+export function diagnose(view: View): Problem<ServiceAction>[] {
+  const pods = [...view.workloads.keys()].filter((pod) => !pod.systemPod).toSorted(byName);
+  const problems = [...groupBy(pods, (pod) => view.workloads.get(pod)?.uid).values()].flatMap((group) => {
     const workload = view.workloads.get(group[0]);
     if (!workload) return [];
     const found = diagnoseWorkload({ workload, pods: group }, view);
     // A workload that is being deleted has no findings, but its Pods can do harm for as long as they live.
-    return workload.leaving
-      ? found.flatMap((drift) =>
-          drift.remedy?.urgent && drift.remedy.action ? { ...drift, diagnosis: undefined } : [],
+    return workload.terminating
+      ? found.flatMap((problem) =>
+          problem.plan?.urgent && problem.plan.action ? { ...problem, finding: undefined } : [],
         )
       : found;
   });
-  return [...drifts, ...view.namespace.services.flatMap(diagnoseService), ...upkeep(view)]
-    .filter(({ diagnosis, remedy }) => diagnosis ?? remedy)
+  return [...problems, ...view.namespace.services.flatMap(diagnoseService), ...cleanup(view)]
+    .filter(({ finding, plan }) => finding ?? plan)
     .toSorted((a, b) => compareText(a.id, b.id));
 }
 
-function diagnoseWorkload({ workload, pods }: Case, view: View): Drift<ServiceAction>[] {
+function diagnoseWorkload({ workload, pods }: Case, view: View): Problem<ServiceAction>[] {
   // A root cause replaces its symptoms.
   const causes = new Map(pods.map((pod) => [pod, rulesFor(pod).filter((rule) => rule.applies(pod, view.namespace))]));
   const shows = (pod: Pod, rule: PodRule): boolean => {
     const rules = causes.get(pod) ?? [];
     return rules.includes(rule) && !rules.some(({ replaces }) => replaces?.includes(rule.reason));
   };
-  const hazardous = pods.filter(hazardOf);
+  const unsafe = pods.filter(unsafeReason);
   return RULES.flatMap((rule) => {
     const affected = pods.filter((pod) => shows(pod, rule));
     const [first, ...rest] =
-      rule === serviceMissing && hazardous.length > 0 ? corrected(affected, hazardous, workload, view) : affected;
-    return first ? [driftOf(rule, { workload, pods: [first, ...rest] }, view)] : [];
+      rule === serviceMissing && unsafe.length > 0 ? corrected(affected, unsafe, workload, view) : affected;
+    return first ? [problemOf(rule, { workload, pods: [first, ...rest] }, view)] : [];
   });
 }
 
@@ -85,34 +85,29 @@ function diagnoseWorkload({ workload, pods }: Case, view: View): Drift<ServiceAc
  * A workload that must not have a Service does not lack one, until its template is corrected. A Deployment then keeps
  * its bad Pod until a good one is ready, and the good one cannot be without a Service.
  */
-function corrected(
-  pods: readonly Pod[],
-  hazardous: readonly Pod[],
-  { template }: Workload,
-  { namespace }: View,
-): Pod[] {
+function corrected(pods: readonly Pod[], unsafe: readonly Pod[], { template }: Workload, { namespace }: View): Pod[] {
   return pods.filter(
     (pod) =>
       template &&
-      !hazardOf(asAdmitted(template, pod)) &&
+      !unsafeReason(asAdmitted(template, pod)) &&
       namespace.reaching(pod).length === 0 &&
-      revisionApartFrom(hazardous, pod),
+      revisionApartFrom(unsafe, pod),
   );
 }
 
-function driftOf({ reason, explain }: PodRule, { workload, pods }: Case, view: View): Drift<ServiceAction> {
+function problemOf({ reason, explain }: PodRule, { workload, pods }: Case, view: View): Problem<ServiceAction> {
   const waiting = pods.filter((pod) => pod.state === 'waiting' && pod.uid !== workload.uid).slice(0, PODS_TOLD);
   const silenced =
     workload.silenced?.includes(reason) || pods.every((pod) => silencedBy(pod.annotations).includes(reason));
-  const drift = toDrift(reason, workload, explain({ workload, pods }, view), silenced);
-  return { ...drift, objects: [...drift.objects, ...waiting.map(podReference)] };
+  const problem = toProblem(reason, workload, explain({ workload, pods }, view), silenced);
+  return { ...problem, objects: [...problem.objects, ...waiting.map(podReference)] };
 }
 
-function diagnoseService(service: Service): Drift<ServiceAction>[] {
+function diagnoseService(service: Service): Problem<ServiceAction>[] {
   return SERVICE_RULES.flatMap(({ reason, explain }) => {
     const explanation = explain(service);
     if (!explanation) return [];
-    return toDrift(
+    return toProblem(
       reason,
       { ...service, apiVersion: 'v1', kind: 'Service' },
       explanation,
@@ -122,17 +117,17 @@ function diagnoseService(service: Service): Drift<ServiceAction>[] {
 }
 
 /** Silencing drops the words and nothing else: every refusal and every repair stands. */
-function toDrift(
+function toProblem(
   reason: Reason,
   object: Reference & { namespace: string },
   { severity, message, advice, evidence = '', ...rest }: Explanation,
   silenced: boolean,
-): Drift<ServiceAction> {
+): Problem<ServiceAction> {
   const { kind, namespace, name, uid } = object;
   return {
     id: `${reason}/${namespace}/${name}/${uid}`,
     evidence,
-    diagnosis: silenced ? undefined : { reason, severity, subject: { kind, namespace, name }, message, advice },
+    finding: silenced ? undefined : { reason, severity, subject: { kind, namespace, name }, message, advice },
     objects: [referenceTo(object)],
     ...rest,
   };

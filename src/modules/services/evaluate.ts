@@ -1,22 +1,22 @@
 import type { Owners } from '../../inputs/owners.ts';
 import { getOrCreate, memoised, unique } from '../../util/collections.ts';
-import type { Drift, ServiceAction } from '../../model/problem.ts';
+import type { Problem, ServiceAction } from '../../model/problem.ts';
 import { consulKey } from '../../model/annotations.ts';
 import { consulName, type Pod } from '../../model/pod.ts';
 import { isOurs, type Service } from '../../model/service.ts';
 import { isBuiltIn, type Workload } from '../../model/workload.ts';
 import { diagnose, troubledPods } from './diagnose.ts';
 import { byName, Namespace } from '../../model/namespace.ts';
-import type { Surroundings } from '../../model/rule.ts';
+import type { ClusterView } from '../../model/rule.ts';
 import { serviceOwner } from './service-missing.ts';
-import { awaitingUpkeep } from './cleanup.ts';
+import { awaitingCleanup } from './cleanup.ts';
 
 /** Looks up the workloads that the rules will ask for, then runs them. */
 export async function surveyNamespace(
   selected: Namespace,
   lookUp: Pick<Owners, 'workloadOf' | 'read' | 'listedBy'>,
-  surroundings: Surroundings,
-): Promise<Drift<ServiceAction>[]> {
+  clusterView: ClusterView,
+): Promise<Problem<ServiceAction>[]> {
   const namespace = await withManualEndpoints(selected, lookUp);
   const workloadsOf = (pods: readonly Pod[]): Promise<[Pod, Workload][]> =>
     Promise.all(pods.map(async (pod): Promise<[Pod, Workload]> => [pod, await lookUp.workloadOf(pod)]));
@@ -24,10 +24,10 @@ export async function surveyNamespace(
   const troubled = await workloadsOf(troubledPods(namespace));
   const selectors = unique(troubled.map(([pod, workload]) => serviceOwner(workload, pod).selector));
   const matched = await workloadsOf(unique(selectors.flatMap((selector) => namespace.livePods(selector))));
-  const references = awaitingUpkeep(namespace).map(({ marks }) => marks.owner);
+  const references = awaitingCleanup(namespace).map(({ marks }) => marks.owner);
   const owners = await Promise.all(references.filter(isBuiltIn).map((owner) => lookUp.read(namespace.name, owner)));
   return diagnose({
-    ...surroundings,
+    ...clusterView,
     namespace,
     workloads: new Map([...troubled, ...matched]),
     owners: new Map(owners.map((owner) => [owner.uid, owner])),
@@ -48,7 +48,7 @@ async function withManualEndpoints(namespace: Namespace, lookUp: Pick<Owners, 'l
 }
 
 /** Without Consul namespaces, one name is one service, whichever Kubernetes namespace its Pods are in. */
-export function nameHolderAmong(namespaces: () => readonly Namespace[]): Surroundings['nameHolder'] {
+export function nameHolderAmong(namespaces: () => readonly Namespace[]): ClusterView['nameHolder'] {
   let holders: Map<string, string[]> | undefined;
   return (name, pod) => {
     // Indexed on first use, since asking every namespace about every missing Service would take quadratic time.

@@ -1,6 +1,6 @@
 // Every reason not to create the Service that a workload lacks, in the order in which they are shown.
 import { consulKey, ownKey } from '../../model/annotations.ts';
-import type { Hold } from '../../model/finding.ts';
+import type { HoldReason } from '../../model/finding.ts';
 import { acceptsName, consulName, declaredNames, isMultiPort, type Pod, type PodSettings } from '../../model/pod.ts';
 import { formatLabels, isEmpty, selects } from '../../model/selector.ts';
 import { isOurs, type Service } from '../../model/service.ts';
@@ -8,7 +8,7 @@ import { lines, listOf, quoted } from '../../util/text.ts';
 import type { Workload } from '../../model/workload.ts';
 import { addLabels, annotate, kubectl } from '../../model/advice.ts';
 import { isUnlisted } from './conflicts.ts';
-import { asAdmitted, hazardOf, revisionApartFrom, wantsGeneratedService } from '../workloads/unsafe.ts';
+import { asAdmitted, unsafeReason, revisionApartFrom, wantsGeneratedService } from '../workloads/unsafe.ts';
 import { byName, lacksService } from '../../model/namespace.ts';
 import { derivedName, isServiceName, type Naming } from '../../model/naming.ts';
 import type { Case, View } from '../../model/rule.ts';
@@ -21,15 +21,15 @@ export interface Proposal extends Case {
   readonly pinnedBy: string | undefined;
 }
 
-export interface Obstacle {
-  readonly hold: Hold;
+export interface Hold {
+  readonly hold: HoldReason;
   readonly why: string;
   readonly advice: string;
 }
 
-type Check = (proposal: Proposal, view: View) => Obstacle | undefined;
+type Check = (proposal: Proposal, view: View) => Hold | undefined;
 
-export function obstacleTo(proposal: Proposal, view: View): Obstacle | undefined {
+export function holdOn(proposal: Proposal, view: View): Hold | undefined {
   // The only approvable hold is last, so an approval can never uncover a check that was not made.
   for (const check of [
     unreadOwner,
@@ -38,12 +38,12 @@ export function obstacleTo(proposal: Proposal, view: View): Obstacle | undefined
     nameTaken,
     nameInvalid,
     nameInUse,
-    namesakeAbroad,
+    foreignNamesake,
     noSafeSelector,
     wasDeleted,
   ]) {
-    const obstacle = check(proposal, view);
-    if (obstacle) return obstacle;
+    const held = check(proposal, view);
+    if (held) return held;
   }
   return undefined;
 }
@@ -159,7 +159,7 @@ const nameInUse: Check = ({ workload, pods: [pod], naming: { names, from } }, vi
   const holder = borrowed
     ? `whatever else uses the ServiceAccount ${name}`
     : (view.nameHolder(name, pod) ??
-      (view.abroad?.().some(({ service }) => service === name) && "another cluster's Pods"));
+      (view.foreign?.().some(({ service }) => service === name) && "another cluster's Pods"));
   if (!holder) return undefined;
   // With ACLs on, the Consul name has to be the ServiceAccount's.
   const purpose = from === 'account' ? 'If sharing that name is intended, say so' : 'Give it a Consul name of its own';
@@ -172,9 +172,9 @@ const nameInUse: Check = ({ workload, pods: [pod], naming: { names, from } }, vi
 };
 
 /** consul-k8s finds a Service's instances by name and namespace, and deregisters any that its Endpoints lack. */
-const namesakeAbroad: Check = (proposal, { abroad }) => {
+const foreignNamesake: Check = (proposal, { foreign }) => {
   const { owner, naming } = proposal;
-  const rival = abroad?.().find(
+  const rival = foreign?.().find(
     ({ namespace, kubernetesService = '' }) =>
       namespace === owner.namespace && naming.names.includes(kubernetesService),
   );
@@ -216,14 +216,14 @@ function selectorProblem(proposal: Proposal, view: View): string | undefined {
     const harm = harmTo(pod, proposal, view);
     if (harm) return `would also catch Pod ${pod.name}, which ${harm}`;
   }
-  const coming = owner.template && hazardOf(asAdmitted(owner.template, pods[0]));
+  const coming = owner.template && unsafeReason(asAdmitted(owner.template, pods[0]));
   return coming && `would also catch the next revision, which ${coming}`;
 }
 
 function harmTo(pod: Pod, { workload, naming }: Proposal, { namespace, workloads }: View): string | undefined {
-  if (pod.infrastructure) return "is one of consul-k8s's own";
-  const hazard = hazardOf(pod);
-  if (hazard) return hazard;
+  if (pod.systemPod) return "is one of consul-k8s's own";
+  const unsafe = unsafeReason(pod);
+  if (unsafe) return unsafe;
   if (workloads.get(pod)?.uid !== workload.uid) return 'belongs to another workload';
   const added = naming.names.filter((name) => acceptsName(pod, name));
   if (isMultiPort(pod)) {
@@ -238,10 +238,11 @@ function harmTo(pod: Pod, { workload, naming }: Proposal, { namespace, workloads
 }
 
 /** A stand-in would hide the loss of the user's Service, and might block its return. */
-const wasDeleted: Check = ({ workload, owner }, { namespace, departed }) => {
+const wasDeleted: Check = ({ workload, owner }, { namespace, recentlyDeleted }) => {
   // The Pods that run were made before the template opted in.
   if (workload.template && wantsGeneratedService(workload.template)) return undefined;
-  const lastOf = (pod: Pod): Service | undefined => departed.findLast(({ selector }) => selects(selector, pod.labels));
+  const lastOf = (pod: Pod): Service | undefined =>
+    recentlyDeleted.findLast(({ selector }) => selects(selector, pod.labels));
   // A pinned Service was on its way out, so it was not the one that the Pods depended on.
   const wasOurs = (lost?: Service): boolean =>
     lost !== undefined && isOurs(lost) && lost.marks.owner.uid === owner.uid && lost.marks.pinnedBy === undefined;

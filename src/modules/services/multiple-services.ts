@@ -47,7 +47,7 @@ export const multipleServices: PodRule = {
               `${keeper ? 'Or hide' : 'Hide'} ${listOf(extras.map(({ name }) => name))} from Consul, which deregisters every Pod there, then delete the Pods that are stuck: ${ignore}`,
             ),
       evidence: serving.map(({ uid }) => uid).join(),
-      remedy: withdrawal?.remedy,
+      plan: withdrawal?.plan,
     };
   },
 };

@@ -6,7 +6,7 @@ import { collectionPath, objectPath, type Resource } from '../../kube/resource.t
 import { requireReached } from '../../kube/revisions.ts';
 import { servicesOf } from '../../inputs/services.ts';
 import { MANAGER, ownKey, type Version } from '../../model/annotations.ts';
-import type { Drift, ServiceAction } from '../../model/problem.ts';
+import type { Problem, ServiceAction } from '../../model/problem.ts';
 import type { Pod, Reference } from '../../model/pod.ts';
 import { formatLabels, isEmpty, type Labels } from '../../model/selector.ts';
 import {
@@ -19,7 +19,7 @@ import {
 } from '../../model/service.ts';
 import { listOf } from '../../util/text.ts';
 import { Namespace } from '../../model/namespace.ts';
-import type { Surroundings } from '../../model/rule.ts';
+import type { ClusterView } from '../../model/rule.ts';
 import { surveyNamespace } from './evaluate.ts';
 import type { Repairer, Written } from '../../engine/execute.ts';
 
@@ -28,7 +28,7 @@ export interface ServiceRepairOptions {
   readonly instance: string;
   readonly consulK8sVersion: Version | undefined;
   readonly namespace: string;
-  readonly surroundings: () => Surroundings;
+  readonly clusterView: () => ClusterView;
   /** Told before the request is sent, since the watch may report the deletion before the reply does. */
   readonly onDeleting: (service: OwnService) => void;
 }
@@ -45,17 +45,17 @@ export class ServiceRepair implements Repairer<ServiceAction> {
     this.#services = servicesOf(options.instance);
   }
 
-  async recheck(actions: readonly ServiceAction[]): Promise<Drift<ServiceAction>[]> {
-    const { client, namespace, surroundings } = this.#options;
+  async recheck(actions: readonly ServiceAction[]): Promise<Problem<ServiceAction>[]> {
+    const { client, namespace, clusterView } = this.#options;
     const owners = new Owners(client);
     // The rules will ask, and a Pod is waiting.
-    void owners.isLeaving(namespace);
+    void owners.isTerminating(namespace);
     const [services, ...matches] = await Promise.all([
       list(client, this.#services, { namespace }),
       ...actions.flatMap((action) => selectorsOf(action).map((selector) => this.#pods(selector, action.verb))),
     ]);
     const pods = new Map(matches.flat().map((pod) => [pod.uid, pod]));
-    return surveyNamespace(new Namespace(namespace, [...pods.values()], services.items), owners, surroundings());
+    return surveyNamespace(new Namespace(namespace, [...pods.values()], services.items), owners, clusterView());
   }
 
   write(action: ServiceAction): Promise<Written> {

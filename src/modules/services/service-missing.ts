@@ -6,11 +6,11 @@ import { isOurs, type ServicePlan } from '../../model/service.ts';
 import { lines, listOf, quoted } from '../../util/text.ts';
 import { referenceTo, type Workload } from '../../model/workload.ts';
 import { createServices } from '../../model/advice.ts';
-import { hazardOf, revisionApartFrom } from '../workloads/unsafe.ts';
+import { unsafeReason, revisionApartFrom } from '../workloads/unsafe.ts';
 import { lacksService, unserved, type Namespace } from '../../model/namespace.ts';
 import { namingOf, type Naming } from '../../model/naming.ts';
 import type { Case, Explanation, PodRule, View } from '../../model/rule.ts';
-import { obstacleTo, type Proposal } from './holds.ts';
+import { holdOn, type Proposal } from './holds.ts';
 
 export const serviceMissing: PodRule = {
   reason: 'ServiceMissing',
@@ -20,7 +20,7 @@ export const serviceMissing: PodRule = {
     const groups = groupBy(subject.pods, (pod) => wanted(pod, subject.workload, view).naming.names.join());
     const explanation = [...groups.values()]
       .map((pods) => explainProposal(propose({ ...subject, pods }, view), view))
-      .reduce((best, next) => (best.remedy?.hold && !next.remedy?.hold ? next : best));
+      .reduce((best, next) => (best.plan?.hold && !next.plan?.hold ? next : best));
     return { ...explanation, serviceLost: subject.pods.some((pod) => pod.state === 'started') };
   },
 };
@@ -43,7 +43,7 @@ function propose({ workload, pods }: Case, view: View): Proposal {
   // While the workload's own bad Pods linger, its Service starts out pinned to the corrected revision.
   const lingering = view.namespace
     .livePods(owner.selector)
-    .filter((other) => hazardOf(other) && view.workloads.get(other)?.uid === workload.uid);
+    .filter((other) => unsafeReason(other) && view.workloads.get(other)?.uid === workload.uid);
   const pinnedBy = lingering.length > 0 ? revisionApartFrom(lingering, pod) : undefined;
   const pin = filterLabels(pod.labels, (key) => key === pinnedBy);
   return { workload, owner: { ...owner, selector: { ...owner.selector, ...pin } }, pods, naming, pinnedBy };
@@ -53,11 +53,11 @@ function explainProposal(proposal: Proposal, view: View): Explanation {
   const { owner, pods, naming, pinnedBy } = proposal;
   const { names } = naming;
   const plans = names.map((name) => ({ namespace: owner.namespace, name, selector: owner.selector, pinnedBy }));
-  const obstacle = obstacleTo(proposal, view);
-  const actionable = !obstacle || obstacle.hold === 'ServiceWasDeleted';
+  const held = holdOn(proposal, view);
+  const actionable = !held || held.hold === 'ServiceWasDeleted';
   // A manifest cannot know the UID that its Job will get.
   const selector = owner.kind === 'Job' ? { 'job-name': owner.name } : owner.selector;
-  const suggestible = !isEmpty(selector) && !pinnedBy && (actionable || obstacle.hold === 'OptedOut');
+  const suggestible = !isEmpty(selector) && !pinnedBy && (actionable || held.hold === 'OptedOut');
   const suggestion = suggestible
     ? plans.filter(({ name }) => !view.namespace.service(name)).map((plan) => ({ ...plan, selector }))
     : [];
@@ -66,13 +66,13 @@ function explainProposal(proposal: Proposal, view: View): Explanation {
     : createServices(`To create ${listOf(names)} yourself`, suggestion);
   return {
     severity: 'error',
-    message: [symptom(pods, naming), obstacle?.why].filter(Boolean).join(' '),
+    message: [symptom(pods, naming), held?.why].filter(Boolean).join(' '),
     advice:
-      lines(obstacle?.advice, suggestion.length > 0 && byHand) ||
+      lines(held?.advice, suggestion.length > 0 && byHand) ||
       `Give them a Service that selects ${formatLabels(selector)}.`,
     suggestion,
     evidence: `${owner.uid} ${names.join()} ${formatLabels(owner.selector)}`,
-    remedy: { hold: obstacle?.hold, action: actionable ? actionFor(plans, owner, view.namespace) : undefined },
+    plan: { hold: held?.hold, action: actionable ? actionFor(plans, owner, view.namespace) : undefined },
   };
 }
 

@@ -3,7 +3,7 @@ import { unique } from '../../util/collections.ts';
 import { isOurs } from '../../model/service.ts';
 import { listOf } from '../../util/text.ts';
 import { kubectl, restart } from '../../model/advice.ts';
-import { displacements } from './conflicts.ts';
+import { conflicts } from './conflicts.ts';
 import type { PodRule, ServiceRule } from '../../model/rule.ts';
 import { withdrawalFrom } from './withdrawal.ts';
 
@@ -13,7 +13,7 @@ export const serviceSuperseded: PodRule = {
   applies: (pod, namespace) =>
     namespace
       .selecting(pod)
-      .some((service) => isOurs(service) && displacements(namespace).get(service)?.cause === 'superseded'),
+      .some((service) => isOurs(service) && conflicts(namespace).get(service)?.cause === 'superseded'),
   explain: ({ workload, pods }, { namespace }) => {
     const theirs = unique(pods.flatMap((pod) => namespace.serving(pod))).filter((service) => !isOurs(service));
     const withdrawal = withdrawalFrom(pods, namespace);
@@ -25,7 +25,7 @@ export const serviceSuperseded: PodRule = {
         'Deleting the generated one now could deregister them. It goes by itself after the next rollout',
       ),
       evidence: theirs.map(({ uid }) => uid).join(),
-      remedy: withdrawal?.remedy,
+      plan: withdrawal?.plan,
     };
   },
 };

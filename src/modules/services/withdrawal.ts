@@ -1,10 +1,10 @@
 // Deleting a Service deregisters its Pods, so ours steps back only as far as it has to.
 import { groupBy, unique } from '../../util/collections.ts';
-import type { Remedy, ServiceAction } from '../../model/problem.ts';
+import type { Plan, ServiceAction } from '../../model/problem.ts';
 import type { Pod } from '../../model/pod.ts';
 import { filterLabels, formatLabels, REVISION_LABELS, selects, type Labels } from '../../model/selector.ts';
 import { unpinnedSelector, type OwnService } from '../../model/service.ts';
-import { displacements, type Displacement } from './conflicts.ts';
+import { conflicts, type Conflict } from './conflicts.ts';
 import { redirectsNode } from '../workloads/unsafe.ts';
 import { byName, type Namespace } from '../../model/namespace.ts';
 import { honours } from '../../model/registration.ts';
@@ -12,7 +12,7 @@ import { honours } from '../../model/registration.ts';
 export interface Withdrawal {
   /** A sentence for the finding's message. */
   readonly note: string;
-  readonly remedy?: Remedy<ServiceAction>;
+  readonly plan?: Plan<ServiceAction>;
 }
 
 /** What our Services must do about these Pods. One step at a time: each step brings a new pass. */
@@ -20,20 +20,19 @@ export function withdrawalFrom(pods: readonly Pod[], namespace: Namespace): With
   const services = unique(pods.flatMap((pod) => namespace.reaching(pod))).toSorted(byName);
   const concerned = new Set(pods);
   const steps = services.flatMap((service) => {
-    const displacement = displacements(namespace).get(service);
-    if (!displacement?.pods.some((pod) => concerned.has(pod))) return [];
-    const { cause } = displacement;
-    return [cause === 'harm' ? escape(service, displacement.pods, namespace) : stepAside(service, cause, namespace)];
+    const conflict = conflicts(namespace).get(service);
+    if (!conflict?.pods.some((pod) => concerned.has(pod))) return [];
+    const { cause } = conflict;
+    return [cause === 'harm' ? escape(service, conflict.pods, namespace) : stepAside(service, cause, namespace)];
   });
-  return steps.find((step) => step.remedy?.action) ?? steps[0];
+  return steps.find((step) => step.plan?.action) ?? steps[0];
 }
 
 /** For another Service. Nothing is at risk meanwhile, so no running Pod is given up. */
-function stepAside(service: OwnService, cause: Displacement['cause'], namespace: Namespace): Withdrawal {
+function stepAside(service: OwnService, cause: Conflict['cause'], namespace: Namespace): Withdrawal {
   const ours = `The generated Service ${service.name}`;
   const registered = registeredThrough(service, namespace);
-  if (registered.length === 0)
-    return { note: `${ours} is not needed.`, remedy: { action: { verb: 'delete', service } } };
+  if (registered.length === 0) return { note: `${ours} is not needed.`, plan: { action: { verb: 'delete', service } } };
   // A Job's Service selects one run from the start. Taking that label for a pin would leave nothing to unpin to.
   if (service.marks.pinnedBy !== undefined || REVISION_LABELS.some((key) => key in service.selector))
     return { note: `${ours} is pinned to the Pods that it registered, and goes when they do.` };
@@ -43,10 +42,10 @@ function stepAside(service: OwnService, cause: Displacement['cause'], namespace:
   const [pin] = REVISION_LABELS.map((key) => filterLabels(keep[0]?.labels ?? {}, (other) => other === key)).filter(
     (label) => keep.every((pod) => selects(label, pod.labels)),
   );
-  if (pin) return { note: `${ours} steps aside.`, remedy: { action: pinAction(service, pin) } };
+  if (pin) return { note: `${ours} steps aside.`, plan: { action: pinAction(service, pin) } };
   return {
     note: `${ours} stays until its Pods are of one revision, or have gone.`,
-    remedy: { hold: 'NoSafeSelector' },
+    plan: { hold: 'NoSafeSelector' },
   };
 }
 
@@ -63,14 +62,14 @@ function escape(service: OwnService, avoid: readonly Pod[], namespace: Namespace
   const passedBy = namespace.livePods(unpinnedSelector(service)).filter((pod) => !isSelected(pod));
   const nodeAtRisk = avoid.filter(isSelected).some(redirectsNode);
   const pin = separatingLabel(keep, [...avoid, ...passedBy], nodeAtRisk);
-  if (pin) return { note, remedy: { action: pinAction(service, pin), urgent: true } };
+  if (pin) return { note, plan: { action: pinAction(service, pin), urgent: true } };
   // The node matters more than the registration of the Pods beside it.
   if (keep.length === 0 || nodeAtRisk) {
-    return { note, remedy: { action: { verb: 'delete', service }, urgent: true } };
+    return { note, plan: { action: { verb: 'delete', service }, urgent: true } };
   }
   return {
     note: `The generated Service ${name} selects these Pods, and no label tells them from the running Pods that need it.`,
-    remedy: { hold: 'NoSafeSelector', urgent: true },
+    plan: { hold: 'NoSafeSelector', urgent: true },
   };
 }
 

@@ -3,7 +3,7 @@ import type { Pod } from '../../model/pod.ts';
 import { isOurs } from '../../model/service.ts';
 import { lines } from '../../util/text.ts';
 import { annotate, changeTemplate } from '../../model/advice.ts';
-import { isHostNetworkHazard, redirectsNode } from './unsafe.ts';
+import { isUnsafeOnHost, redirectsNode } from './unsafe.ts';
 import type { Namespace } from '../../model/namespace.ts';
 import type { PodRule } from '../../model/rule.ts';
 import { withdrawalFrom } from '../services/withdrawal.ts';
@@ -13,7 +13,7 @@ export const hostNetworkInjected: PodRule = {
   applies: (pod) => pod.hostNetwork,
   explain: ({ workload, pods }, { namespace }) => {
     const worst = pods.find(redirectsNode) ?? pods.find((pod) => pod.redirection !== 'off') ?? pods[0];
-    const withdrawal = withdrawalFrom(pods.filter(isHostNetworkHazard), namespace);
+    const withdrawal = withdrawalFrom(pods.filter(isUnsafeOnHost), namespace);
     const optIn = { [consulKey.transparentProxy]: 'false', [ownKey.generateService]: 'true' };
     return {
       severity: worst.redirection === 'off' ? 'warning' : 'error',
@@ -21,9 +21,9 @@ export const hostNetworkInjected: PodRule = {
       advice: lines(
         annotate(workload, 'Take it out of the mesh', { [consulKey.inject]: 'false' }),
         changeTemplate(workload, 'Or stop using hostNetwork', { spec: { hostNetwork: false } }),
-        pods.some(isHostNetworkHazard) && annotate(workload, 'Or keep both, with no traffic redirection', optIn),
+        pods.some(isUnsafeOnHost) && annotate(workload, 'Or keep both, with no traffic redirection', optIn),
       ),
-      remedy: withdrawal?.remedy,
+      plan: withdrawal?.plan,
       field: 'hostNetwork',
     };
   },
@@ -35,7 +35,7 @@ function describe(worst: Pod, pods: readonly Pod[], namespace: Namespace): strin
     return `${start}, where Consul's CNI plugin does not run, so their traffic would bypass the proxy. They get no Service.`;
   }
   if (worst.redirection === 'off') {
-    const refusal = isHostNetworkHazard(worst) ? ' They get no Service unless they opt in.' : '';
+    const refusal = isUnsafeOnHost(worst) ? ' They get no Service unless they opt in.' : '';
     return `${start}. Redirection is off, but every process on the node can use their proxy's upstreams and admin port.${refusal}`;
   }
   const exposed = pods.filter(redirectsNode);

@@ -4,7 +4,7 @@ import { printable, quoted } from '../../util/text.ts';
 import { annotate } from '../../model/advice.ts';
 import type { AnnotationFault } from './annotations/fault.ts';
 import { annotationFaults } from './annotations/index.ts';
-import { hazardOf } from './unsafe.ts';
+import { unsafeReason } from './unsafe.ts';
 import type { Namespace } from '../../model/namespace.ts';
 import { accepts, mixesProtocols } from '../../model/registration.ts';
 import type { PodRule } from '../../model/rule.ts';
@@ -18,13 +18,13 @@ export const invalidAnnotation: PodRule = {
   replaces: ['ServiceMissing'],
   applies: (pod, namespace) => annotationFaults(pod).length > 0 || protocolFault(pod, namespace) !== undefined,
   explain: ({ workload, pods }, { namespace }) => {
-    const pod = pods.find(hazardOf) ?? pods[0];
+    const pod = pods.find(unsafeReason) ?? pods[0];
     const faults = [...annotationFaults(pod), protocolFault(pod, namespace) ?? []].flat();
     const sentences = faults.slice(0, FAULTS_TOLD).map(({ key, problem }) => {
       const value = pod.annotations[key];
       return `${printable(key)} ${value === undefined ? '(unset)' : quoted(value)} ${problem}.`;
     });
-    const withdrawal = withdrawalFrom(pods.filter(hazardOf), namespace);
+    const withdrawal = withdrawalFrom(pods.filter(unsafeReason), namespace);
     const unserved = namespace.selecting(pod).length === 0 && 'No Service is generated for such a Pod.';
     const purpose = faults.some(({ key }) => key === consulKey.upstreams)
       ? 'Write each upstream as NAME:PORT, or drop the entries that are not'
@@ -34,7 +34,7 @@ export const invalidAnnotation: PodRule = {
       severity: 'error',
       message: [...sentences, versionNote(pod), withdrawal?.note ?? unserved].filter(Boolean).join(' '),
       advice: annotate(workload, purpose, corrections),
-      remedy: withdrawal?.remedy,
+      plan: withdrawal?.plan,
       field: faults[0]?.key,
     };
   },

@@ -1,7 +1,7 @@
 import { consulKey, parseBool } from '../../model/annotations.ts';
 import { restart } from '../../model/advice.ts';
 import { annotationFaults } from './annotations/index.ts';
-import { hazardOf } from './unsafe.ts';
+import { unsafeReason } from './unsafe.ts';
 import type { PodRule } from '../../model/rule.ts';
 
 export const sidecarMissing: PodRule = {
@@ -10,7 +10,7 @@ export const sidecarMissing: PodRule = {
   applies: (pod) =>
     !pod.injected &&
     parseBool(pod.annotations[consulKey.inject]) === true &&
-    (pod.exempt || (!hazardOf(pod) && annotationFaults(pod).length === 0)),
+    (pod.exempt || (!unsafeReason(pod) && annotationFaults(pod).length === 0)),
   explain: ({ workload, pods: [pod] }) => {
     const outside = `Pod ${pod.name} asked for injection and has no sidecar, so it is outside the mesh.`;
     if (!pod.exempt) {

@@ -10,7 +10,7 @@ export function wantsGeneratedService(pod: PodSettings): boolean | undefined {
   return text === undefined ? undefined : parseBool(text) === true;
 }
 
-export function isHostNetworkHazard(pod: PodSettings): boolean {
+export function isUnsafeOnHost(pod: PodSettings): boolean {
   return pod.hostNetwork && !(pod.redirection === 'off' && wantsGeneratedService(pod) === true);
 }
 
@@ -20,16 +20,16 @@ export function redirectsNode(pod: PodSettings): boolean {
 }
 
 /** Why no Service of ours may select this Pod, as words that follow its name. */
-export function hazardOf(pod: PodSettings): string | undefined {
+export function unsafeReason(pod: PodSettings): string | undefined {
   if (pod.exempt) return undefined;
-  if (isHostNetworkHazard(pod)) return "uses the host's network";
+  if (isUnsafeOnHost(pod)) return "uses the host's network";
   const fault = annotationFaults(pod).find(({ crashes }) => crashes);
   return fault && `has an invalid ${fault.key}`;
 }
 
 /** A running Pod that is a hazard only by the stated version. That may be out of date, so it keeps its Service. */
 export function isDisputed(pod: Pod): boolean {
-  return pod.state === 'started' && !hazardOf({ ...pod, version: pod.stamp });
+  return pod.state === 'started' && !unsafeReason({ ...pod, version: pod.stamp });
 }
 
 /** The key of a label that holds this Pod's revision, if none of the others is of that revision. */
