@@ -83,7 +83,7 @@ test('a normal rollout makes no alert even pending', async () => {
     for (const name of ['web', 'worker']) await lab.api.apply(deployment(ns.name, name, { replicas: 2, image }));
     await ns.waitForPods(
       image,
-      (pod) => pod.spec?.containers[0]?.image === image && pod.status?.phase === 'Running',
+      (pod) => pod.spec?.containers.at(-1)?.image === image && pod.status?.phase === 'Running',
       '',
       4,
     );

@@ -44,10 +44,10 @@ async function withBoth(name: string, naming: (typeof NAMINGS)[number]) {
   return { ns, ours, theirs, revision, finding };
 }
 
-/** Waits until the catalog has just the namespace's Pods, each once, through these Services. */
+/** Waits until discovery gives just the namespace's Pods, each once, through these Services. */
 async function registeredThrough(ns: Namespace, ...services: string[]) {
   await eventually(`registration through ${services.join()}`, async () => {
-    const entries = (await lab.consulK8s.entries(ns.name)).filter(({ Kind }) => Kind !== 'connect-proxy');
+    const entries = (await lab.consulK8s.passing(ns.name)).filter(({ Kind }) => Kind !== 'connect-proxy');
     const pods = (await ns.pods()).map(({ metadata }) => metadata.name);
     expect(entries.map(({ Meta }) => Meta['pod-name']!).toSorted()).toEqual(pods.toSorted());
     expect(new Set(entries.map(({ Meta }) => Meta['k8s-service-name']))).toEqual(new Set(services));

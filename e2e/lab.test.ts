@@ -7,7 +7,7 @@ import { repositoryRoot } from './lab/processes.ts';
 let lab: Lab;
 
 beforeAll(async () => {
-  lab = await startLab({ consulK8s: true, crd: false });
+  lab = await startLab({ consulK8s: true, standIn: true, crd: false });
 });
 afterAll(() => lab?.stop());
 
@@ -56,7 +56,7 @@ describe.concurrent('the lab', () => {
     await eventually('everything to go', () => !pids.some(alive) && !existsSync(folder));
   });
 
-  test('keeps a mesh Pod in init until a Service selects it, and deregisters it when the Service goes', async () => {
+  test('keeps a mesh Pod in init until a Service selects it, and fails its entries when the Service goes', async () => {
     const ns = await lab.namespace('stuck');
     await lab.api.create(deployment(ns.name, 'web'));
     await ns.waitForStuck('app=web');
@@ -69,11 +69,14 @@ describe.concurrent('the lab', () => {
 
     const web = await lab.api.create(service(ns.name, 'web', { clusterIP: 'None', ports: [] }));
     await ns.waitForRunning('app=web');
-    const names = async () => (await lab.consulK8s.entries(ns.name)).map((entry) => entry.Service).toSorted();
-    expect(await names()).toEqual(['later', 'later-sidecar-proxy', 'web', 'web-sidecar-proxy']);
+    const names = async () => (await lab.consulK8s.passing(ns.name)).map((entry) => entry.Service).toSorted();
+    await eventually(
+      'both to pass',
+      async () => (await names()).join() === 'later,later-sidecar-proxy,web,web-sidecar-proxy',
+    );
 
     await lab.api.delete(objectPath(web));
-    await eventually('its entries to go', async () => (await names()).join() === 'later,later-sidecar-proxy');
+    await eventually('its entries to fail', async () => (await names()).join() === 'later,later-sidecar-proxy');
   });
 
   test('records the harm that a Service does to the wrong Pod', async () => {

@@ -127,7 +127,7 @@ describe.concurrent('a generated Service', () => {
     await lab.api.apply(build(ns.name, 'rolling', { replicas: 2, image: 'example/app:2' }));
     await ns.waitForPods(
       'updated',
-      ({ spec, status }) => spec?.containers[0]?.image === 'example/app:2' && status?.phase === 'Running',
+      ({ spec, status }) => spec?.containers.at(-1)?.image === 'example/app:2' && status?.phase === 'Running',
       '',
       2,
     );

@@ -49,6 +49,7 @@ describe.concurrent.for(RELEASES)('consul-k8s %s', (release) => {
       'consul.hashicorp.com/transparent-proxy-status': 'enabled',
       'consul.hashicorp.com/connect-k8s-version': expect.stringContaining(`v${versionOf(lab, release)}`),
     });
+    expect(spec.containers.map((container) => container.name)).toEqual(['consul-dataplane', 'app']);
     const [init] = spec.initContainers;
     expect(init.name).toBe('consul-connect-inject-init');
     expect(init.securityContext.capabilities.add).toContain('NET_ADMIN');

@@ -161,6 +161,6 @@ export function injectionPatch(pod: V1Pod, chart: Settings, namespaceLabels: Rec
       ...suffixes.map((suffix) => initContainer(INIT_CONTAINER + suffix, settings)),
       ...(native ? sidecars.map((container) => ({ ...container, restartPolicy: 'Always' })) : []),
     ],
-    '/spec/containers': [...withProbesRouted(pod, settings), ...(native ? [] : sidecars)],
+    '/spec/containers': [...(native ? [] : sidecars), ...withProbesRouted(pod, settings)],
   }).map(([path, value]) => ({ op: 'add', path, value }));
 }

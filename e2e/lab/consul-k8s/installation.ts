@@ -44,6 +44,13 @@ export abstract class Installation {
     return entries(this.consul, { 'k8s-namespace': namespace });
   }
 
+  /** Those of them that get traffic. An entry that has lost its Service stays, failed, for as long as its Pod does. */
+  async passing(namespace: string): Promise<Entry[]> {
+    const failed = await this.consul.get<{ CheckID: string }[]>('/v1/health/state/critical');
+    const all = await this.entries(namespace);
+    return all.filter(({ ID }) => !failed.some(({ CheckID }) => CheckID === `${namespace}/${ID}`));
+  }
+
   /** The Consul service names under which a namespace's Pods are registered. */
   async serviceNames(namespace: string): Promise<string[]> {
     const services = (await this.entries(namespace)).filter(({ Kind }) => Kind !== 'connect-proxy');
