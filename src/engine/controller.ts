@@ -2,16 +2,10 @@ import { describeError } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { getOrCreate } from '../util/collections.ts';
-import type { Spec } from '../model/meshhealth.ts';
 import type { Service } from '../model/service.ts';
-import { known, unknown, type Result } from '../util/result.ts';
 import type { Ledger } from './ledger.ts';
-import { FindingStore } from '../report/finding-store.ts';
-import { EventSender } from '../report/events.ts';
+import type { Report } from '../report/index.ts';
 import type { Metrics, Readings } from '../report/metrics.ts';
-import { Reporter } from '../report/reporter.ts';
-import { sourceStates, type Snapshot } from '../report/status.ts';
-import { StatusWriter } from '../report/status-writer.ts';
 import { foreignInstances } from '../modules/registration/ghost-instance.ts';
 import type { Config } from './config.ts';
 import { WorkQueue } from './queue.ts';
@@ -31,6 +25,7 @@ export interface ControllerParts {
   readonly client: KubeClient;
   readonly sources: Sources;
   readonly ledger: Ledger;
+  readonly report: Report;
   readonly metrics: Metrics;
   readonly log: Logger;
 }
@@ -38,10 +33,7 @@ export interface ControllerParts {
 /** The leader's part: turns changes in the sources into passes. */
 export class Controller {
   readonly #parts: ControllerParts;
-  readonly #store = new FindingStore();
   readonly #ledger: Ledger;
-  readonly #status: StatusWriter;
-  readonly #events: EventSender;
   readonly #queue: WorkQueue;
   readonly #context: Context;
   readonly #reconcilers = new Map<string, Pick<Reconciler<never>, 'pass'>>();
@@ -51,20 +43,9 @@ export class Controller {
   readonly #withdrawn = new Map<string, string>();
 
   constructor(parts: ControllerParts) {
-    const { config, client, sources, metrics, log } = parts;
+    const { config, client, sources, report, metrics, log } = parts;
     this.#parts = parts;
     this.#ledger = parts.ledger;
-    this.#events = new EventSender(client, log);
-    this.#status = new StatusWriter({
-      client,
-      name: config.name,
-      log,
-      snapshot: () => this.#snapshot(),
-      onLoad: ({ ledger, recentRepairs }) => {
-        this.#ledger.absorb(ledger);
-        if (this.#store.recentRepairs.length === 0) this.#store.recentRepairs = recentRepairs;
-      },
-    });
     const onError = (key: string, error: unknown): void =>
       log.warn({ key }, `the pass failed: ${describeError(error)}`);
     this.#queue = new WorkQueue((key) => this.#pass(key), onError, metrics);
@@ -73,14 +54,14 @@ export class Controller {
       situation: () => ({
         now: Date.now(),
         policy: config.policy,
-        spec: this.#spec(),
+        spec: report.spec(),
         removals: this.#ledger.removals,
       }),
       // A finding that is absent from a key's first pass was resolved meanwhile, and is new if it returns.
       earlierSight: (key, id) => (this.#unsurveyed.has(key) ? this.#ledger.claimFirstSeen(id) : undefined),
       ledger: this.#ledger,
-      persist: () => this.#status.flush(),
-      reporter: new Reporter({ store: this.#store, events: this.#events, status: this.#status, metrics, log }),
+      persist: () => report.persist(),
+      reporter: report,
       metrics,
     };
     if (sources.consul) {
@@ -105,24 +86,28 @@ export class Controller {
   }
 
   get readings(): Pick<Readings, 'entries' | 'queue'> {
-    return { entries: this.#store.openEntries(), queue: this.#queue.reading };
+    return { entries: this.#parts.report.openEntries(), queue: this.#queue.reading };
+  }
+
+  get evaluated(): boolean {
+    return this.#unsurveyed.size === 0;
   }
 
   async start(): Promise<void> {
     // The ledger comes first, so that no pass runs on a fresh budget.
-    await this.#status.start();
+    await this.#parts.report.start();
     this.#surveyAll();
     this.#queue.start();
   }
 
   async stop(): Promise<void> {
     await this.#queue.stop();
-    await Promise.all([this.#status.stop(), this.#events.stop()]);
+    await this.#parts.report.stop();
   }
 
   #listen(): void {
-    const { sources, metrics } = this.#parts;
-    const { cluster, consul, meshHealths } = sources;
+    const { sources, report, metrics } = this.#parts;
+    const { cluster, consul } = sources;
     cluster.on('change', (namespace) => this.#queue.add(namespace));
     if (consul) {
       const soon = (): void => this.#queue.addSoon(INSTANCES_KEY);
@@ -132,8 +117,7 @@ export class Controller {
     }
     consul?.nodes.on('change', () => this.#queue.add(NODES_KEY));
     for (const input of sources.all) input.on('change', () => this.#surveyAll());
-    meshHealths.on('change', () => {
-      this.#status.reload();
+    report.on('spec', () => {
       for (const key of this.#reconcilers.keys()) this.#queue.add(key);
     });
     // increase() misses the first step of a counter that appears already above zero.
@@ -150,7 +134,7 @@ export class Controller {
       this.#unsurveyed.add(key);
       this.#queue.add(key);
     }
-    this.#status.touch();
+    this.#parts.report.touch();
   }
 
   async #pass(key: string): Promise<number> {
@@ -173,37 +157,5 @@ export class Controller {
     // Nothing is in problem there, so there is nothing to remember.
     if (surveyed && delay === Infinity && !CATALOG_KEYS.includes(key)) this.#reconcilers.delete(key);
     return delay;
-  }
-
-  /** The newest spec that we have seen, whether through the watch or in the reply to a status write. */
-  #spec(): Result<Spec> {
-    const { sources, config } = this.#parts;
-    const { failure } = sources.meshHealthInformer.status;
-    const watched = sources.meshHealths.get('', config.name);
-    if (failure || !watched) return unknown(`meshhealths: ${failure?.why ?? `${config.name} does not exist yet`}`);
-    const read = this.#status.object;
-    const { spec } = read?.uid === watched.uid && read.generation > watched.generation ? read : watched;
-    return known({ ...spec, approvals: this.#ledger.cap(spec.approvals, Date.now()) });
-  }
-
-  #snapshot(): Snapshot {
-    const { sources, config } = this.#parts;
-    const surveyed = this.#unsurveyed.size === 0 && sources.all.every(({ failure }) => !failure);
-    // Each approval claims its own first sight before the rest is dropped.
-    if (this.#spec().known && surveyed) this.#ledger.dropUnclaimed();
-    const entries = this.#store.entries();
-    const heldFirst = entries
-      .filter(({ open }) => open)
-      .toSorted((a, b) => Number(!a.finding.held) - Number(!b.finding.held));
-    return {
-      now: Date.now(),
-      entries,
-      sources: sourceStates(sources.all),
-      surveyed,
-      hasConsul: sources.consul !== undefined,
-      repairs: config.policy.repairs,
-      recentRepairs: this.#store.recentRepairs,
-      ledger: this.#ledger.toStored(heldFirst.map(({ id, finding }) => [id, Date.parse(finding.since)])),
-    };
   }
 }

@@ -4,6 +4,7 @@ import type { Logger } from '../util/log.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Lease, LEASES } from '../kube/lease.ts';
 import { Ledger } from './ledger.ts';
+import { Report } from '../report/index.ts';
 import { Metrics, type Readings } from '../report/metrics.ts';
 import type { Config } from './config.ts';
 import { Controller, type ControllerParts } from './controller.ts';
@@ -35,8 +36,19 @@ export async function runOperator(config: Config, log: Logger, stop: AbortSignal
   lease = leaseName && new Lease(client, leaseName, log);
 
   const ledger = new Ledger(config.policy.budget.windowMs);
-  const sources = new Sources(client, config, ledger, log, fence);
   let controller: Controller | undefined;
+  const report: Report = new Report({
+    client,
+    name: config.name,
+    log,
+    metrics,
+    ledger,
+    repairs: config.policy.repairs,
+    hasConsul: config.consul !== undefined,
+    inputs: () => sources.all,
+    evaluated: () => controller?.evaluated ?? false,
+  });
+  const sources = new Sources(client, config, ledger, report, log, fence);
   const readings = (): Readings => ({
     ...sources.readings,
     ...(controller?.readings ?? STANDBY),
@@ -61,7 +73,7 @@ export async function runOperator(config: Config, log: Logger, stop: AbortSignal
   await lease?.acquire(stop);
   const keeping = lease?.keep(running.signal);
   try {
-    if (!stop.aborted) controller = await lead({ config, client, sources, ledger, metrics, log });
+    if (!stop.aborted) controller = await lead({ config, client, sources, ledger, report, metrics, log });
     await Promise.race([stopped, keeping ?? stopped]);
     await controller?.stop();
   } finally {

@@ -10,7 +10,7 @@ import type { Ledger } from './ledger.ts';
 import { releaseAdvice } from '../report/approval.ts';
 import type { Entry } from '../report/finding-store.ts';
 import type { Metrics } from '../report/metrics.ts';
-import type { Reporter } from '../report/reporter.ts';
+import type { Report } from '../report/index.ts';
 import { ProblemStates, type Attempt, type ProblemState } from './problem-states.ts';
 
 /** Evidence that keeps changing delays a repair for ever, but keeps a finding quiet for only this many settle times. */
@@ -39,7 +39,7 @@ export interface Context {
   readonly earlierSight: (key: string, id: string) => number | undefined;
   readonly ledger: Ledger;
   readonly persist: () => Promise<void>;
-  readonly reporter: Reporter;
+  readonly reporter: Pick<Report, 'findings' | 'repair'>;
   readonly metrics: Metrics;
 }
 

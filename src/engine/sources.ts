@@ -5,9 +5,7 @@ import { describeError } from '../util/errors.ts';
 import type { InputStatus } from '../util/input-status.ts';
 import type { Logger } from '../util/log.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { Informer } from '../kube/informer.ts';
-import { MESH_HEALTHS, type MeshHealth } from '../inputs/meshhealths.ts';
-import { Store } from '../kube/store.ts';
+import type { Report } from '../report/index.ts';
 import { catalogNamesOf } from '../model/instance.ts';
 import { inScope } from '../model/scope.ts';
 import type { Ledger } from './ledger.ts';
@@ -23,22 +21,27 @@ import type { Config } from './config.ts';
 /** Everything that the operator watches. */
 export class Sources {
   readonly cluster: Cluster;
-  readonly meshHealths = new Store<MeshHealth>();
-  readonly meshHealthInformer: Informer<MeshHealth>;
   readonly consul:
     { readonly client: ConsulClient; readonly nodes: NodeWatch; readonly instances: InstanceWatch } | undefined;
   readonly all: readonly InputStatus[];
   readonly #log: Logger;
   readonly #config: Config;
   readonly #ledger: Ledger;
+  readonly #report: Report;
 
-  constructor(client: KubeClient, config: Config, ledger: Ledger, log: Logger, beforeWrite: () => void) {
+  constructor(
+    client: KubeClient,
+    config: Config,
+    ledger: Ledger,
+    report: Report,
+    log: Logger,
+    beforeWrite: () => void,
+  ) {
     this.#config = config;
     this.#ledger = ledger;
     this.#log = log;
     this.cluster = new Cluster(client, config, log);
-    const query = { fieldSelector: `metadata.name=${config.name}` };
-    this.meshHealthInformer = new Informer({ client, resource: MESH_HEALTHS, store: this.meshHealths, query, log });
+    this.#report = report;
     const consul = config.consul && new ConsulClient(config.consul, beforeWrite);
     const nodes = consul && new NodeWatch(consul);
     this.consul = consul &&
@@ -90,13 +93,13 @@ export class Sources {
   }
 
   get #kubernetes(): InputStatus[] {
-    return [...this.cluster.inputs(), this.meshHealthInformer.status];
+    return [...this.cluster.inputs(), this.#report.status];
   }
 
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([
       this.cluster.run(signal),
-      this.meshHealthInformer.run(signal),
+      this.#report.watch(signal),
       this.consul?.nodes.run(signal),
       this.consul?.instances.run(signal),
     ]);

@@ -1,0 +1,152 @@
+import { EventEmitter } from 'node:events';
+import { unique } from '../util/collections.ts';
+import type { InputStatus } from '../util/input-status.ts';
+import type { Logger } from '../util/log.ts';
+import { known, unknown, type Result } from '../util/result.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { Informer } from '../kube/informer.ts';
+import { Store } from '../kube/store.ts';
+import { MESH_HEALTHS, type MeshHealth } from '../inputs/meshhealths.ts';
+import type { Approval, Spec, StoredLedger } from '../model/meshhealth.ts';
+import type { Repair } from '../model/problem.ts';
+import { EventSender } from './events.ts';
+import { FindingStore, type Entry } from './finding-store.ts';
+import type { Metrics } from './metrics.ts';
+import { Reporter, type RepairReport } from './reporter.ts';
+import { sourceStates, type Snapshot } from './status.ts';
+import { StatusWriter } from './status-writer.ts';
+
+/** What the report needs of the engine's ledger. */
+export interface ReportLedger {
+  absorb(stored: StoredLedger): void;
+  cap(approvals: readonly Approval[], now: number): Approval[];
+  dropUnclaimed(): void;
+  toStored(open: readonly (readonly [id: string, time: number])[]): StoredLedger;
+}
+
+export interface ReportOptions {
+  readonly client: KubeClient;
+  /** Of the MeshHealth object. */
+  readonly name: string;
+  readonly log: Logger;
+  readonly metrics: Metrics;
+  readonly ledger: ReportLedger;
+  readonly repairs: readonly Repair[];
+  readonly hasConsul: boolean;
+  /** The report's own `status` counts whether or not it is listed. */
+  readonly inputs: () => readonly InputStatus[];
+  /** Every key has had a pass since its inputs became known. */
+  readonly evaluated: () => boolean;
+}
+
+/** Our own MeshHealth object: reads its spec, and tells people through its status, Events, metrics and the log. */
+export class Report extends EventEmitter<{ spec: [] }> {
+  /** Of the watch on the object. */
+  readonly status: InputStatus;
+  readonly #options: ReportOptions;
+  readonly #watched = new Store<MeshHealth>();
+  readonly #informer: Informer<MeshHealth>;
+  readonly #store = new FindingStore();
+  readonly #writer: StatusWriter;
+  readonly #events: EventSender;
+  readonly #reporter: Reporter;
+
+  constructor(options: ReportOptions) {
+    super();
+    const { client, name, log, metrics, ledger } = options;
+    this.#options = options;
+    const query = { fieldSelector: `metadata.name=${name}` };
+    this.#informer = new Informer({ client, resource: MESH_HEALTHS, store: this.#watched, query, log });
+    this.status = this.#informer.status;
+    this.#events = new EventSender(client, log);
+    this.#writer = new StatusWriter({
+      client,
+      name,
+      log,
+      snapshot: () => this.#snapshot(),
+      onLoad: (stored) => {
+        ledger.absorb(stored.ledger);
+        if (this.#store.recentRepairs.length === 0) this.#store.recentRepairs = stored.recentRepairs;
+      },
+    });
+    this.#reporter = new Reporter({ store: this.#store, events: this.#events, status: this.#writer, metrics, log });
+    this.#watched.on('change', () => {
+      this.#writer.reload();
+      this.emit('spec');
+    });
+    this.status.on('change', () => {
+      this.touch();
+      this.emit('spec');
+    });
+  }
+
+  /** Follows the object until the signal aborts. A standby does this too. */
+  watch(signal: AbortSignal): Promise<void> {
+    return this.#informer.run(signal);
+  }
+
+  /** Makes this replica the writer. Resolves once the ledger is loaded, so that no pass runs on a fresh budget. */
+  start(): Promise<void> {
+    return this.#writer.start();
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.#writer.stop(), this.#events.stop()]);
+  }
+
+  /** The newest spec that we have seen, whether through the watch or in the reply to a status write. */
+  spec(): Result<Spec> {
+    const { name, ledger } = this.#options;
+    const { failure } = this.status;
+    const watched = this.#watched.get('', name);
+    if (failure || !watched) return unknown(`meshhealths: ${failure?.why ?? `${name} does not exist yet`}`);
+    const read = this.#writer.object;
+    const { spec } = read?.uid === watched.uid && read.generation > watched.generation ? read : watched;
+    return known({ ...spec, approvals: ledger.cap(spec.approvals, Date.now()) });
+  }
+
+  /** Resolves once the ledger as it is now is stored. */
+  persist(): Promise<void> {
+    return this.#writer.flush();
+  }
+
+  /** Replaces all that one key has to say. */
+  findings(key: string, entries: readonly Entry[]): void {
+    this.#reporter.findings(key, entries);
+  }
+
+  repair(report: RepairReport): void {
+    this.#reporter.repair(report);
+  }
+
+  /** Something that the status shows may have changed. */
+  touch(): void {
+    this.#writer.touch();
+  }
+
+  openEntries(): Entry[] {
+    return this.#store.openEntries();
+  }
+
+  #snapshot(): Snapshot {
+    const { ledger, repairs, hasConsul, evaluated } = this.#options;
+    const inputs = unique([...this.#options.inputs(), this.status]);
+    const surveyed = evaluated() && inputs.every(({ failure }) => !failure);
+    // Each approval claims its own first sight before the rest is dropped.
+    if (this.spec().known && surveyed) ledger.dropUnclaimed();
+    const entries = this.#store.entries();
+    const heldFirst = entries
+      .filter(({ open }) => open)
+      .toSorted((a, b) => Number(!a.finding.held) - Number(!b.finding.held));
+    return {
+      now: Date.now(),
+      entries,
+      sources: sourceStates(inputs),
+      surveyed,
+      hasConsul,
+      repairs,
+      recentRepairs: this.#store.recentRepairs,
+      ledger: ledger.toStored(heldFirst.map(({ id, finding }) => [id, Date.parse(finding.since)])),
+    };
+  }
+}
