@@ -38,7 +38,9 @@ export class EndpointsController {
   readonly #witness: Witness;
   readonly #settingsFor: SettingsFor;
   readonly #endpoints: Watched<V1Endpoints>;
-  readonly #reconciler = new Reconciler((key) => this.#reconcile(key));
+  readonly #reconciler = new Reconciler((key) => this.#inTurn(key));
+  /** By namespace, the end of its latest pass. */
+  readonly #turns = new Map<string, Promise<void>>();
   /** Readiness as last written, by Service and Pod UID, so that a large Service costs only its changes. */
   readonly #written = new Map<string, boolean>();
   #paused = false;
@@ -63,6 +65,14 @@ export class EndpointsController {
   stop(): void {
     this.#endpoints.stop();
     this.#reconciler.stop();
+  }
+
+  /** The real one has a single worker, so two Services never write one Pod's entries at the same time. */
+  #inTurn(key: string): Promise<void> {
+    const [namespace = ''] = key.split('/');
+    const turn = Promise.allSettled([this.#turns.get(namespace)]).then(() => this.#reconcile(key));
+    this.#turns.set(namespace, turn);
+    return turn;
   }
 
   async #reconcile(key: string): Promise<void> {
