@@ -1,3 +1,4 @@
+import { discover } from '../lab/catalog.ts';
 import { eventually } from '../lab/eventually.ts';
 import type { Pod } from '../lab/kubelet.ts';
 import type { Namespace } from '../lab/namespace.ts';
@@ -24,4 +25,9 @@ export async function waitForBlocked(cluster: Cluster, namespace: Namespace, sel
 export async function rescued(cluster: Cluster, namespace: Namespace, name: string): Promise<Pod> {
   await cluster.api.create(deployment(namespace.name, name, runnable()));
   return (await waitForReady(namespace, `app=${name}`))[0]!;
+}
+
+/** Whether Consul sends a service's callers to this Pod. */
+export async function isHandedOut(cluster: Cluster, service: string, { status }: Pod): Promise<boolean> {
+  return (await discover(cluster.consulServer, service)).some((target) => target.startsWith(`${status?.podIP}:`));
 }

@@ -1,8 +1,7 @@
 import { expect, test } from 'vitest';
-import { discover } from '../lab/catalog.ts';
 import { eventually } from '../lab/eventually.ts';
 import { deployment } from '../lab/workloads.ts';
-import { initLog, waitForBlocked } from './mesh.ts';
+import { initLog, isHandedOut, waitForBlocked } from './mesh.ts';
 import { restarts, runnable, waitForReady } from './pods.ts';
 import { withOperator } from './release.ts';
 
@@ -37,9 +36,7 @@ test('a Pod that is blocked in its init container starts once the operator creat
       spec: { clusterIP: 'None' },
     },
   ]);
-  await eventually('Consul to hand the Pod out', async () =>
-    (await discover(cluster.consulServer, 'worker')).includes(`${running!.status?.podIP}:0`),
-  );
+  await eventually('Consul to hand the Pod out', () => isHandedOut(cluster, 'worker', running!));
   await shop.waitForEvent('ServiceCreated', 'Deployment', 'worker');
   await cluster.shell('kubectl delete deployment -n shop worker');
   await shop.waitForNoService('worker');

@@ -3,12 +3,11 @@ import { join } from 'node:path';
 import type { KubernetesObject } from '@kubernetes/client-node';
 import { beforeEach, expect, test } from 'vitest';
 import { pinnedBase } from '../containers/images.ts';
-import { discover } from '../lab/catalog.ts';
 import { documented } from '../lab/docs.ts';
 import { eventually } from '../lab/eventually.ts';
 import { deployment, service } from '../lab/workloads.ts';
 import { type Cluster, sharedCluster } from './cluster.ts';
-import { rescued } from './mesh.ts';
+import { isHandedOut, rescued } from './mesh.ts';
 import { restarts, runnable, waitForReady } from './pods.ts';
 import { Release } from './release.ts';
 import { checkOutReleased } from './released.ts';
@@ -60,7 +59,7 @@ test("an upgrade from the last release, and an uninstall, leave every user's obj
   const [releasedImage] = await images();
   const worker = await rescued(cluster, store, 'worker');
   await waitForReady(store, 'app=web');
-  const isServed = async () => (await discover(cluster.consulServer, 'worker')).includes(`${worker.status?.podIP}:0`);
+  const isServed = () => isHandedOut(cluster, 'worker', worker);
   await eventually('Consul to hand the Pod out', isServed);
   await cluster.shell(
     'kubectl create configmap -n consul neighbour && kubectl wait -n store endpoints/web --for=jsonpath={.subsets[0].addresses}',

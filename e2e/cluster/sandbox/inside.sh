@@ -8,8 +8,12 @@ mount --no-mtab --bind "$PWD" "$PWD"
 cd "$PWD"
 mount --no-mtab -o remount,bind,ro /
 for folder in /run /var/cache /var/lib /var/log /var/tmp /dev/shm; do mount --no-mtab -t tmpfs -o mode=755 sandbox "$folder"; done
-export TMPDIR=/run/tmp
-mkdir -m 1777 "$TMPDIR"
+# The repository may be under one of them.
+mkdir -p "$PWD"
+mount --no-canonicalize --bind . "$PWD"
+cd "$PWD"
+export TMPDIR=/var/tmp
+chmod 1777 "$TMPDIR"
 
 # Mounted afresh, each hierarchy starts at the sandbox's own cgroup.
 if [ -f /sys/fs/cgroup/cgroup.controllers ]; then
