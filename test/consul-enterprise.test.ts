@@ -6,6 +6,7 @@ import { ConsulClient } from '../src/consul/client.ts';
 import { readInstances } from '../src/inputs/instances.ts';
 import { readGossip } from '../src/inputs/members.ts';
 import { consulSettings } from '../src/consul/settings.ts';
+import { renderFinding } from '../src/model/finding.ts';
 import { removalOperations } from '../src/model/instance.ts';
 import { NodeRepair } from '../src/modules/nodes/repair.ts';
 import { fakeServer } from './support/server.ts';
@@ -63,7 +64,7 @@ test('a session in another namespace holds the repair, and the advice looks ther
   const [{ plan, finding }] = await (await enterprise({ sessions: [LOCK] })).repair.recheck();
   expect(plan.hold).toBe('HasSessions');
   expect(finding.message).toContain('1 session ("leader")');
-  expect(finding.advice).toContain('/v1/session/node/a?ns=*&partition=east');
+  expect(renderFinding(finding).advice).toContain('/v1/session/node/a?ns=*&partition=east');
 });
 
 test('so does a token that sees the sessions of one namespace only', async () => {
@@ -95,7 +96,7 @@ test('a swap names the partition in each operation, as does its advice, and the 
 
   const [operations] = transactions;
   expect(operations.map(({ Node, Check }) => (Node?.Node ?? Check.Check).Partition)).toEqual(Array(4).fill('east'));
-  expect(finding.advice).toContain(JSON.stringify(operations));
+  expect(renderFinding(finding).advice).toContain(JSON.stringify(operations));
   expect(logged[0].restore).toMatchObject([
     { Partition: 'east', Checks: [] },
     { Partition: 'east', Service: { Namespace: 'team' }, Checks: [{ Namespace: 'team' }] },

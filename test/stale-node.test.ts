@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { known, unknown } from '../src/util/result.ts';
+import { renderFinding } from '../src/model/finding.ts';
 import { staleNodes } from '../src/modules/nodes/stale-node.ts';
 
 const row = (changes) => ({
@@ -79,12 +80,14 @@ test.for([known(['a', 'b']), unknown('the token may not see them')])('sessions h
 test("a node's name stays text in the suggested commands", () => {
   const name = `a'; echo $(id) "\n\u001b[2J/../x`;
   const [{ finding }] = judge([row({ name })], [[live({ name })]], known(['a']));
-  const [sessions, swap] = finding.advice.split('\n').map((line) => {
-    const command = line.slice(line.indexOf(': curl ') + 7);
-    return execFileSync('sh', ['-c', `set -- ${command}; for last; do :; done; printf %s "$last"`], {
-      env: {},
-    }).toString();
-  });
+  const [sessions, swap] = renderFinding(finding)
+    .advice.split('\n')
+    .map((line) => {
+      const command = line.slice(line.indexOf(': curl ') + 7);
+      return execFileSync('sh', ['-c', `set -- ${command}; for last; do :; done; printf %s "$last"`], {
+        env: {},
+      }).toString();
+    });
   expect(sessions).toBe(`/v1/session/node/${encodeURIComponent(name)}`);
   expect(JSON.parse(swap)[1].Node.Node.Node).toBe(name);
 });

@@ -2,8 +2,7 @@ import { describeError, unknownBecause } from '../util/errors.ts';
 import { whenFresh, type InputStatus } from '../util/input-status.ts';
 import { backoffMs } from '../util/retry.ts';
 import type { Action, Problem, Repair } from '../model/problem.ts';
-import type { ReportedFinding, Subject } from '../model/finding.ts';
-import { lines } from '../util/text.ts';
+import { renderFinding, type Subject } from '../model/finding.ts';
 import { actionKey, execute, type Repairer, type Attempted } from './execute.ts';
 import { decide, settleTime, type Situation, type Verdict } from './gate.ts';
 import type { Ledger } from './ledger.ts';
@@ -102,18 +101,18 @@ export class Reconciler<A extends Action> {
     // A refusal stands through each retry, until one succeeds.
     const error = verdict.act ? lastAttempt(sighting)?.error : undefined;
     const why = verdict.why ?? (error && `The last try at the repair failed (${error.why}).`);
-    const finding: ReportedFinding = {
+    const finding = {
       ...problem.finding,
       message: [problem.finding.message, why].filter(Boolean).join(' '),
       since: new Date(firstSeen).toISOString(),
       held: error?.denied ? 'PermissionDenied' : verdict.held,
     };
-    const advice = lines(releaseAdvice(finding, this.#context.instance), finding.advice);
+    const advice = [...releaseAdvice(finding, this.#context.instance), ...finding.advice];
     const { settled } = sighting;
     // What an earlier process had reported goes on counting, so that a restart clears no alert.
     return {
       id: problem.id,
-      finding: { ...finding, advice },
+      finding: renderFinding({ ...finding, advice }),
       open: settled || firstSeen < noticed,
       serviceLost: problem.serviceLost,
       objects: problem.objects,

@@ -1,8 +1,8 @@
-import type { Finding, HoldReason } from './finding.ts';
+import type { HoldReason, RenderedFinding } from './finding.ts';
 import type { ServicePlan } from './service.ts';
 
 /** Live findings have `since`, the time of the pass. Those in files have a place instead. */
-export interface CheckedFinding extends Finding {
+export interface CheckedFinding extends RenderedFinding {
   readonly since?: string;
   /** What would keep the operator from repairing it. */
   readonly held?: HoldReason;

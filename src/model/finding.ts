@@ -1,3 +1,6 @@
+import { printable } from '../util/text.ts';
+import { renderAdvice, type Advice } from './advice.ts';
+
 /** The catalogue. The same word appears in the terminal, status, Events, metric labels and docs. */
 export const REASONS = [
   'ServiceMissing',
@@ -51,7 +54,7 @@ export interface Subject {
   readonly name: string;
 }
 
-/** What a rule has to say. Each line of advice is prose, and may end in a colon and a command. */
+/** What a rule has to say. It may hold users' text as it came, until `renderFinding`. */
 export interface Finding {
   readonly reason: Reason;
   readonly severity: Severity;
@@ -59,12 +62,24 @@ export interface Finding {
   /** The catalog node that an instance is on. */
   readonly node?: string;
   readonly message: string;
+  readonly advice: Advice;
+}
+
+/** Each line of advice is prose, and may end in a colon and a command. */
+export interface RenderedFinding extends Omit<Finding, 'advice'> {
   readonly advice: string;
 }
 
-export interface ReportedFinding extends Finding {
+export interface ReportedFinding extends RenderedFinding {
   readonly since: string;
   readonly held?: HoldReason;
+}
+
+export function renderFinding<F extends Finding>(
+  finding: F,
+  options = { commands: true },
+): Omit<F, 'advice'> & RenderedFinding {
+  return { ...finding, message: printable(finding.message), advice: renderAdvice(finding.advice, options) };
 }
 
 export function qualifiedName({ namespace, name }: Subject): string {
@@ -72,7 +87,7 @@ export function qualifiedName({ namespace, name }: Subject): string {
 }
 
 /** Whether an approval's name means this finding. */
-export function isNamedBy({ subject, node }: Finding, name: string): boolean {
+export function isNamedBy({ subject, node }: Omit<Finding, 'advice'>, name: string): boolean {
   return name === subject.name || name === qualifiedName(subject) || name === node;
 }
 
@@ -80,7 +95,7 @@ export function describeSubject(subject: Subject): string {
   return `${subject.kind} ${qualifiedName(subject)}`;
 }
 
-export function worstFirst(a: Finding, b: Finding): number {
+export function worstFirst(a: RenderedFinding, b: RenderedFinding): number {
   return (
     SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity) ||
     REASONS.indexOf(a.reason) - REASONS.indexOf(b.reason) ||

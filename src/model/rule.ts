@@ -1,5 +1,6 @@
 import type { Problem, Plan, ServiceAction } from './problem.ts';
 import type { Reason, Severity } from './finding.ts';
+import type { Advice } from './advice.ts';
 import type { Instance } from './instance.ts';
 import type { Pod } from './pod.ts';
 import type { Service } from './service.ts';
@@ -33,7 +34,7 @@ export interface Case {
 export interface Explanation extends Pick<Problem, 'field' | 'suggestion' | 'serviceLost'> {
   readonly severity: Severity;
   readonly message: string;
-  readonly advice: string;
+  readonly advice: Advice;
   /** What must stay the same for the finding to settle, besides its workload and reason. */
   readonly evidence?: string;
   readonly plan?: Plan<ServiceAction>;

@@ -1,5 +1,6 @@
 // How a person releases a held repair: through the patch in its advice, or through `meshhealth approve`.
 import { unique } from '../util/collections.ts';
+import { run, step, type Advice, type Command } from '../model/advice.ts';
 import {
   describeSubject,
   isApprovable,
@@ -9,7 +10,7 @@ import {
   type HoldReason,
 } from '../model/finding.ts';
 import type { Approval, Status } from '../model/meshhealth.ts';
-import { count, listOf, printable, shellWord } from '../util/text.ts';
+import { count, listOf, printable } from '../util/text.ts';
 
 const HEARTBEAT_OVERDUE_MS = 180_000;
 
@@ -23,7 +24,7 @@ const COSTS: Partial<Record<ReportedFinding['reason'], string>> = {
 };
 
 /** The narrowest approval that covers a finding. */
-function approvalFor({ reason, subject, node, since, held }: ReportedFinding): Approval {
+function approvalFor({ reason, subject, node, since, held }: Omit<ReportedFinding, 'advice'>): Approval {
   return { reason, name: held === 'OwnerUnproven' ? node : qualifiedName(subject), before: justAfter([since]) };
 }
 
@@ -31,15 +32,17 @@ function justAfter(times: readonly string[]): string {
   return new Date(Math.max(...times.map(Date.parse)) + 1).toISOString();
 }
 
-/** The line of advice that lifts a hold through the MeshHealth object, if one can. */
-export function releaseAdvice(finding: ReportedFinding, instance: string): string | undefined {
-  const patch = (type: string, body: unknown): string =>
-    `kubectl patch meshhealth ${instance} --type ${type} -p ${shellWord(JSON.stringify(body))}`;
-  if (finding.held === 'Suspended') return `To resume repairs: ${patch('merge', { spec: { suspend: false } })}`;
-  if (!isApprovable(finding.held)) return undefined;
+/** The step that lifts a hold through the MeshHealth object, if one can. */
+export function releaseAdvice(finding: Omit<ReportedFinding, 'advice'>, instance: string): Advice {
+  const patch = (type: string, body: unknown): Command =>
+    run('kubectl', ['patch', 'meshhealth', instance, '--type', type, '-p', JSON.stringify(body)]);
+  if (finding.held === 'Suspended') return [step('To resume repairs', patch('merge', { spec: { suspend: false } }))];
+  if (!isApprovable(finding.held)) return [];
   const scope = finding.held === 'OwnerUnproven' ? "the removal of this node's ghosts" : 'this repair';
   // Appended, since a merge patch would drop approvals that are still waiting their turn.
-  return `To approve ${scope}: ${patch('json', [{ op: 'add', path: '/spec/approvals/-', value: approvalFor(finding) }])}`;
+  return [
+    step(`To approve ${scope}`, patch('json', [{ op: 'add', path: '/spec/approvals/-', value: approvalFor(finding) }])),
+  ];
 }
 
 export type ApprovalRequest = Pick<Approval, 'reason' | 'name'>;

@@ -2,6 +2,7 @@
 import { styleText } from 'node:util';
 import { dump } from 'js-yaml';
 import { groupBy, isRecord, valueAt } from '../util/collections.ts';
+import { splitStep } from '../model/advice.ts';
 import { describeSubject, type Severity } from '../model/finding.ts';
 import type { CheckedFinding, CheckResult } from '../model/check.ts';
 import { serviceManifest, type ServicePlan } from '../model/service.ts';
@@ -11,7 +12,7 @@ const COLOURS = { error: 'red', warning: 'yellow' } as const satisfies Record<Se
 
 type Paint = (style: Parameters<typeof styleText>[0], text: string) => string;
 
-/** Grouped by reason, worst first. Every line is made printable, since names and values come from users' files. */
+/** Grouped by reason, worst first. What is painted is made printable, since names and paths come from users' files. */
 export function checkText(result: CheckResult, coloured: boolean): string {
   const paint: Paint = (style, text) =>
     coloured ? styleText(style, printable(text), { validateStream: false }) : printable(text);
@@ -27,11 +28,11 @@ export function checkText(result: CheckResult, coloured: boolean): string {
 function findingLines({ subject, file, line, message, advice }: CheckedFinding, paint: Paint): string[] {
   return [
     `  ${paint('bold', describeSubject(subject))}${file ? `  ${paint('dim', `${file}:${line}`)}` : ''}`,
-    `    ${printable(message)}`,
+    `    ${message}`,
     // A command gets a line to itself, so that it can be copied whole.
     ...advice.split('\n').flatMap((option) => {
-      const [, prose = option, command] = /^(.*?:) ((?:kubectl|echo|curl|consul) .*)$/.exec(option) ?? [];
-      return [`    - ${printable(prose)}`, ...(command ? [`        ${paint('cyan', command)}`] : [])];
+      const [prose, command] = splitStep(option);
+      return [`    - ${prose}`, ...(command ? [`        ${paint('cyan', command)}`] : [])];
     }),
     '',
   ];

@@ -3,7 +3,7 @@ import type { ActionReason, Repair } from '../model/problem.ts';
 import { describeSubject, type Subject } from '../model/finding.ts';
 import { API_VERSION, KIND, type Outcome } from '../model/meshhealth.ts';
 import type { Reference } from '../model/pod.ts';
-import { lines } from '../util/text.ts';
+import { printable } from '../util/text.ts';
 import type { FindingStore, Entry } from './finding-store.ts';
 import type { EventSender, Notice } from './events.ts';
 import type { Metrics } from './metrics.ts';
@@ -56,7 +56,8 @@ export class Reporter {
     else this.#told.delete(key);
   }
 
-  repair({ repair, subject, object, message, event, outcome }: RepairReport): void {
+  repair({ repair, subject, object, message: raw, event, outcome }: RepairReport): void {
+    const message = printable(raw);
     const { store, metrics, status, log } = this.#outlets;
     const troubled = outcome === 'failed' || outcome === 'unverified';
     const time = new Date().toISOString();
@@ -80,12 +81,12 @@ export class Reporter {
     const passing = held === undefined || held === 'Settling' || held === 'SourceUnknown';
     const occasion = passing && before ? before.occasion : `${id} ${since} ${passing ? '' : held}`;
     const alreadyTold = occasion === before?.occasion ? before.objects : undefined;
-    const headline = `${describeSubject(subject)}: ${message}`;
+    const headline = `${printable(describeSubject(subject))}: ${message}`;
     if (!alreadyTold) this.#outlets.log.warn({ reason, subject, held, advice }, headline);
     const notice = {
       type: 'Warning',
       reason,
-      message: lines(headline + (held ? ` Held: ${held}.` : ''), advice),
+      message: `${headline}${held ? ` Held: ${held}.` : ''}\n${advice}`,
       occasion,
     } as const;
     const targets = objects.length > 0 ? objects : [undefined];

@@ -1,8 +1,3 @@
-/** One shell word, whatever the text holds. */
-export function shellWord(text: string): string {
-  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${printable(text).replaceAll("'", `'\\''`)}'`;
-}
-
 /** Spells out the characters that could start a new line, move the cursor or reverse the text on a terminal. */
 export function printable(text: string): string {
   return text.replaceAll(
@@ -28,8 +23,4 @@ export function count(amount: number, noun: string): string {
 export function listOf(items: readonly string[], most = 5): string {
   const shown = items.length > most ? [...items.slice(0, most), `${items.length - most} more`] : items;
   return shown.length > 1 ? `${shown.slice(0, -1).join(', ')} and ${shown.at(-1)}` : shown.join('');
-}
-
-export function lines(...parts: readonly (string | false | undefined)[]): string {
-  return parts.filter(Boolean).join('\n');
 }

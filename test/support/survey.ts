@@ -2,6 +2,7 @@ import { StatusError } from '../../src/util/errors.ts';
 import { Owners } from '../../src/inputs/owners.ts';
 import { podsOf } from '../../src/inputs/pods.ts';
 import { servicesOf } from '../../src/inputs/services.ts';
+import { renderFinding } from '../../src/model/finding.ts';
 import { formatLabels } from '../../src/model/selector.ts';
 import { Namespace } from '../../src/model/namespace.ts';
 import { nameHolderAmong, surveyNamespace } from '../../src/modules/services/evaluate.ts';
@@ -18,7 +19,7 @@ export function index(objects, name = NAMESPACE, version) {
 }
 
 /** Runs the rules on one namespace of these objects. `failing` is a status with which look-ups of workloads fail. */
-export function survey(nested, { recentlyDeleted = [], foreign = [], failing, namespace = {}, version } = {}) {
+export function diagnosed(nested, { recentlyDeleted = [], foreign = [], failing, namespace = {}, version } = {}) {
   const objects = nested.flat();
   const get = async (path) => {
     if (path === `/api/v1/namespaces/${NAMESPACE}`) return { metadata: namespace };
@@ -37,6 +38,15 @@ export function survey(nested, { recentlyDeleted = [], foreign = [], failing, na
     foreign: () => foreign,
     nameHolder: nameHolderAmong(() => all),
   });
+}
+
+/** The same, with each finding as it is shown. */
+export async function survey(objects, options) {
+  return (await diagnosed(objects, options)).map(rendered);
+}
+
+export function rendered(problem) {
+  return { ...problem, finding: problem.finding && renderFinding(problem.finding) };
 }
 
 /** One problem in a line: its reason and subject, then its hold and its action. */

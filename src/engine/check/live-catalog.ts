@@ -107,6 +107,9 @@ async function sweep({ consul, onProgress }: CatalogCheck, nodes: readonly Catal
 function unconfirmed(problem: Problem): Problem {
   if (!problem.finding) return problem;
   const message = `Seen once, and perhaps only passing: ${problem.finding.message}`;
-  const advice = `Check again in three minutes, and act only if it is still there.\n${problem.finding.advice}`;
+  const advice = [
+    { prose: 'Check again in three minutes, and act only if it is still there.' },
+    ...problem.finding.advice,
+  ];
   return { ...problem, finding: { ...problem.finding, message, advice } };
 }

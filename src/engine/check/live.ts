@@ -11,7 +11,7 @@ import type { Version } from '../../model/annotations.ts';
 import type { CheckedFinding, CheckResult } from '../../model/check.ts';
 import { groupBy, unique } from '../../util/collections.ts';
 import type { Problem } from '../../model/problem.ts';
-import { worstFirst } from '../../model/finding.ts';
+import { renderFinding, worstFirst } from '../../model/finding.ts';
 import { inScope, requestNamespaces, type Scope } from '../../model/scope.ts';
 import { count, listOf } from '../../util/text.ts';
 import { Namespace } from '../../model/namespace.ts';
@@ -39,7 +39,7 @@ export async function checkLive(check: LiveCheck): Promise<CheckResult> {
   const parts = [kubernetes, ...(consul ? await checkCatalog({ ...check, ...kubernetes, consul }) : [])];
   const problems = parts.flatMap((part) => part.problems);
   const findings = problems.flatMap(({ finding, plan }): CheckedFinding[] =>
-    finding ? [{ ...finding, since, held: plan?.hold }] : [],
+    finding ? [{ ...renderFinding(finding), since, held: plan?.hold }] : [],
   );
   const skipped = check.scope.namespaces?.filter((name) => !inScope(check.scope, name)) ?? [];
   return {

@@ -2,10 +2,10 @@ import type { Manifests, Origin } from '../../manifests/index.ts';
 import type { CheckedFinding, CheckResult } from '../../model/check.ts';
 import { groupBy, unique } from '../../util/collections.ts';
 import type { Problem } from '../../model/problem.ts';
-import { worstFirst, type Finding } from '../../model/finding.ts';
+import { renderFinding, worstFirst } from '../../model/finding.ts';
 import { inScope } from '../../model/scope.ts';
 import type { ServicePlan } from '../../model/service.ts';
-import { count, printable } from '../../util/text.ts';
+import { count } from '../../util/text.ts';
 import { diagnose } from '../../modules/services/diagnose.ts';
 import { Namespace } from '../../model/namespace.ts';
 import { nameHolderAmong } from '../../modules/services/evaluate.ts';
@@ -28,7 +28,13 @@ export function checkManifestSet(manifests: Manifests): CheckResult {
     pod && manifests.origins.get(pod.uid);
   const findings = problems.flatMap((problem): CheckedFinding[] =>
     problem.finding
-      ? [{ ...withoutCommands(problem.finding), held: problem.plan?.hold, ...originOf(problem)?.locate(problem.field) }]
+      ? [
+          {
+            ...renderFinding(problem.finding, { commands: false }),
+            held: problem.plan?.hold,
+            ...originOf(problem)?.locate(problem.field),
+          },
+        ]
       : [],
   );
   const unquoted = manifests.unquoted.filter(({ subject }) => isChecked(subject.namespace ?? ''));
@@ -53,22 +59,18 @@ function suggestionsOf({ finding, suggestion = [] }: Problem, origin: Origin | u
   return origin?.namespaceless ? suggestion.map((plan) => ({ ...plan, namespace: '' })) : suggestion;
 }
 
-/** The commands of a rule's advice change a cluster, and here the fix is an edit. */
-function withoutCommands(finding: Finding): Finding {
-  return { ...finding, advice: finding.advice.replaceAll(/: (kubectl|echo) .*/g, '.') };
-}
-
 /** Only a file can have this fault, since the API server refuses such an object. */
 function unquotedFinding({ subject, key, value, file, line }: Manifests['unquoted'][number]): CheckedFinding {
-  const name = printable(key);
-  return {
+  return renderFinding({
     reason: 'InvalidAnnotation',
     severity: 'error',
     subject,
-    message: `The value of ${name} is unquoted, so YAML reads it as the ${typeof value} ${value}. Kubernetes takes only strings there, and rejects the object.`,
+    message: `The value of ${key} is unquoted, so YAML reads it as the ${typeof value} ${value}. Kubernetes takes only strings there, and rejects the object.`,
     // A number may have been written otherwise: 1.10 is read as 1.1.
-    advice: typeof value === 'boolean' ? `Put it in quotes, as in ${name}: "${value}"` : 'Put it in quotes.',
+    advice: [
+      { prose: typeof value === 'boolean' ? `Put it in quotes, as in ${key}: "${value}"` : 'Put it in quotes.' },
+    ],
     file,
     line,
-  };
+  });
 }

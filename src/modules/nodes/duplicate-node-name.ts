@@ -1,7 +1,8 @@
+import { step, run } from '../../model/advice.ts';
 import type { Gossip } from '../../model/catalog.ts';
 import { groupBy } from '../../util/collections.ts';
 import type { Problem } from '../../model/problem.ts';
-import { listOf, printable, quoted } from '../../util/text.ts';
+import { listOf, quoted } from '../../util/text.ts';
 import { byName } from '../../model/namespace.ts';
 
 /** Gossip tells `Web` from `web` and the catalog does not, so such agents overwrite each other's row. */
@@ -9,7 +10,7 @@ export function duplicateNodeNames(gossip: Gossip): Problem<never>[] {
   const alive = gossip[0]?.filter(({ status }) => status === 'alive') ?? [];
   const clashes = [...groupBy(alive, ({ name }) => name.toLowerCase())].filter(([, members]) => members.length > 1);
   return clashes.map(([name, members]) => {
-    const agents = members.toSorted(byName).map((member) => `${quoted(member.name)} at ${printable(member.address)}`);
+    const agents = members.toSorted(byName).map((member) => `${quoted(member.name)} at ${member.address}`);
     return {
       id: `DuplicateNodeName/${name}`,
       evidence: agents.join(),
@@ -19,7 +20,12 @@ export function duplicateNodeNames(gossip: Gossip): Problem<never>[] {
         severity: 'error',
         subject: { kind: 'ConsulNode', name },
         message: `The live members ${listOf(agents)} differ only in letter case. They share one catalog node, so only one of them can be discovered.`,
-        advice: 'Give all but one another node_name, and restart them. To see them: consul members -detailed',
+        advice: [
+          step(
+            'Give all but one another node_name, and restart them. To see them',
+            run('consul', ['members', '-detailed']),
+          ),
+        ],
       },
     };
   });

@@ -4,8 +4,8 @@ import { groupBy } from '../../util/collections.ts';
 import type { Problem, NodeAction } from '../../model/problem.ts';
 import type { HoldReason } from '../../model/finding.ts';
 import type { Result } from '../../util/result.ts';
-import { count, lines, listOf, printable, quoted } from '../../util/text.ts';
-import { curl, transaction } from '../../model/advice.ts';
+import { count, listOf, quoted } from '../../util/text.ts';
+import { curl, run, step, steps, transaction, type Step } from '../../model/advice.ts';
 import { byName } from '../../model/namespace.ts';
 
 export interface Mismatch {
@@ -55,9 +55,9 @@ export function staleNodes(view: NodesView): Problem<NodeAction>[] {
         severity: 'error',
         subject: { kind: 'ConsulNode', name: node.name },
         message: [describe(node, member), held?.why].filter(Boolean).join(' '),
-        advice: lines(
+        advice: steps(
           held?.advice,
-          actionable && `To replace the node yourself: ${transaction(swapOperations(node, member))}`,
+          actionable && step('To replace the node yourself', transaction(swapOperations(node, member))),
         ),
       },
       objects: [],
@@ -75,7 +75,7 @@ function addressDiffers(node: CatalogNode, member: Member): boolean {
 }
 
 function describe(node: CatalogNode, member: Member): string {
-  const show = ({ id, address }: CatalogNode | Member): string => printable(`${address} with ID ${id || '(none)'}`);
+  const show = ({ id, address }: CatalogNode | Member): string => `${address} with ID ${id || '(none)'}`;
   const effect = idDiffers(node, member)
     ? "The agent's writes are refused, so discovery hands out the old entry and its old health."
     : 'Discovery may hand out the wrong address.';
@@ -86,13 +86,15 @@ function holdOn(
   { node, member }: Mismatch,
   stale: readonly Mismatch[],
   view: NodesView,
-): { hold: HoldReason; why: string; advice: string } | undefined {
+): { hold: HoldReason; why: string; advice: Step } | undefined {
   if (member.server) {
     return {
       hold: 'IsServer',
       why: 'It is a server, and removing its row would hide the consul service.',
-      advice:
-        'Before you replace the server, check that Raft has its live ID and address. With operator read: consul operator raft list-peers -stale',
+      advice: step(
+        'Before you replace the server, check that Raft has its live ID and address. With operator read',
+        run('consul', ['operator', 'raft', 'list-peers', '-stale']),
+      ),
     };
   }
   // Setting an ID that another row holds, or is about to be given, would rename that row.
@@ -103,7 +105,10 @@ function holdOn(
     return {
       hold: 'Contested',
       why: `Node ${quoted(holder.name)} claims the member's ID too.`,
-      advice: 'Give each agent a node ID of its own. To see them: consul catalog nodes -detailed',
+      advice: step(
+        'Give each agent a node ID of its own. To see them',
+        run('consul', ['catalog', 'nodes', '-detailed']),
+      ),
     };
   }
   const sessions = view.sessions.get(node.name);
@@ -114,6 +119,6 @@ function holdOn(
     why: sessions?.known
       ? `Replacing it would end ${count(sessions.value.length, 'session')} (${listOf(sessions.value.map(quoted))}) and release the locks held there.`
       : `Replacing it would end any session it has, and they cannot be seen: ${sessions?.why ?? 'not read'}.`,
-    advice: `See the sessions: ${curl(`/v1/session/node/${encodeURIComponent(node.name)}${scope}`)}`,
+    advice: step('See the sessions', curl(`/v1/session/node/${encodeURIComponent(node.name)}${scope}`)),
   };
 }

@@ -10,8 +10,8 @@ import {
 } from '../../model/instance.ts';
 import type { Pod } from '../../model/pod.ts';
 import type { Result } from '../../util/result.ts';
-import { lines, listOf, printable, shellWord } from '../../util/text.ts';
-import { transaction } from '../../model/advice.ts';
+import { listOf } from '../../util/text.ts';
+import { inTurn, run, step, steps, transaction, type Advice } from '../../model/advice.ts';
 import { isEntryOf, type Ownership } from '../../model/ownership.ts';
 
 export interface InstancesView {
@@ -113,7 +113,7 @@ export function ghostInstance(
       severity: live && !unproven ? 'error' : 'warning',
       subject: { kind: 'Pod', namespace, name: pod },
       node: node.name,
-      message: printable(sentences.filter(Boolean).join(' ')),
+      message: sentences.filter(Boolean).join(' '),
       advice: adviceFor(suspect),
     },
     objects: [],
@@ -139,14 +139,17 @@ function addressReuse({ instances }: Registration, view: InstancesView): string 
     : 'No other mesh Pod has its address.';
 }
 
-function adviceFor(suspect: Suspect): string {
+function adviceFor(suspect: Suspect): Advice {
   const { node, instances, ownership } = suspect;
   const caveat = ownership !== 'ours' && `First make sure that no other cluster has this Pod. ${DOUBTS[ownership].fix}`;
-  if (node.virtual) return lines(caveat, `To remove it yourself: ${transaction(removalOperations(suspect))}`);
-  const commands = instances.map(({ id }) => `consul services deregister -id ${shellWord(id)}`);
-  return lines(
+  if (node.virtual) return steps(caveat, step('To remove it yourself', transaction(removalOperations(suspect))));
+  const commands = instances.map(({ id }) => run('consul', ['services', 'deregister', '-id', id]));
+  return steps(
     caveat,
-    `Its agent would restore it, so run this with CONSUL_HTTP_ADDR set to the agent at ${printable(node.address)}: ${commands.join('; ')}`,
+    step(
+      `Its agent would restore it, so run this with CONSUL_HTTP_ADDR set to the agent at ${node.address}`,
+      inTurn(commands),
+    ),
   );
 }
 

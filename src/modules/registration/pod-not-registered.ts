@@ -3,16 +3,19 @@ import { groupBy, unique } from '../../util/collections.ts';
 import type { Problem } from '../../model/problem.ts';
 import type { NodeInstances } from '../../model/instance.ts';
 import { isLive, podReference, type Pod } from '../../model/pod.ts';
-import { count, lines, listOf } from '../../util/text.ts';
+import { count, listOf } from '../../util/text.ts';
 import { referenceTo, type Workload } from '../../model/workload.ts';
-import { kubectl } from '../../model/advice.ts';
+import { run, step, steps, touchEndpoints } from '../../model/advice.ts';
 import { annotationFaults } from '../workloads/annotations/index.ts';
 import { unsafeReason } from '../workloads/unsafe.ts';
 import { byName, lacksService, type Namespace } from '../../model/namespace.ts';
 
 const REASON = 'PodNotRegistered';
-const INJECTOR_LOG =
-  "Read the injector's log, in Consul's namespace: kubectl logs -n consul -l component=connect-injector --tail 100";
+const INJECTOR = ['-n', 'consul', '-l', 'component=connect-injector'];
+const INJECTOR_LOG = step(
+  "Read the injector's log, in Consul's namespace",
+  run('kubectl', ['logs', ...INJECTOR, '--tail', '100']),
+);
 
 /** The Pods that consul-k8s has all it needs to register, and that have no entry. */
 export function unregisteredPods(
@@ -66,9 +69,12 @@ export function controllerStalled(pods: readonly Pod[]): Problem<never> {
       severity: 'error',
       subject: { kind: 'Controller', name: 'consul-connect-injector' },
       message: `${count(pods.length, 'Pod')} in ${listOf(namespaces)} have an address and a Service, but no entry in the catalog. consul-k8s's endpoints controller is not registering them.`,
-      advice: lines(
+      advice: steps(
         INJECTOR_LOG,
-        'A restart makes it register every Pod again: kubectl rollout restart deployment -n consul -l component=connect-injector',
+        step(
+          'A restart makes it register every Pod again',
+          run('kubectl', ['rollout', 'restart', 'deployment', ...INJECTOR]),
+        ),
       ),
     },
   };
@@ -81,7 +87,6 @@ export function podsNotRegistered(found: readonly (readonly [Pod, Workload])[]):
     const { kind, namespace, name, uid } = workload;
     const pods = group.map(([pod]) => pod).toSorted(byName);
     const waiting = pods.filter((pod) => pod.state === 'waiting' && pod.uid !== uid).slice(0, 10);
-    const touch = kubectl(namespace, 'annotate', 'endpoints', '--all', '--overwrite');
     return {
       id: `${REASON}/${namespace}/${name}/${uid}`,
       evidence: '',
@@ -95,8 +100,8 @@ export function podsNotRegistered(found: readonly (readonly [Pod, Workload])[]):
           pods.map((pod) => pod.name),
           3,
         )} has an address and a Service, but no entry in the catalog, so the mesh cannot reach it.`,
-        advice: lines(
-          `consul-k8s registers only when Endpoints change, so make it look again: ${touch} meshhealth.dev/touched="$(date +%s)"`,
+        advice: steps(
+          step('consul-k8s registers only when Endpoints change, so make it look again', touchEndpoints(namespace)),
           INJECTOR_LOG,
         ),
       },

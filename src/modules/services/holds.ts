@@ -4,9 +4,9 @@ import type { HoldReason } from '../../model/finding.ts';
 import { acceptsName, consulName, declaredNames, isMultiPort, type Pod, type PodSettings } from '../../model/pod.ts';
 import { formatLabels, isEmpty, selects } from '../../model/selector.ts';
 import { isOurs, type Service } from '../../model/service.ts';
-import { lines, listOf, quoted } from '../../util/text.ts';
+import { listOf, quoted } from '../../util/text.ts';
 import type { Workload } from '../../model/workload.ts';
-import { addLabels, annotate, kubectl } from '../../model/advice.ts';
+import { addLabels, annotate, kubectl, step, steps, type Advice, type Step } from '../../model/advice.ts';
 import { isUnlisted } from './conflicts.ts';
 import { asAdmitted, unsafeReason, revisionApartFrom, wantsGeneratedService } from '../workloads/unsafe.ts';
 import { byName, lacksService } from '../../model/namespace.ts';
@@ -24,7 +24,7 @@ export interface Proposal extends Case {
 export interface Hold {
   readonly hold: HoldReason;
   readonly why: string;
-  readonly advice: string;
+  readonly advice: Advice;
 }
 
 type Check = (proposal: Proposal, view: View) => Hold | undefined;
@@ -52,7 +52,7 @@ const unreadOwner: Check = ({ owner }) =>
   owner.unread && {
     hold: owner.unread.denied ? 'PermissionDenied' : 'SourceUnknown',
     why: `${owner.kind} ${owner.name} could not be read: ${owner.unread.why}.`,
-    advice: `Let meshhealth get ${owner.kind}s in this namespace, or give the Pods a Service of your own.`,
+    advice: steps(`Let meshhealth get ${owner.kind}s in this namespace, or give the Pods a Service of your own.`),
   };
 
 /** Without the right to read them, which the first release did not ask for, they are taken to name no Pod. */
@@ -62,7 +62,7 @@ const unreadEndpoints: Check = (_, { namespace }) => {
     return {
       hold: 'SourceUnknown',
       why: `The Endpoints of Service ${name} may name them, and could not be read: ${listed.why}.`,
-      advice: `See which Pods they name: ${kubectl(namespace.name, 'get', 'endpoints', name, '-o', 'yaml')}`,
+      advice: [step('See which Pods they name', kubectl(namespace.name, 'get', 'endpoints', name, '-o', 'yaml'))],
     };
   }
   return undefined;
@@ -78,7 +78,7 @@ const optedOut: Check = ({ workload, pods }) => {
   return {
     hold: 'OptedOut',
     why: `It opts out of a generated one with ${ownKey.generateService}.`,
-    advice: annotate(workload, 'To have one generated', { [ownKey.generateService]: null }),
+    advice: [annotate(workload, 'To have one generated', { [ownKey.generateService]: null })],
   };
 };
 
@@ -93,13 +93,19 @@ const nameTaken: Check = (proposal, view) => {
   return {
     hold: 'NameTaken',
     why: `Service ${taken.name} exists, but ${whyNotServing(taken, pods[0])}.`,
-    advice: lines(
+    advice: steps(
       typo &&
         !isEmpty(owner.selector) &&
         !selectorProblem(proposal, view) &&
-        `If it is meant for these Pods, correct its selector: ${kubectl(owner.namespace, 'patch', 'service', taken.name, '--type', 'json', '-p', selectorPatch)}`,
+        step(
+          'If it is meant for these Pods, correct its selector',
+          kubectl(owner.namespace, 'patch', 'service', taken.name, '--type', 'json', '-p', selectorPatch),
+        ),
       taken.ignored &&
-        `If it is meant for the mesh: ${kubectl(owner.namespace, 'label', 'service', taken.name, `${consulKey.serviceIgnore}-`)}`,
+        step(
+          'If it is meant for the mesh',
+          kubectl(owner.namespace, 'label', 'service', taken.name, `${consulKey.serviceIgnore}-`),
+        ),
       chooseAnotherName(proposal),
     ),
   };
@@ -127,7 +133,7 @@ function whyNotServing(service: Service, pod: Pod): string {
   return differences.length > 0 ? `it selects ${listOf(differences)}` : `it has the label ${consulKey.serviceIgnore}`;
 }
 
-function chooseAnotherName({ workload, owner, naming }: Proposal): string {
+function chooseAnotherName({ workload, owner, naming }: Proposal): Step | string {
   if (naming.from === 'service-list') return `Or list other names in ${consulKey.service}.`;
   const annotations: Record<string, string> =
     naming.from === 'workload' || naming.from === 'account'
@@ -147,7 +153,7 @@ const nameInvalid: Check = ({ workload, pods: [pod], naming }) => {
   return {
     hold: 'NameInvalid',
     why: `It would have to be named ${quoted(invalid)}, but a Service's name is up to 63 lower-case letters, digits and hyphens, and starts with a letter.`,
-    advice: annotate(workload, 'Make a valid name possible', corrections),
+    advice: [annotate(workload, 'Make a valid name possible', corrections)],
   };
 };
 
@@ -167,7 +173,7 @@ const nameInUse: Check = ({ workload, pods: [pod], naming: { names, from } }, vi
   return {
     hold: 'NameInUse',
     why: `A generated one would register them as ${name}, the Consul name of ${holder}, and they would get a share of its traffic.`,
-    advice: annotate(workload, purpose, { [consulKey.service]: chosen }),
+    advice: [annotate(workload, purpose, { [consulKey.service]: chosen })],
   };
 };
 
@@ -182,7 +188,7 @@ const foreignNamesake: Check = (proposal, { foreign }) => {
     rival && {
       hold: 'NameInUse',
       why: `Another cluster seems to have a Service ${owner.namespace}/${rival.kubernetesService}, and one here would make consul-k8s deregister its Pods.`,
-      advice: lines(chooseAnotherName(proposal), 'If no other cluster shares this Consul, say so with --sole-cluster.'),
+      advice: steps(chooseAnotherName(proposal), 'If no other cluster shares this Consul, say so with --sole-cluster.'),
     }
   );
 };
@@ -193,7 +199,7 @@ const noSafeSelector: Check = (proposal, view) => {
     return {
       hold: 'NoSafeSelector',
       why: 'They have no lasting label for a Service to select.',
-      advice: addLabels(workload, 'Give them one', { 'app.kubernetes.io/name': derivedName(workload.name) }),
+      advice: [addLabels(workload, 'Give them one', { 'app.kubernetes.io/name': derivedName(workload.name) })],
     };
   }
   const problem = selectorProblem(proposal, view);
@@ -201,9 +207,12 @@ const noSafeSelector: Check = (proposal, view) => {
   return {
     hold: 'NoSafeSelector',
     why: `The selector ${formatLabels(owner.selector)} ${problem}.`,
-    advice: lines(
+    advice: steps(
       'Give these Pods a label that only they have, and a Service of your own that selects it.',
-      `See what the selector matches: ${kubectl(owner.namespace, 'get', 'pods', '--show-labels', '-l', formatLabels(owner.selector))}`,
+      step(
+        'See what the selector matches',
+        kubectl(owner.namespace, 'get', 'pods', '--show-labels', '-l', formatLabels(owner.selector)),
+      ),
     ),
   };
 };
@@ -256,7 +265,7 @@ const wasDeleted: Check = ({ workload, owner }, { namespace, recentlyDeleted }) 
   return {
     hold: 'ServiceWasDeleted',
     why: `${lost ? `Service ${lost.name} was deleted` : 'They had a Service when they started'}, and a stand-in would hide its loss.`,
-    advice: lines(
+    advice: steps(
       'Restore the Service from your manifests, and find out what removed it.',
       annotate(workload, 'To always have one generated', { [ownKey.generateService]: 'true' }),
     ),

@@ -1,6 +1,5 @@
 import { consulKey } from '../../model/annotations.ts';
-import { lines } from '../../util/text.ts';
-import { kubectl } from '../../model/advice.ts';
+import { kubectl, step, steps } from '../../model/advice.ts';
 import type { ServiceRule } from '../../model/rule.ts';
 
 export const ignoreMisplaced: ServiceRule = {
@@ -11,9 +10,12 @@ export const ignoreMisplaced: ServiceRule = {
     return {
       severity: 'warning',
       message: `${key} is an annotation here, and consul-k8s reads only the label, so it does not ignore this Service.`,
-      advice: lines(
-        `Make it a label, which deregisters the Pods that this Service registered: ${kubectl(namespace, 'label', 'service', name, `${key}=true`, '--overwrite')}`,
-        `Or remove it: ${kubectl(namespace, 'annotate', 'service', name, `${key}-`)}`,
+      advice: steps(
+        step(
+          'Make it a label, which deregisters the Pods that this Service registered',
+          kubectl(namespace, 'label', 'service', name, `${key}=true`, '--overwrite'),
+        ),
+        step('Or remove it', kubectl(namespace, 'annotate', 'service', name, `${key}-`)),
       ),
       field: key,
     };

@@ -2,9 +2,9 @@ import { consulKey } from '../../model/annotations.ts';
 import { unique } from '../../util/collections.ts';
 import { consulName, isMultiPort, type Pod } from '../../model/pod.ts';
 import { isOurs, type Service } from '../../model/service.ts';
-import { lines, listOf, quoted } from '../../util/text.ts';
+import { listOf, quoted } from '../../util/text.ts';
 import type { Workload } from '../../model/workload.ts';
-import { annotate, kubectl, restart } from '../../model/advice.ts';
+import { annotate, kubectl, restart, step, steps } from '../../model/advice.ts';
 import { isUnlisted } from './conflicts.ts';
 import type { Namespace } from '../../model/namespace.ts';
 import type { PodRule } from '../../model/rule.ts';
@@ -38,13 +38,16 @@ export const multipleServices: PodRule = {
       message: [describe(pod, namespace), withdrawal?.note].filter(Boolean).join(' '),
       advice:
         extras.length === 0
-          ? restart(workload, 'Replace the Pods, which the generated Service then passes by')
-          : lines(
+          ? [restart(workload, 'Replace the Pods, which the generated Service then passes by')]
+          : steps(
               keeper &&
                 annotate(workload, `Register them through ${keeper.name} alone`, {
                   [consulKey.kubernetesService]: keeper.name,
                 }),
-              `${keeper ? 'Or hide' : 'Hide'} ${listOf(extras.map(({ name }) => name))} from Consul, which deregisters every Pod there, then delete the Pods that are stuck: ${ignore}`,
+              step(
+                `${keeper ? 'Or hide' : 'Hide'} ${listOf(extras.map(({ name }) => name))} from Consul, which deregisters every Pod there, then delete the Pods that are stuck`,
+                ignore,
+              ),
             ),
       evidence: serving.map(({ uid }) => uid).join(),
       plan: withdrawal?.plan,

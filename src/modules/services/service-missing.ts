@@ -3,9 +3,9 @@ import type { ServiceAction } from '../../model/problem.ts';
 import type { Pod } from '../../model/pod.ts';
 import { filterLabels, formatLabels, isEmpty } from '../../model/selector.ts';
 import { isOurs, type ServicePlan } from '../../model/service.ts';
-import { lines, listOf, quoted } from '../../util/text.ts';
+import { listOf, quoted } from '../../util/text.ts';
 import { referenceTo, type Workload } from '../../model/workload.ts';
-import { createServices } from '../../model/advice.ts';
+import { createServices, steps } from '../../model/advice.ts';
 import { unsafeReason, revisionApartFrom } from '../workloads/unsafe.ts';
 import { lacksService, unserved, type Namespace } from '../../model/namespace.ts';
 import { namingOf, type Naming } from '../../model/naming.ts';
@@ -64,12 +64,11 @@ function explainProposal(proposal: Proposal, view: View): Explanation {
   const byHand = owner.declared
     ? `Add a Service that selects ${formatLabels(selector)}. --print-services prints one.`
     : createServices(`To create ${listOf(names)} yourself`, suggestion);
+  const advice = steps(...(held?.advice ?? []), suggestion.length > 0 && byHand);
   return {
     severity: 'error',
     message: [symptom(pods, naming), held?.why].filter(Boolean).join(' '),
-    advice:
-      lines(held?.advice, suggestion.length > 0 && byHand) ||
-      `Give them a Service that selects ${formatLabels(selector)}.`,
+    advice: advice.length > 0 ? advice : steps(`Give them a Service that selects ${formatLabels(selector)}.`),
     suggestion,
     evidence: `${owner.uid} ${names.join()} ${formatLabels(owner.selector)}`,
     plan: { hold: held?.hold, action: actionable ? actionFor(plans, owner, view.namespace) : undefined },

@@ -2,7 +2,7 @@ import { ownKey } from '../../model/annotations.ts';
 import { unique } from '../../util/collections.ts';
 import { isOurs } from '../../model/service.ts';
 import { listOf } from '../../util/text.ts';
-import { kubectl, restart } from '../../model/advice.ts';
+import { kubectl, restart, step } from '../../model/advice.ts';
 import { conflicts } from './conflicts.ts';
 import type { PodRule, ServiceRule } from '../../model/rule.ts';
 import { withdrawalFrom } from './withdrawal.ts';
@@ -20,10 +20,12 @@ export const serviceSuperseded: PodRule = {
     return {
       severity: 'warning',
       message: `Service ${listOf(theirs.map(({ name }) => name))} now registers its Pods. ${withdrawal?.note}`,
-      advice: restart(
-        workload,
-        'Deleting the generated one now could deregister them. It goes by itself after the next rollout',
-      ),
+      advice: [
+        restart(
+          workload,
+          'Deleting the generated one now could deregister them. It goes by itself after the next rollout',
+        ),
+      ],
       evidence: theirs.map(({ uid }) => uid).join(),
       plan: withdrawal?.plan,
     };
@@ -43,7 +45,12 @@ export const serviceTakenOver: ServiceRule = {
     return {
       severity: 'warning',
       message: `It was generated, but ${marks.takenOver}, so meshhealth has let go of it. Kubernetes would still delete it along with ${marks.owner.kind} ${marks.owner.name}.`,
-      advice: `Remove the marks and the owner: ${kubectl(namespace, 'patch', 'service', name, '--type', 'merge', '-p', JSON.stringify({ metadata }))}`,
+      advice: [
+        step(
+          'Remove the marks and the owner',
+          kubectl(namespace, 'patch', 'service', name, '--type', 'merge', '-p', JSON.stringify({ metadata })),
+        ),
+      ],
     };
   },
 };

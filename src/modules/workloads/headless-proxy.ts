@@ -1,6 +1,6 @@
 import { consulKey, type Version } from '../../model/annotations.ts';
-import { lines, listOf } from '../../util/text.ts';
-import { annotate } from '../../model/advice.ts';
+import { listOf } from '../../util/text.ts';
+import { annotate, steps } from '../../model/advice.ts';
 import type { PodRule } from '../../model/rule.ts';
 
 export const headlessProxyUnsupported: PodRule = {
@@ -15,7 +15,7 @@ export const headlessProxyUnsupported: PodRule = {
     message:
       `Its Pods use the transparent proxy, and their only Service, ${listOf(namespace.serving(pod).map(({ name }) => name))}, is headless. ` +
       `consul-k8s ${pod.version?.[0] === 0 ? '0.x' : pod.version?.join('.')} then redirects their traffic to a proxy that does not listen for it, so only explicit upstreams work.`,
-    advice: lines(
+    advice: steps(
       'Upgrade consul-k8s to 1.3.5, 1.4.2 or later, or give them a Service with a cluster IP.',
       annotate(workload, 'Or, if they use explicit upstreams only, turn redirection off', {
         [consulKey.transparentProxy]: 'false',

@@ -1,8 +1,7 @@
 import { consulKey, ownKey } from '../../model/annotations.ts';
 import type { Pod } from '../../model/pod.ts';
 import { isOurs } from '../../model/service.ts';
-import { lines } from '../../util/text.ts';
-import { annotate, changeTemplate } from '../../model/advice.ts';
+import { annotate, changeTemplate, steps } from '../../model/advice.ts';
 import { isUnsafeOnHost, redirectsNode } from './unsafe.ts';
 import type { Namespace } from '../../model/namespace.ts';
 import type { PodRule } from '../../model/rule.ts';
@@ -18,7 +17,7 @@ export const hostNetworkInjected: PodRule = {
     return {
       severity: worst.redirection === 'off' ? 'warning' : 'error',
       message: [describe(worst, pods, namespace), withdrawal?.note].filter(Boolean).join(' '),
-      advice: lines(
+      advice: steps(
         annotate(workload, 'Take it out of the mesh', { [consulKey.inject]: 'false' }),
         changeTemplate(workload, 'Or stop using hostNetwork', { spec: { hostNetwork: false } }),
         pods.some(isUnsafeOnHost) && annotate(workload, 'Or keep both, with no traffic redirection', optIn),

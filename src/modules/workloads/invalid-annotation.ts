@@ -1,6 +1,6 @@
 import { consulKey } from '../../model/annotations.ts';
 import type { Pod } from '../../model/pod.ts';
-import { printable, quoted } from '../../util/text.ts';
+import { quoted } from '../../util/text.ts';
 import { annotate } from '../../model/advice.ts';
 import type { AnnotationFault } from './annotations/fault.ts';
 import { annotationFaults } from './annotations/index.ts';
@@ -22,7 +22,7 @@ export const invalidAnnotation: PodRule = {
     const faults = [...annotationFaults(pod), protocolFault(pod, namespace) ?? []].flat();
     const sentences = faults.slice(0, FAULTS_TOLD).map(({ key, problem }) => {
       const value = pod.annotations[key];
-      return `${printable(key)} ${value === undefined ? '(unset)' : quoted(value)} ${problem}.`;
+      return `${key} ${value === undefined ? '(unset)' : quoted(value)} ${problem}.`;
     });
     const withdrawal = withdrawalFrom(pods.filter(unsafeReason), namespace);
     const unserved = namespace.selecting(pod).length === 0 && 'No Service is generated for such a Pod.';
@@ -33,7 +33,7 @@ export const invalidAnnotation: PodRule = {
     return {
       severity: 'error',
       message: [...sentences, versionNote(pod), withdrawal?.note ?? unserved].filter(Boolean).join(' '),
-      advice: annotate(workload, purpose, corrections),
+      advice: [annotate(workload, purpose, corrections)],
       plan: withdrawal?.plan,
       field: faults[0]?.key,
     };

@@ -1,7 +1,7 @@
 import { consulKey } from '../../model/annotations.ts';
 import { consulName, isMultiPort, type Pod } from '../../model/pod.ts';
-import { lines, quoted } from '../../util/text.ts';
-import { annotate, changeTemplate, kubectl } from '../../model/advice.ts';
+import { quoted } from '../../util/text.ts';
+import { annotate, changeTemplate, kubectl, steps } from '../../model/advice.ts';
 import type { Namespace } from '../../model/namespace.ts';
 import { derivedName, isServiceName } from '../../model/naming.ts';
 import type { PodRule } from '../../model/rule.ts';
@@ -31,7 +31,7 @@ export const serviceAccountMismatch: PodRule = {
         serviceAccount === 'default'
           ? "ACLs are on and its Pods run as the ServiceAccount default, which consul-k8s's binding rule refuses, so they cannot log in to Consul."
           : `ACLs are on and its Pods run as the ServiceAccount ${serviceAccount}, but register as ${quoted(name)}. Consul's init container fails unless the two are equal.`,
-      advice: lines(
+      advice: steps(
         changeTemplate(
           workload,
           `Create a ServiceAccount ${account} if there is none, and run them as that`,

@@ -1,5 +1,5 @@
 import { consulKey, parseBool } from '../../model/annotations.ts';
-import { restart } from '../../model/advice.ts';
+import { restart, steps } from '../../model/advice.ts';
 import { annotationFaults } from './annotations/index.ts';
 import { unsafeReason } from './unsafe.ts';
 import type { PodRule } from '../../model/rule.ts';
@@ -17,16 +17,18 @@ export const sidecarMissing: PodRule = {
       return {
         severity: 'warning',
         message: `${outside} The injector was bypassed when the Pod was made, or does not cover this namespace.`,
-        advice: restart(workload, 'Check that the injector is up and allows the namespace, then replace the Pods'),
+        advice: [restart(workload, 'Check that the injector is up and allows the namespace, then replace the Pods')],
       };
     }
     const byLabel = pod.labels.app === 'consul';
     return {
       severity: 'warning',
       message: `${outside} consul-k8s's webhook is not called ${byLabel ? 'for Pods labelled app=consul' : 'in this namespace, by default'}.`,
-      advice: byLabel
-        ? 'Give its app label another value.'
-        : "Move it to another namespace, or change connectInject.namespaceSelector in Consul's chart.",
+      advice: steps(
+        byLabel
+          ? 'Give its app label another value.'
+          : "Move it to another namespace, or change connectInject.namespaceSelector in Consul's chart.",
+      ),
     };
   },
 };

@@ -1,7 +1,7 @@
 import { isMultiPort, type Pod } from '../../model/pod.ts';
 import type { Service } from '../../model/service.ts';
 import { listOf, quoted } from '../../util/text.ts';
-import { kubectl } from '../../model/advice.ts';
+import { kubectl, step, steps, type Command } from '../../model/advice.ts';
 import { isUnlisted } from '../services/conflicts.ts';
 import type { Namespace } from '../../model/namespace.ts';
 import { accepts, hasEndpoint, unknownTarget } from '../../model/registration.ts';
@@ -37,7 +37,9 @@ function omitted(service: Service, pod: Pod): Explanation {
     message:
       `Service ${name} targets the port ${listOf(ports.map(({ target, protocol }) => `${quoted(String(target))} (${protocol})`))}, ` +
       `but its Pods have ${listOf(names) || 'no named port'}. So its Endpoints omit them, and consul-k8s never registers them.`,
-    advice: `Give a container port that name, or point the Service at port ${value}: ${retarget(service, 0, value)}`,
+    advice: [
+      step(`Give a container port that name, or point the Service at port ${value}`, retarget(service, 0, value)),
+    ],
   };
 }
 
@@ -50,7 +52,7 @@ function unresolved(service: Service, pod: Pod): Explanation {
   return {
     severity: 'error',
     message: `Service ${service.name} targets the port ${quoted(String(target))}, which ${whose}. With the transparent proxy it has to resolve that name, and so fails to register them.`,
-    advice: `Give a container port that name, or target it by number: ${retarget(service, index, value)}`,
+    advice: [step('Give a container port that name, or target it by number', retarget(service, index, value))],
   };
 }
 
@@ -58,11 +60,11 @@ function unknownProbe(name: string): Explanation {
   return {
     severity: 'error',
     message: `An HTTP probe names the port ${name}, which no container has. consul-k8s routes probes through the transparent proxy, and so fails to register the Pods.`,
-    advice: `Give a container port the name ${name}, or give the probe the port's number.`,
+    advice: steps(`Give a container port the name ${name}, or give the probe the port's number.`),
   };
 }
 
-function retarget({ namespace, name }: Service, index: number, value: string | number | undefined): string {
+function retarget({ namespace, name }: Service, index: number, value: string | number | undefined): Command {
   const patch = JSON.stringify([{ op: 'replace', path: `/spec/ports/${index}/targetPort`, value }]);
   return kubectl(namespace, 'patch', 'service', name, '--type', 'json', '-p', patch);
 }

@@ -1,0 +1,68 @@
+import { execFileSync } from 'node:child_process';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { renderAdvice, run, splitStep, step, steps } from '../../src/model/advice.ts';
+import { renderFinding } from '../../src/model/finding.ts';
+import { staleNodes } from '../../src/modules/nodes/stale-node.ts';
+import { checkText } from '../../src/report/check.ts';
+import { known } from '../../src/util/result.ts';
+import { pod } from '../support/objects.ts';
+import { diagnosed } from '../support/survey.ts';
+import { holds } from './run.ts';
+
+const RAW = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/u;
+const QUOTES = ["'", '"', '\\', '$HOME', '$(echo x)', '`echo x`', '; ', ' ', '*', 'a'];
+const LAYOUT = ['\n', '\r', '\u001b[2J', '\u009b', '\u2028', '\u202e', ': kubectl get all', ': curl x', ':', ' echo '];
+const textOf = (pieces) =>
+  fc.array(fc.constantFrom(...pieces), { minLength: 1, maxLength: 6 }).map((parts) => parts.join(''));
+const text = textOf([...QUOTES, ...LAYOUT]);
+
+async function findingsWith(name, kind) {
+  const owner = { apiVersion: 'example.com/v1', kind, name, uid: 'owner' };
+  const node = { name, id: 'old', address: kind, datacenter: 'dc1', modifyIndex: 1 };
+  const member = { name, id: 'new', address: name, datacenter: 'dc1', status: 'alive' };
+  const problems = [
+    ...(await diagnosed([pod('a', { owner, spec: { hostNetwork: true } })])),
+    ...(await diagnosed([pod('a', { owner, labels: {} })])),
+    ...(await diagnosed([pod('a', { owner, labels: { app: name }, state: 'running' })])),
+    ...staleNodes({ nodes: [node], gossip: [[member]], sessions: new Map([[name, known([kind])]]) }),
+  ];
+  return problems.map(({ finding }) => finding);
+}
+
+test("users' text adds no line and no command to a finding, and reaches no terminal raw", () =>
+  holds(
+    fc.tuple(text, text),
+    { runs: 200, reaching: ['HostNetworkInjected', 'ServiceMissing', 'StaleNode', 'raw prose', 'raw message'] },
+    async ([name, kind], reach) => {
+      for (const finding of await findingsWith(name, kind)) {
+        reach(finding.reason);
+        if (RAW.test(finding.message)) reach('raw message');
+        if (finding.advice.some(({ prose }) => RAW.test(prose))) reach('raw prose');
+        const rendered = renderFinding(finding);
+        const lines = rendered.advice.split('\n');
+        expect(rendered.message + lines.join('')).not.toMatch(RAW);
+        expect(lines.map((line) => splitStep(line)[1])).toEqual(
+          finding.advice.map(
+            ({ command }) => command && renderAdvice([step('', command)], { commands: true }).slice(2),
+          ),
+        );
+        const shown = checkText({ findings: [rendered], unseen: [], notes: [], covered: '' }, false);
+        expect(shown.replaceAll('\n', '')).not.toMatch(RAW);
+        expect(shown.match(/^ {4}- /gm)).toHaveLength(finding.advice.length);
+      }
+    },
+  ));
+
+test('a shell reads each argument as it was given', () =>
+  holds(fc.array(textOf(QUOTES), { minLength: 1, maxLength: 4 }), { runs: 40, reaching: [] }, (words) => {
+    const [, command] = splitStep(renderAdvice([step('Run', run('echo', words))], { commands: true }));
+    const read = execFileSync('sh', ['-c', `set -- ${command}; shift; printf '%s\\n' "$@"`], { env: {} });
+    expect(read.toString()).toBe(`${words.join('\n')}\n`);
+  }));
+
+test('without commands, a step ends at its prose', () => {
+  const advice = steps('Wait.', false, step('Or look', run('kubectl', ['get', 'a b'])));
+  expect(renderAdvice(advice, { commands: true })).toBe("Wait.\nOr look: kubectl get 'a b'");
+  expect(renderAdvice(advice, { commands: false })).toBe('Wait.\nOr look.');
+});
