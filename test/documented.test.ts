@@ -10,7 +10,7 @@ const FOR_MAINTAINERS = ['docs/testing.md', 'docs/real-node.md', 'docs/performan
 const README_OPENING = 'README.md: ';
 
 const filesIn = (folder) =>
-  readdirSync(join(repositoryRoot, folder), { recursive: true }).map((name) => `${folder}/${name}`);
+  readdirSync(join(repositoryRoot, folder), { recursive: true, encoding: 'utf8' }).map((name) => `${folder}/${name}`);
 
 test('every block of commands in the manual is run by a scenario', () => {
   const scenarios = filesIn('e2e')

@@ -233,7 +233,7 @@ test('a derived name is valid, repeatable, and not shared by look-alikes', () =>
 describe('a change of mind in the template', () => {
   const generate = (value) => ({ annotations: { 'meshhealth.dev/generate-service': value } });
   const CREATE = 'create web app=web for Deployment';
-  test.for([
+  test.for<[string, object[], string]>([
     ['ends an opt-out once a Pod of it waits', [generate('false'), {}], CREATE],
     ['and no sooner', [generate('false'), { replicas: 0 }], 'held OptedOut'],
     ['starts an opt-out at once', [{}, generate('false')], 'held OptedOut'],
