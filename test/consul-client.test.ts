@@ -62,7 +62,7 @@ test('a read moves on to the next server, and a transaction does not', async () 
 
 test.for([
   [429, 'rate limit exceeded, try again later or against a different server', true],
-  [503, 'no upstream', true],
+  [503, 'no upstream', false],
   [503, 'rate limit exceeded for operation that can only be performed by the leader, try again later', false],
   [400, 'bad request', false],
 ])('after a %i %j, a login moves on: %s', async ([status, words, movesOn]) => {
@@ -74,6 +74,46 @@ test.for([
   const flags = { consulAuthMethod: 'k8s', consulLoginTokenFile: scratchFile('jwt', 'jwt') };
   const outcome = await readNodes(connect(`${busy},${sound}`, {}, flags)).then(() => 'read', String);
   expect(outcome).toContain(movesOn ? 'read' : words);
+});
+
+test('a login whose reply is lost is not sent again, and the next one goes to the next server', async () => {
+  let logins = 0;
+  const [losing, sound] = await Promise.all([
+    fakeServer(({ request }) => request.socket.destroy()),
+    fakeServer((exchange) =>
+      exchange.url.pathname.endsWith('/login')
+        ? exchange.json({ SecretID: `token-${++logins}`, CreateTime: '2001-01-01T00:00:00Z' })
+        : answer(exchange),
+    ),
+  ]);
+  const flags = { consulAuthMethod: 'k8s', consulLoginTokenFile: scratchFile('jwt', 'jwt') };
+  const client = connect(`${losing},${sound}`, {}, flags);
+  await expect(readNodes(client)).rejects.toThrow('cannot log in');
+  expect(logins).toBe(0);
+  await readNodes(client);
+  expect(logins).toBe(1);
+});
+
+test('a login moves on from a server that takes no connection, and needs no Lease', async () => {
+  const sound = await fakeServer((exchange) =>
+    exchange.url.pathname.endsWith('/login') ? exchange.json({ SecretID: 'token', CreateTime: '' }) : answer(exchange),
+  );
+  const closed = sound.replace('127.0.0.1', '127.0.0.2');
+  const flags = { consulAuthMethod: 'k8s', consulLoginTokenFile: scratchFile('jwt', 'jwt') };
+  const client = connect(`${closed},${sound}`, {}, flags, () => expect.fail('not the leader'));
+  expect((await readNodes(client)).value).toHaveLength(1);
+});
+
+test('a write to any path is fenced, and sent once', async () => {
+  let reached = 0;
+  const [failing, sound] = await Promise.all([
+    fakeServer(({ json }) => json('No cluster leader', 500)),
+    fakeServer(({ json }) => json(++reached)),
+  ]);
+  const path = '/v1/catalog/register';
+  await expect(connect(`${failing},${sound}`).write(path, {})).rejects.toThrow('500');
+  await expect(connect(sound, {}, {}, () => expect.fail('deposed')).write(path, {})).rejects.toThrow('deposed');
+  expect(reached).toBe(0);
 });
 
 test('a transaction that meets a 429 is not sent again, and the next one goes to the next server', async () => {
@@ -127,9 +167,9 @@ test('that ACLs are off is asked again after five minutes', async () => {
 });
 
 test('a slow failure is reported before every server has been tried, and later reads go on from there', async () => {
-  vi.useFakeTimers({ toFake: ['Date'] });
+  vi.useFakeTimers({ toFake: ['performance'] });
   const slow = ({ json }) => {
-    vi.setSystemTime(Date.now() + 24_000);
+    vi.advanceTimersByTime(24_000);
     json('timed out', 500);
   };
   const client = connect((await Promise.all([slow, slow, answer].map((handler) => fakeServer(handler)))).join());

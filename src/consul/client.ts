@@ -4,7 +4,8 @@ import http from 'node:http';
 import https from 'node:https';
 import { isIP } from 'node:net';
 import PQueue from 'p-queue';
-import type * as z from 'zod';
+import * as z from 'zod';
+import { valueAt } from '../util/collections.ts';
 import { describeError, hasStatus, isRefusal, StatusError } from '../util/errors.ts';
 import { send, urlOf, type Query, type Request } from '../util/http.ts';
 import { Login, type Post } from './login.ts';
@@ -17,8 +18,6 @@ const DEADLINE_MS = 10_000;
 /** A call tries no further agent after this long, so that many frozen servers are reported within half a minute too. */
 const FAILOVER_MS = 18_000;
 
-export const TRANSACTION = '/v1/txn';
-
 /** One agent's HTTP API: a configured address, and one of the IPs that its name stands for. */
 export interface Endpoint {
   readonly address: URL;
@@ -26,7 +25,8 @@ export interface Endpoint {
 }
 
 export interface ConsulCall {
-  readonly method?: Request['method'];
+  /** POST is for a question with a body. What changes Consul goes through `write`. */
+  readonly method?: 'GET' | 'POST';
   readonly query?: Query;
   readonly body?: unknown;
   readonly deadlineMs?: number;
@@ -35,7 +35,13 @@ export interface ConsulCall {
   readonly endpoint?: Endpoint;
 }
 
-type AuthorisedCall = ConsulCall & { readonly token: string | undefined };
+interface Call extends Omit<ConsulCall, 'method'> {
+  readonly method?: Request['method'];
+  /** What it changes. Undefined for a read, which is safe to send again. */
+  readonly effect?: 'write' | 'login';
+}
+
+type AuthorisedCall = Call & { readonly token: string | undefined };
 
 export class ConsulClient {
   readonly requestsPerSecond: number;
@@ -50,7 +56,7 @@ export class ConsulClient {
   readonly #login: Login | undefined;
   #preferred: Endpoint | undefined;
 
-  /** `beforeWrite` runs last thing before a transaction is sent, and may throw to stop it. */
+  /** `beforeWrite` runs last thing before a write is sent, and may throw to stop it. */
   constructor(settings: ConsulSettings, beforeWrite: () => void) {
     const pool = { keepAlive: true, timeout: 60_000 };
     this.requestsPerSecond = settings.load.requestsPerSecond;
@@ -62,7 +68,7 @@ export class ConsulClient {
     this.#beforeWrite = beforeWrite;
     this.#agents = { 'http:': new http.Agent(pool), 'https:': new https.Agent(pool) };
     const post: Post = async (path, schema, token, body) =>
-      (await this.#callAny(path, schema, { method: 'POST', token, body })).value;
+      (await this.#callAny(path, schema, { method: 'POST', effect: 'login', token, body })).value;
     this.#login = settings.login && new Login(settings.login, post);
   }
 
@@ -84,7 +90,21 @@ export class ConsulClient {
     return endpoints;
   }
 
-  async call<T>(path: string, schema: z.ZodType<T>, options: ConsulCall = {}): Promise<ConsulReply<T>> {
+  call<T>(path: string, schema: z.ZodType<T>, options: ConsulCall = {}): Promise<ConsulReply<T>> {
+    return this.#authorised(path, schema, options);
+  }
+
+  /** The only way to change Consul. It is fenced, and sent once, since its reply may merely be lost. */
+  async write(path: string, body: unknown): Promise<void> {
+    await this.#authorised(path, z.unknown(), { method: 'PUT', effect: 'write', body });
+  }
+
+  /** Gives back the token that a login gave us. */
+  async close(): Promise<void> {
+    await this.#login?.logOut();
+  }
+
+  async #authorised<T>(path: string, schema: z.ZodType<T>, options: Call): Promise<ConsulReply<T>> {
     const token = this.#login ? await this.#login.token() : this.#settings.token();
     try {
       return await this.#callAny(path, schema, { ...options, token });
@@ -94,15 +114,10 @@ export class ConsulClient {
     }
   }
 
-  /** Gives back the token that a login gave us. */
-  async close(): Promise<void> {
-    await this.#login?.logOut();
-  }
-
-  /** Moves on to the next agent when one fails. But a transaction is sent once, since its reply may merely be lost. */
+  /** Moves on to the next agent when one fails: in this call if it may be sent again, and otherwise in the next. */
   async #callAny<T>(path: string, schema: z.ZodType<T>, options: AuthorisedCall): Promise<ConsulReply<T>> {
     const tried: string[] = [];
-    const lastStart = Date.now() + FAILOVER_MS;
+    const lastStart = performance.now() + FAILOVER_MS;
     let endpoint = options.endpoint ?? this.#preferred ?? (await this.endpoints())[0];
     for (;;) {
       if (!endpoint) throw new Error('no Consul address resolves');
@@ -115,7 +130,7 @@ export class ConsulClient {
         tried.push(label(endpoint));
         endpoint = nextInTurn(await this.endpoints(), tried);
         this.#preferred = endpoint;
-        if (!endpoint || path === TRANSACTION || Date.now() > lastStart) throw error;
+        if (!endpoint || !mayResend(options, error) || performance.now() > lastStart) throw error;
       }
     }
   }
@@ -134,7 +149,7 @@ export class ConsulClient {
     const headers = { host: address.host, ...(token && { 'x-consul-token': token }) };
     const transport = { agent: this.#agents[url.protocol], auth: basicAuth, ...(url.protocol === 'https:' && tls()) };
     await this.#pace.add(() => {});
-    if (path === TRANSACTION) this.#beforeWrite();
+    if (options.effect === 'write') this.#beforeWrite();
     try {
       return await decode(await send({ method, url, headers, body, deadlineMs, signal, transport }), path, schema);
     } catch (error) {
@@ -153,6 +168,12 @@ export class ConsulClient {
 function nextInTurn(endpoints: readonly Endpoint[], tried: readonly string[]): Endpoint | undefined {
   const last = endpoints.findIndex((endpoint) => label(endpoint) === tried.at(-1));
   return [...endpoints.slice(last + 1), ...endpoints].find((endpoint) => !tried.includes(label(endpoint)));
+}
+
+/** A login that may have been carried out would leave a spare token for each server tried. */
+function mayResend({ effect }: Call, error: unknown): boolean {
+  if (effect !== 'login') return effect === undefined;
+  return isRefusal(error) || valueAt(error, ['cause', 'syscall']) === 'connect';
 }
 
 /** A 429 is one server's limit, or the limit of its connections, so another may well answer. */

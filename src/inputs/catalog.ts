@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { path, type Query } from '../util/http.ts';
 import type { CatalogNode } from '../model/catalog.ts';
 import { everyNode } from '../consul/acl.ts';
-import { TRANSACTION, type ConsulCall, type ConsulClient } from '../consul/client.ts';
+import type { ConsulCall, ConsulClient } from '../consul/client.ts';
 import { everyNamespace, requireReadIn } from '../consul/namespaces.ts';
 import type { ConsulReply } from '../consul/reply.ts';
 
@@ -131,5 +131,5 @@ export function registrations({ node, services, checks }: NodeContents): { node:
 
 /** Rejects as a `lostRace` only when a guard failed, and so nothing changed. */
 export async function transact(client: ConsulClient, operations: readonly object[]): Promise<void> {
-  await client.call(TRANSACTION, z.unknown(), { method: 'PUT', body: operations });
+  await client.write('/v1/txn', operations);
 }
