@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { accessSync, constants, existsSync, readFileSync } from 'node:fs';
 import { rm, writeFile } from 'node:fs/promises';
 import { basename, delimiter, join } from 'node:path';
-import { downloadMicromamba } from './micromamba.ts';
+import { downloadMicromamba, type MicromambaRelease } from './micromamba.ts';
 
 export interface Tool {
   spec: string;
@@ -27,7 +27,7 @@ export interface Installation {
   tools?: Tool[];
   platform: string;
   env: NodeJS.ProcessEnv;
-  micromambaRelease: string;
+  micromambaRelease: MicromambaRelease;
   report: (progress: string) => void;
 }
 
@@ -49,7 +49,7 @@ export async function ensureTools(installation: Installation): Promise<void> {
   if (installer) {
     await createEnvironment(installer, specs, installation);
   } else {
-    report(`No micromamba, mamba or conda on PATH. Downloading micromamba from ${installation.micromambaRelease}`);
+    report(`No micromamba, mamba or conda on PATH. Downloading micromamba from ${installation.micromambaRelease.url}`);
     const micromamba = await downloadMicromamba(installation.micromambaRelease, installation.platform, scratch);
     // Its package cache stays beside it, so that nothing is left in the user's home.
     await createEnvironment(micromamba, specs, { ...installation, env: { ...env, MAMBA_ROOT_PREFIX: scratch } });

@@ -6,6 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { micromambaRelease } from '../../scripts/setup/micromamba.ts';
 import { condaPlatform } from '../../scripts/setup/platform.ts';
 import { ensureTools, pinnedTools } from '../../scripts/setup/tools.ts';
 
@@ -32,7 +33,8 @@ async function bareMachine(release: Record<string, string> = {}) {
     response.writeHead(body === undefined ? 404 : 200, { connection: 'close' }).end(body);
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
-  const micromambaRelease = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const pinned = { url, checksums: { 'linux-64': sha256(installerScript()) } };
   onTestFinished(() => {
     server.close();
     rmSync(folder, { recursive: true });
@@ -46,8 +48,8 @@ async function bareMachine(release: Record<string, string> = {}) {
     server,
     putOnPath: (name: string, script = installerScript()) => writeFileSync(join(bin, name), script, { mode: 0o755 }),
     calls: () => readFileSync(callLog, 'utf8').split('\n').filter(Boolean),
-    install: () =>
-      ensureTools({ prefix, platform: 'linux-64', env, micromambaRelease, report: (line) => progress.push(line) }),
+    install: (platform = 'linux-64') =>
+      ensureTools({ prefix, platform, env, micromambaRelease: pinned, report: (line) => progress.push(line) }),
   };
 }
 
@@ -97,28 +99,41 @@ describe('with an installer on PATH', () => {
 describe('with no installer', () => {
   const binary = installerScript();
 
-  test.each([sha256(binary), `${sha256(binary)}  micromamba-linux-64\n`])(
-    'micromamba is downloaded, checked against %j, used and removed',
-    async (checksum) => {
-      const machine = await bareMachine({ 'micromamba-linux-64': binary, 'micromamba-linux-64.sha256': checksum });
-      await machine.install();
+  test('micromamba is downloaded, checked, used and removed', async () => {
+    const machine = await bareMachine({ 'micromamba-linux-64': binary });
+    await machine.install();
 
-      expect(machine.calls()).toEqual([expect.stringMatching(/^micromamba create/)]);
-      expect(existsSync(join(machine.prefix, 'bin/consul'))).toBe(true);
-      expect(existsSync(`${machine.prefix}.download`)).toBe(false);
-    },
-  );
+    expect(machine.calls()).toEqual([expect.stringMatching(/^micromamba create/)]);
+    expect(existsSync(join(machine.prefix, 'bin/consul'))).toBe(true);
+    expect(existsSync(`${machine.prefix}.download`)).toBe(false);
+  });
+
+  const swapped = `${binary}# swapped\n`;
 
   test.each([
-    ['is wrong', { 'micromamba-linux-64.sha256': sha256('something else') }, /has the checksum .* discarded/],
-    ['is not a checksum', { 'micromamba-linux-64.sha256': '<html>' }, /holds no SHA-256 checksum/],
-    ['is missing', {}, /Could not download .*HTTP 404/],
-  ])('nothing is kept or run when the checksum %s', async (_, checksumFile, message) => {
-    const machine = await bareMachine({ 'micromamba-linux-64': binary, ...checksumFile });
-    await expect(machine.install()).rejects.toThrow(message);
+    [
+      'is not the pinned one, whatever is published beside it',
+      'linux-64',
+      { 'micromamba-linux-64': swapped, 'micromamba-linux-64.sha256': sha256(swapped) },
+      /has the checksum .* discarded/,
+    ],
+    ['is missing', 'linux-64', {}, /Could not download .*HTTP 404/],
+    [
+      'has no pinned checksum',
+      'linux-ppc64le',
+      { 'micromamba-linux-ppc64le': binary },
+      /No checksum .* pinned for linux-ppc64le.* Put micromamba, mamba or conda on PATH/,
+    ],
+  ])('nothing is kept or run when the binary %s', async (_, platform, release, message) => {
+    const machine = await bareMachine(release);
+    await expect(machine.install(platform)).rejects.toThrow(message);
 
     expect(machine.calls()).toEqual([]);
     expect(existsSync(`${machine.prefix}.download`)).toBe(false);
+  });
+
+  test.each(['x64', 'arm64'])('a checksum is pinned for Linux on %s', (architecture) => {
+    expect(micromambaRelease.checksums[condaPlatform('linux', architecture)]).toMatch(/^[0-9a-f]{64}$/);
   });
 
   test('a dropped connection is explained, with what to do instead', async () => {
