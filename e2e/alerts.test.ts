@@ -2,7 +2,7 @@
 // Every `for` is divided by SPEED_UP; expressions and their windows are as shipped.
 // The scenarios run in order, and later ones build on the incidents of earlier ones.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { parseAllDocuments } from 'yaml';
+import { loadAll } from 'js-yaml';
 import { OPERATOR_NAMESPACE } from './lab/audit.ts';
 import { discover, startClient } from './lab/catalog.ts';
 import { chart as chartFolder } from './lab/chart.ts';
@@ -37,7 +37,7 @@ let chart: Awaited<ReturnType<typeof render>>;
 async function render() {
   const values = ['prometheus.rules.enabled=true', 'grafana.dashboard.enabled=true'];
   const args = ['template', JOB, chartFolder, '--set', values.join()];
-  const objects = parseAllDocuments(await lab.processes.output('helm', tool('helm'), args)).map((each) => each.toJS());
+  const objects = loadAll(await lab.processes.output('helm', tool('helm'), args));
   const rule = objects.find((object) => object?.kind === 'PrometheusRule');
   const dashboard = objects.find((object) => object?.metadata.name === `${JOB}-dashboard`);
   const groups: RuleGroup[] = rule.spec.groups;

@@ -1,5 +1,5 @@
 import { afterAll, describe, expect, test } from 'vitest';
-import { parseAllDocuments } from 'yaml';
+import { loadAll } from 'js-yaml';
 import { chart } from './lab/chart.ts';
 import { bundle } from './lab/operator.ts';
 import { Processes, tool } from './lab/processes.ts';
@@ -13,7 +13,7 @@ function template(values: object, flags: string[] = [], release = 'meshhealth') 
 }
 
 async function render(values: object = {}, release?: string) {
-  return parseAllDocuments(await template(values, [], release)).flatMap((document) => document.toJS() ?? []);
+  return loadAll(await template(values, [], release)).flatMap((document) => document ?? []);
 }
 
 async function container(values: object = {}) {

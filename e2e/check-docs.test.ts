@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { stringify } from 'yaml';
+import { dump } from 'js-yaml';
 import { documented } from './lab/docs.ts';
 import { deployment, service, startLab, type Lab } from './lab/index.ts';
 import { startSite } from './lab/site.ts';
@@ -11,7 +11,7 @@ let lab: Lab;
 function write(name: string, content: object): void {
   const path = join(lab.processes.folder, name);
   mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, stringify(content));
+  writeFileSync(path, dump(content));
 }
 
 /** What a command prints, and then its exit code. */

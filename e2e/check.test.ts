@@ -1,4 +1,4 @@
-import { parseAllDocuments } from 'yaml';
+import { loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { OPERATOR_NAMESPACE, readWrites } from './lab/audit.ts';
 import { catalogMatches, startClient } from './lab/catalog.ts';
@@ -175,7 +175,7 @@ describe.concurrent('meshhealth check, with read access and no CRD', () => {
     await ns.waitForStuck('', 5);
     const { code, stdout } = await check(['-n', ns.name, '--print-services']);
     expect(code).toBe(1);
-    const names = parseAllDocuments(stdout).map((document) => document.getIn(['metadata', 'name']));
+    const names = loadAll(stdout).map((document) => document.metadata.name);
     expect(new Set(names)).toEqual(new Set(['import', 'printed', 'printed-admin', 'queue-mesh']));
     expect(stdout).not.toMatch(/meshhealth|ownerReferences/);
 

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test as base } from 'vitest';
-import { parse } from 'yaml';
+import { load } from 'js-yaml';
 import { KubeClient } from '../src/kube/client.ts';
 import { ACCEPTED, EXPIRED_JWT, oidc, PROXIED } from './kubeconfigs/accepted.ts';
 import { BOB, type Cluster, Desk, startCluster } from './kubeconfigs/desk.ts';
@@ -93,7 +93,7 @@ describe.concurrent('beside kubectl', () => {
     const user = (id: string, refresh: string) => oidc({ ...provider, 'id-token': id, 'refresh-token': refresh });
     desk.config({ user: user(EXPIRED_JWT, 'SECRET-0') });
     expect(userIn(await desk.check())).toBe(BOB);
-    expect(parse(desk.read('.kube/config'))).toEqual(desk.document({ user: user(lab.tokens.bob, 'SECRET-1') }));
+    expect(load(desk.read('.kube/config'))).toEqual(desk.document({ user: user(lab.tokens.bob, 'SECRET-1') }));
 
     desk.file('.kube/config', desk.read('.kube/config').replace(lab.tokens.bob, EXPIRED_JWT));
     expect(userIn(await listPods(desk))).toBe(BOB);

@@ -1,4 +1,4 @@
-import { stringify } from 'yaml';
+import { dump } from 'js-yaml';
 import * as z from 'zod';
 import { GROUP, KIND, PLURAL, specSchema, statusSchema, VERSION } from '../src/model/meshhealth.ts';
 
@@ -55,25 +55,25 @@ const crd = {
 
 const HEADER = '# Generated from src/model/meshhealth.ts by `npm run generate`. Do not edit.\n';
 
-const YAML_STYLE = { lineWidth: 0, aliasDuplicateObjects: false, version: '1.1' } as const;
+const YAML_STYLE = { lineWidth: -1, noRefs: true, quotingType: '"' } as const;
 
 /** A template, since Helm never upgrades what is in a chart's crds folder. */
 function chartTemplate(): string {
   const { spec, ...head } = crd;
   return `{{- if .Values.crds.enabled }}
-${HEADER}${stringify(head, YAML_STYLE)}  labels: {{- include "meshhealth.labels" . | nindent 4 }}
+${HEADER}${dump(head, YAML_STYLE)}  labels: {{- include "meshhealth.labels" . | nindent 4 }}
   {{- if .Values.crds.keep }}
   annotations:
     helm.sh/resource-policy: keep
   {{- end }}
-${stringify({ spec }, YAML_STYLE)}{{- end }}
+${dump({ spec }, YAML_STYLE)}{{- end }}
 `;
 }
 
 /** The generated files, by their path from the root of the repository. */
 export function generatedFiles(): Map<string, string> {
   return new Map([
-    ['crds/meshhealths.yaml', HEADER + stringify(crd, YAML_STYLE)],
+    ['crds/meshhealths.yaml', HEADER + dump(crd, YAML_STYLE)],
     ['config/chart/templates/crd.yaml', chartTemplate()],
   ]);
 }

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { parse } from 'yaml';
+import { load } from 'js-yaml';
 import { HOLDS, REASONS, SEVERITIES } from '../src/model/finding.ts';
 import { OUTCOMES } from '../src/model/meshhealth.ts';
 
@@ -16,7 +16,7 @@ const docs = new URL('../docs/', import.meta.url);
 const read = (path: string) => readFileSync(new URL(path, docs), 'utf8');
 
 const runbooks = read('runbooks.md');
-const groups: { rules: Rule[] }[] = parse(read('../config/chart/files/alerts.yaml')).groups;
+const groups: { rules: Rule[] }[] = load(read('../config/chart/files/alerts.yaml')).groups;
 const rules = groups.flatMap((group) => group.rules);
 const panels: { targets: { expr: string }[] }[] = JSON.parse(read('../config/chart/files/dashboard.json')).panels;
 const expressions = [...rules, ...panels.flatMap(({ targets }) => targets)].map(({ expr }) => expr);

@@ -1,6 +1,6 @@
 // Kubeconfigs that kubectl connects with, and as whom.
 import { dirname } from 'node:path';
-import { stringify } from 'yaml';
+import { dump } from 'js-yaml';
 import { ALICE, BOB, CERTIFIED, type Desk } from './desk.ts';
 import { PROXY_LOGIN } from './servers.ts';
 
@@ -11,7 +11,7 @@ export const NO_CA = { 'certificate-authority-data': undefined };
 export const EXPIRED_JWT = `e30.${Buffer.from('{"exp":1}').toString('base64url')}.SECRET`;
 
 const bob = (d: Desk) => ({ token: d.lab.tokens.bob });
-const text = (d: Desk) => stringify(d.document(), { lineWidth: 0 });
+const text = (d: Desk) => dump(d.document(), { lineWidth: -1 });
 export const certificateData = ({ lab: { client } }: Desk) => ({
   'client-certificate-data': btoa(client.cert),
   'client-key-data': btoa(client.key),
@@ -44,7 +44,7 @@ const FILES: Case[] = [
     'a KUBECONFIG list with gaps, whose first entry of a name wins whole',
     BOB,
     (d) => {
-      const first = d.file('a/config', stringify({ users: [{ name: 'me', user: { tokenFile: 'token' } }] }));
+      const first = d.file('a/config', dump({ users: [{ name: 'me', user: { tokenFile: 'token' } }] }));
       d.file('a/token', d.lab.tokens.bob);
       const second = d.config({ user: certificateData(d) }, 'b/config');
       d.env.KUBECONFIG = ['', `${d.home}/absent`, d.file('empty', ''), first, second, first].join(':');

@@ -1,6 +1,6 @@
 import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { stringify } from 'yaml';
+import { dump } from 'js-yaml';
 import { claimAddresses } from '../lab/addresses.ts';
 import { ControlPlane } from '../lab/control-plane.ts';
 import { eventually } from '../lab/eventually.ts';
@@ -98,7 +98,7 @@ export class Desk {
   }
 
   config(parts?: Parts, name = '.kube/config'): string {
-    return this.file(name, stringify(this.document(parts), { lineWidth: 0 }));
+    return this.file(name, dump(this.document(parts), { lineWidth: -1 }));
   }
 
   /** Writes a credential plugin beside the kubeconfig, and returns the user that runs it. */

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { V1ClusterRoleBinding, V1PolicyRule } from '@kubernetes/client-node';
-import { parse } from 'yaml';
+import { load } from 'js-yaml';
 import { OPERATOR_NAMESPACE } from './audit.ts';
 import type { ControlPlane } from './control-plane.ts';
 import { eventually } from './eventually.ts';
@@ -42,7 +42,7 @@ function rulesWithout(denied: string[]): V1PolicyRule[] {
 }
 
 export async function installCrd(api: KubeApi): Promise<void> {
-  await api.apply(parse(readFileSync(join(repositoryRoot, 'crds', 'meshhealths.yaml'), 'utf8')));
+  await api.apply(load(readFileSync(join(repositoryRoot, 'crds', 'meshhealths.yaml'), 'utf8')));
   await eventually('the CRD to be served', () => api.list(MESHHEALTHS));
 }
 

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { stringify } from 'yaml';
+import { dump } from 'js-yaml';
 import { eventually } from './eventually.ts';
 import type { Lab } from './index.ts';
 import { type Child, tool } from './processes.ts';
@@ -125,10 +125,10 @@ export async function startPrometheus(lab: Lab, { groups, jobs, speedUp }: Prome
     ...group,
     rules: group.rules.map((rule) => ({ ...rule, for: rule.for && shorten(rule.for, speedUp) })),
   }));
-  writeFileSync(path('rules.yaml'), stringify({ groups: hastened }));
+  writeFileSync(path('rules.yaml'), dump({ groups: hastened }));
   writeFileSync(
     path('config.yaml'),
-    stringify({
+    dump({
       // A scrape times out after one interval, so a busy machine needs a long one.
       global: { scrape_interval: '2s', evaluation_interval: '500ms' },
       rule_files: [path('rules.yaml')],
