@@ -1,5 +1,6 @@
 // Replies that Consul 1.7.3, the version that the scenarios run, cannot give.
 import { afterEach, expect, test, vi } from 'vitest';
+import * as z from 'zod';
 import { readNodes, transact } from '../src/inputs/catalog.ts';
 import { ConsulClient } from '../src/consul/client.ts';
 import { consulSettings } from '../src/consul/settings.ts';
@@ -179,7 +180,7 @@ test('a slow failure is reported before every server has been tried, and later r
 });
 
 test("a login is renewed half-way through its life, by the difference of the server's own times", async () => {
-  vi.useFakeTimers({ toFake: ['Date'] });
+  vi.useFakeTimers({ toFake: ['performance'] });
   const used = [];
   let logins = 0;
   const server = await fakeServer((exchange) => {
@@ -190,10 +191,21 @@ test("a login is renewed half-way through its life, by the difference of the ser
   });
   const client = connect(server, {}, { consulAuthMethod: 'k8s', consulLoginTokenFile: scratchFile('jwt', 'jwt') });
   for (const minutes of [0, 29, 2]) {
-    vi.setSystemTime(Date.now() + minutes * 60_000);
+    vi.advanceTimersByTime(minutes * 60_000);
     await readNodes(client);
   }
   expect(used).toEqual(['token-1', 'token-1', 'token-2']);
+});
+
+test('reads go on, at their pace, after the wall clock has stepped back', async () => {
+  vi.useFakeTimers({ toFake: ['Date'] });
+  const client = connect(await fakeServer(answer), {}, { consulMaxRequests: 2 });
+  const read = () => client.call('/v1/catalog/nodes', z.unknown());
+  const started = performance.now();
+  await Promise.all([read(), read()]);
+  vi.setSystemTime(Date.now() - 3_600_000);
+  await read();
+  expect(performance.now() - started).toBeGreaterThan(1000);
 });
 
 test('the token file wins over the variable, and CONSUL_HTTP_SSL over http://', () => {

@@ -3,11 +3,11 @@ import { lookup } from 'node:dns/promises';
 import http from 'node:http';
 import https from 'node:https';
 import { isIP } from 'node:net';
-import PQueue from 'p-queue';
 import * as z from 'zod';
 import { valueAt } from '../util/collections.ts';
 import { describeError, hasStatus, isRefusal, StatusError } from '../util/errors.ts';
 import { send, urlOf, type Query, type Request } from '../util/http.ts';
+import { pacer } from '../util/retry.ts';
 import { Login, type Post } from './login.ts';
 import { decode, isKind, type ConsulReply } from './reply.ts';
 import type { ConsulSettings } from './settings.ts';
@@ -50,7 +50,7 @@ export class ConsulClient {
   readonly partition: string | undefined;
   readonly setup = new KnownSetup();
   readonly #settings: ConsulSettings;
-  readonly #pace: PQueue;
+  readonly #pace: () => Promise<void>;
   readonly #beforeWrite: () => void;
   readonly #agents: Readonly<Record<string, http.Agent>>;
   readonly #login: Login | undefined;
@@ -64,7 +64,7 @@ export class ConsulClient {
     this.partition = settings.tenancy.partition;
     this.#settings = settings;
     // A little over a second, since requests can bunch up on their way.
-    this.#pace = new PQueue({ intervalCap: this.requestsPerSecond, interval: 1100, strict: true });
+    this.#pace = pacer(this.requestsPerSecond, 1100);
     this.#beforeWrite = beforeWrite;
     this.#agents = { 'http:': new http.Agent(pool), 'https:': new https.Agent(pool) };
     const post: Post = async (path, schema, token, body) =>
@@ -148,7 +148,7 @@ export class ConsulClient {
     // Unless a server name is set, the certificate is checked against this host, and not the IP that we dial.
     const headers = { host: address.host, ...(token && { 'x-consul-token': token }) };
     const transport = { agent: this.#agents[url.protocol], auth: basicAuth, ...(url.protocol === 'https:' && tls()) };
-    await this.#pace.add(() => {});
+    await this.#pace();
     if (options.effect === 'write') this.#beforeWrite();
     try {
       return await decode(await send({ method, url, headers, body, deadlineMs, signal, transport }), path, schema);

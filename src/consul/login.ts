@@ -30,7 +30,7 @@ export class Login {
   }
 
   async token(): Promise<string> {
-    if (this.#session && Date.now() < this.#session.renewAt) return this.#session.token;
+    if (this.#session && performance.now() < this.#session.renewAt) return this.#session.token;
     // The old token is left to expire, since a blocking query may still be using it.
     this.#pending ??= this.#logIn().finally(() => (this.#pending = undefined));
     return (await this.#pending).token;
@@ -39,7 +39,8 @@ export class Login {
   /** Consul does not know this token. */
   rejected(token: string | undefined): void {
     const session = this.#session;
-    if (session && session.token === token && Date.now() - session.issuedAt > REPLICATION_MS) this.#session = undefined;
+    if (session && session.token === token && performance.now() - session.issuedAt > REPLICATION_MS)
+      this.#session = undefined;
   }
 
   async logOut(): Promise<void> {
@@ -49,7 +50,7 @@ export class Login {
   }
 
   async #logIn(): Promise<Session> {
-    const issuedAt = Date.now();
+    const issuedAt = performance.now();
     try {
       const body = { AuthMethod: this.#method, BearerToken: this.#bearerToken() };
       const { SecretID, CreateTime, ExpirationTime } = await this.#post('/v1/acl/login', grant, undefined, body);

@@ -39,7 +39,9 @@ export class Connection {
 
   /** Only the first login may outlast the deadline: a person may be at work on it, and nothing can go stale yet. */
   async access(deadlineMs: number): Promise<Access> {
-    if (this.#access && Date.now() < this.#goodUntil) return this.#access;
+    // An expiry is a date, and so the one thing here that goes by the wall clock.
+    const expired = Date.now() >= (this.#access?.issued?.expires ?? Infinity);
+    if (this.#access && !expired && performance.now() < this.#goodUntil) return this.#access;
     const renewal = (this.#renewal ??= this.#renew().finally(() => (this.#renewal = undefined)));
     if (!this.#access) return renewal;
     return new Promise((resolve, reject) => {
@@ -70,7 +72,7 @@ export class Connection {
         ? old.transport
         : await transportTo(url, this.proxy, credentials.tls);
     this.#context = context;
-    this.#goodUntil = Math.min(Date.now() + CREDENTIALS_TTL_MS, credentials.issued?.expires ?? Infinity);
+    this.#goodUntil = performance.now() + CREDENTIALS_TTL_MS;
     return (this.#access = { ...credentials, transport });
   }
 }

@@ -15,6 +15,19 @@ export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
   await setTimeout(ms, undefined, { signal }).catch(() => {});
 }
 
+/** Lets `count` callers through in any `windowMs`, in turn. p-queue's limit stalls when the wall clock steps back. */
+export function pacer(count: number, windowMs: number): () => Promise<void> {
+  const starts: number[] = [];
+  let last = Promise.resolve();
+  const takeTurn = async (): Promise<void> => {
+    const oldest = starts.length < count ? undefined : starts.shift();
+    const wait = (oldest ?? -Infinity) + windowMs - performance.now();
+    if (wait > 0) await pause(wait);
+    starts.push(performance.now());
+  };
+  return () => (last = last.then(takeTurn));
+}
+
 export interface Loop {
   readonly signal: AbortSignal;
   /** The least time from one start to the next, so that a server that answers at once causes no busy loop. */
