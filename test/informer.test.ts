@@ -1,9 +1,12 @@
+import { writeFileSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { path } from '../src/util/http.ts';
 import { KubeClient } from '../src/kube/client.ts';
+import { Connection } from '../src/kube/connection.ts';
 import { Informer } from '../src/kube/informer.ts';
 import { podsOf } from '../src/inputs/pods.ts';
 import { Store } from '../src/kube/store.ts';
+import { sourceStates } from '../src/report/status.ts';
 import { pod } from './support/objects.ts';
 import { fakeServer, kubeconfigText, scratchFile } from './support/server.ts';
 
@@ -125,6 +128,53 @@ test('a malformed object stops nothing, and is not taken for a deleted one', asy
   );
   expect(requests.at(-1).names).toEqual(['a', 'b']);
   expect(warn).toHaveBeenCalledTimes(2);
+});
+
+test('a relist keeps the last readable form of an object, and reports it', async () => {
+  const { requests, changes, informer } = await inform(
+    page([pod('a'), pod('b')]),
+    events(['ERROR', { code: 410 }]),
+    page([{ ...pod('a'), spec: 7 }, pod('b')]),
+  );
+  expect(requests.at(-1).names).toEqual(['a', 'b']);
+  expect(changes).toEqual(['change']);
+  expect(informer.status.skipped).toMatch(/^1 object cannot be read, such as shop\/a: spec is malformed/);
+});
+
+const bad = versioned({ ...pod('bad'), spec: 7 });
+
+test.for([
+  ['is listed', true, page([bad]), events()],
+  ['is added', true, page([]), events(['ADDED', bad])],
+  ['is mended', false, page([bad]), events(['MODIFIED', versioned(pod('bad'))])],
+  ['is deleted', false, page([bad]), events(['DELETED', bad])],
+  ['is gone from the next list', false, page([bad]), events(['ERROR', { code: 410 }]), page([]), events()],
+])('when an object that was never readable %s, the rest is believed', async ([, reported, ...replies]) => {
+  const { informer } = await inform(...replies);
+  expect(informer.status.failure).toBeUndefined();
+  expect(sourceStates([informer.status])[0].failure).toEqual(
+    reported ? expect.stringContaining('shop/bad') : undefined,
+  );
+});
+
+test('a line separator in a string does not end an event', async () => {
+  const odd = pod('odd', { annotations: { note: 'one\u2028two' } });
+  const { requests } = await inform(page([]), events(['ADDED', versioned(odd)]));
+  expect(requests.at(-1)).toMatchObject({ names: ['odd'], up: true });
+});
+
+test('a rotated token is picked up in time, though the wall clock has stepped back', async () => {
+  vi.useFakeTimers({ toFake: ['Date', 'performance'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const tokenFile = scratchFile('token', 'old');
+  const connection = new Connection({
+    kubeconfig: scratchFile('config', kubeconfigText('https://127.0.0.1:1', { tokenFile })),
+  });
+  await connection.access(1000);
+  writeFileSync(tokenFile, 'new');
+  vi.setSystemTime(Date.now() - 3_600_000);
+  vi.advanceTimersByTime(31_000);
+  expect((await connection.access(1000)).headers.authorization).toBe('Bearer new');
 });
 
 test.for([

@@ -6,6 +6,7 @@ import { InputStatus } from '../util/input-status.ts';
 import { parseJson, textOf, validate, type Query } from '../util/http.ts';
 import type { Logger } from '../util/log.ts';
 import { forever } from '../util/retry.ts';
+import { count } from '../util/text.ts';
 import type { KubeClient } from './client.ts';
 import { list } from './list.ts';
 import { collectionPath, type Named, type Resource } from './resource.ts';
@@ -16,13 +17,9 @@ import type { Store } from './store.ts';
 const WATCH_SECONDS = 20;
 const WATCH_DEADLINE_MS = 25_000;
 
-const identity = z.object({
-  metadata: z.object({
-    resourceVersion: z.string().min(1),
-    name: z.string().default(''),
-    namespace: z.string().default(''),
-  }),
-});
+const names = z.object({ name: z.string().default(''), namespace: z.string().default('') });
+const named = z.object({ metadata: names }).catch({ metadata: { name: '', namespace: '' } });
+const identity = z.object({ metadata: names.extend({ resourceVersion: z.string().min(1) }) });
 const watchEvent = z.object({
   type: z.enum(['ADDED', 'MODIFIED', 'DELETED', 'BOOKMARK', 'ERROR']),
   object: z.unknown(),
@@ -45,6 +42,8 @@ export class Informer<T extends Named> {
   #resourceVersion: string | undefined;
   /** Ends the list or the watch that is under way. */
   #round = new AbortController();
+  /** Why each object that cannot be read cannot, by namespace and name. */
+  readonly #unreadable = new Map<string, string>();
   readonly #options: InformerOptions<T>;
 
   constructor(options: InformerOptions<T>) {
@@ -86,16 +85,13 @@ export class Informer<T extends Named> {
     const { client, resource, store, namespace, query } = this.#options;
     // In a relist most objects are unchanged, and keeping the old ones halves the peak of memory.
     const project = (raw: unknown): T | undefined => {
-      const object = resource.project(raw);
+      const object = this.#project(raw);
       return object && store.twinOf(object);
     };
-    const onMalformed = (error: unknown, raw: unknown): void => this.#skip(error, raw);
-    const { items, resourceVersion } = await list(
-      client,
-      { ...resource, project },
-      { namespace, query, signal, onMalformed },
-    );
+    this.#unreadable.clear();
+    const { items, resourceVersion } = await list(client, { ...resource, project }, { namespace, query, signal });
     store.replace(items, namespace);
+    this.#reportUnreadable();
     return resourceVersion;
   }
 
@@ -119,30 +115,34 @@ export class Informer<T extends Named> {
     const { resourceVersion, namespace, name } = validate(identity, object).metadata;
     this.#resourceVersion = resourceVersion;
     if (type === 'BOOKMARK') return;
-    const kept = type === 'DELETED' ? undefined : this.#project(object, namespace, name);
+    this.#unreadable.delete(`${namespace}/${name}`);
+    const kept = type === 'DELETED' ? undefined : this.#project(object);
     if (kept) this.#options.store.put(kept);
     else this.#options.store.remove(namespace, name);
+    this.#reportUnreadable();
   }
 
   /** An object that has become unreadable has not gone, so its last readable form stays. */
-  #project(raw: unknown, namespace: string, name: string): T | undefined {
+  #project(raw: unknown): T | undefined {
+    const { log, resource, store } = this.#options;
     try {
-      return this.#options.resource.project(raw);
+      return resource.project(raw);
     } catch (error) {
-      this.#skip(error, raw);
-      return this.#options.store.get(namespace, name);
+      const { metadata } = named.parse(raw);
+      log.warn({ object: metadata }, `skipped one of the ${resource.plural}: ${describeError(error)}`);
+      this.#unreadable.set(`${metadata.namespace}/${metadata.name}`, describeError(error));
+      return store.get(metadata.namespace, metadata.name);
     }
   }
 
-  #skip(error: unknown, raw: unknown): void {
-    const { log, resource } = this.#options;
-    log.warn(
-      { object: identity.safeParse(raw).data?.metadata },
-      `skipped one of the ${resource.plural}: ${describeError(error)}`,
-    );
+  #reportUnreadable(): void {
+    const [first] = this.#unreadable;
+    const amount = count(this.#unreadable.size, 'object');
+    this.status.skip(first && `${amount} cannot be read, such as ${first[0].replace(/^\//, '')}: ${first[1]}`);
   }
 }
 
+/** Not node:readline, which in newer versions of Node also ends a line at U+2028. JSON allows that in a string. */
 async function readLines(reply: IncomingMessage, onLine: (line: string) => void): Promise<void> {
   let rest = '';
   for await (const chunk of textOf(reply)) {

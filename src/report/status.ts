@@ -35,7 +35,7 @@ export interface SourceState {
 export function sourceStates(inputs: readonly InputStatus[]): SourceState[] {
   return [...groupBy(inputs, ({ source }) => source)].map(([name, parts]) => ({
     name,
-    failure: parts.find(({ failure }) => failure)?.failure?.why,
+    failure: parts.find(({ failure }) => failure)?.failure?.why ?? parts.find(({ skipped }) => skipped)?.skipped,
     lastSuccess: Math.min(...parts.map(({ lastSuccess }) => lastSuccess ?? 0)) || undefined,
   }));
 }

@@ -9,6 +9,8 @@ export class InputStatus extends EventEmitter<{ change: [] }> {
   failure: Unknown | undefined = unknown('not read yet');
   /** Settle timers compare this, so they restart even after a failure too brief for a pass to meet. */
   failures = 0;
+  /** What the source holds that could not be read. The rest can be believed, but it is not the whole. */
+  skipped: string | undefined;
 
   constructor(source: string) {
     super();
@@ -23,6 +25,12 @@ export class InputStatus extends EventEmitter<{ change: [] }> {
   fail(error: unknown): void {
     this.failures++;
     this.#become(unknownBecause(error));
+  }
+
+  skip(what: string | undefined): void {
+    if (what === this.skipped) return;
+    this.skipped = what;
+    this.emit('change');
   }
 
   #become(failure: Unknown | undefined): void {
