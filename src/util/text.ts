@@ -19,7 +19,7 @@ export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
 }
 
-/** "a, b and 3 more": a list that cannot outgrow a message. */
+/** "a, b and 3 more": a list that cannot outgrow a message. Intl.ListFormat would cost 10 MiB for its locale data. */
 export function listOf(items: readonly string[], most = 5): string {
   const shown = items.length > most ? [...items.slice(0, most), `${items.length - most} more`] : items;
   return shown.length > 1 ? `${shown.slice(0, -1).join(', ')} and ${shown.at(-1)}` : shown.join('');
