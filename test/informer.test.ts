@@ -10,6 +10,12 @@ import { sourceStates } from '../src/report/status.ts';
 import { pod } from './support/objects.ts';
 import { fakeServer, kubeconfigText, scratchFile } from './support/server.ts';
 
+// The pauses between rounds pass fifty times as fast.
+vi.mock('node:timers/promises', async (original) => {
+  const { setTimeout } = await original();
+  return { setTimeout: (ms, ...rest) => setTimeout(ms / 50, ...rest) };
+});
+
 const versioned = (raw, resourceVersion = '2') => ({ ...raw, metadata: { ...raw.metadata, resourceVersion } });
 const page =
   (items, next) =>
@@ -53,7 +59,7 @@ async function inform(...replies) {
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
   void informer.run(stop.signal);
-  await vi.waitUntil(() => requests.length > replies.length, { timeout: 15_000 });
+  await vi.waitUntil(() => requests.length > replies.length, { timeout: 15_000, interval: 5 });
   return { requests, changes, problems, warn, client, informer };
 }
 

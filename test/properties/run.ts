@@ -5,7 +5,7 @@ const SEED = Number(process.env.PROPERTY_SEED ?? 1);
 const SCALE = Number(process.env.PROPERTY_SCALE ?? 1);
 
 // These are bound by the processor, which a busy machine may share with many others.
-vi.setConfig({ testTimeout: 120_000 * SCALE });
+vi.setConfig({ testTimeout: 120_000 * Math.max(SCALE, 1) });
 
 /** Checks a property, then that its cases got to each of `reaching`: one that never arises would pass for nothing. */
 export async function holds(arbitrary, { runs, reaching }, check) {
@@ -13,7 +13,9 @@ export async function holds(arbitrary, { runs, reaching }, check) {
   const property = fc.asyncProperty(arbitrary, async (value) => {
     await check(value, (name) => reached.add(name));
   });
-  await fc.assert(property, { seed: SEED, numRuns: runs * SCALE });
+  await fc.assert(property, { seed: SEED, numRuns: Math.ceil(runs * SCALE) });
+  // A sample is too small for the rare cases. `npm test` runs at full scale.
+  if (SCALE < 1) return;
   expect(
     reaching.filter((name) => !reached.has(name)),
     'cases that the generator never reached',
