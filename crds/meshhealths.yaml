@@ -272,6 +272,22 @@ spec:
                     required:
                       - name
                       - up
+                unchecked:
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      reason:
+                        type: string
+                        maxLength: 512
+                      why:
+                        type: string
+                        maxLength: 4096
+                    required:
+                      - reason
+                      - why
+                  description: The reasons that are not looked for, and why.
                 recentRepairs:
                   maxItems: 20
                   type: array

@@ -18,7 +18,7 @@ const entry = (severity, open = true, changes = {}) => ({
     ...changes,
   },
 });
-const blind = { sources: [{ name: 'catalog', failure: 'down' }] };
+const unknown = { sources: [{ name: 'catalog', failure: 'down' }] };
 const read = (path) => readFileSync(new URL(`../${path}`, import.meta.url), 'utf8');
 
 function status(changes, conditions = []) {
@@ -26,13 +26,14 @@ function status(changes, conditions = []) {
     now: Date.parse(since),
     entries: [],
     sources: [],
-    surveyed: true,
+    evaluated: true,
+    unchecked: [],
     hasConsul: true,
     repairs: [],
     recentRepairs: [],
     ledger: {},
   };
-  return buildStatus({ ...snapshot, ...changes }, { generation: 1, suspended: false, conditions });
+  return buildStatus({ ...snapshot, ...changes }, { generation: 1, suspended: false, specFaults: [], conditions });
 }
 
 test.for([
@@ -40,9 +41,9 @@ test.for([
   ['a warning', { entries: [entry('warning')] }, ['True', 'True']],
   ['a settling error', { entries: [entry('error', false)] }, ['True', 'True']],
   ['an error', { entries: [entry('error')] }, ['True', 'False']],
-  ['an unknown source', blind, ['False', 'Unknown']],
-  ['an error and an unknown source', { ...blind, entries: [entry('error')] }, ['False', 'False']],
-  ['an unfinished first pass', { surveyed: false }, ['True', 'Unknown']],
+  ['an unknown source', unknown, ['False', 'Unknown']],
+  ['an error and an unknown source', { ...unknown, entries: [entry('error')] }, ['False', 'False']],
+  ['an unfinished first pass', { evaluated: false }, ['True', 'Unknown']],
 ])('Ready and Healthy with %s', ([, changes, expected]) => {
   expect(status(changes).conditions.map((condition) => condition.status)).toEqual(expected);
 });
@@ -50,6 +51,11 @@ test.for([
 test('a condition keeps its transition time until it changes', () => {
   const later = status({ now: Date.parse(since) + 5000, entries: [entry('error')] }, status({}).conditions);
   expect(later.conditions.map(({ lastTransitionTime }) => lastTransitionTime.slice(-3))).toEqual(['00Z', '05Z']);
+});
+
+test('what is unchecked is listed, and leaves the mesh healthy', () => {
+  const unchecked = [{ reason: 'StaleNode', why: 'no Consul address is set' }];
+  expect(status({ unchecked })).toMatchObject({ unchecked, conditions: [{ status: 'True' }, { status: 'True' }] });
 });
 
 test('any number of findings, of any length, fit the schema, and no command is cut', () => {

@@ -1,12 +1,14 @@
 import { createInterface } from 'node:readline';
 import { Argument, type Command } from 'commander';
 import * as z from 'zod';
+import { valueAt } from '../util/collections.ts';
 import { describeError, hasStatus, UserError } from '../util/errors.ts';
 import { validate } from '../util/http.ts';
+import { count } from '../util/text.ts';
 import { KubeClient, unreachable } from '../kube/client.ts';
 import { MESH_HEALTHS } from '../inputs/meshhealths.ts';
 import { objectPath } from '../kube/resource.ts';
-import { LIMITS, specSchema, statusSchema, type Approval } from '../model/meshhealth.ts';
+import { LIMITS, readableOf, specSchema, statusSchema, type Approval } from '../model/meshhealth.ts';
 import { describeRequest, planApproval, type ApprovalRequest } from '../report/approval.ts';
 import { addConnectionOptions, type ConnectionOptions } from './options.ts';
 
@@ -14,10 +16,12 @@ const APPROVABLE_REASONS = ['ServiceMissing', 'StaleNode', 'GhostInstance'] as c
 /** Older approvals are dropped, so that the list does not fill up. What they released is long done. */
 const APPROVAL_KEPT_MS = 7 * 24 * 3_600_000;
 
+/** The operator may be newer than this command, so the entries of both lists are read one by one. */
+const entries = z.array(z.unknown()).default([]);
 const meshHealth = z.object({
   metadata: z.object({ generation: z.number() }),
-  spec: specSchema,
-  status: statusSchema.pick({ findings: true, omittedFindings: true, heartbeat: true }).optional(),
+  spec: specSchema.extend({ approvals: entries }),
+  status: statusSchema.pick({ omittedFindings: true, heartbeat: true }).extend({ findings: entries }).optional(),
 });
 type MeshHealth = z.infer<typeof meshHealth>;
 
@@ -42,7 +46,10 @@ async function approve(request: ApprovalRequest, options: ApproveOptions): Promi
   const object = await read(client, options.name);
   if (!object.status)
     throw new UserError(`MeshHealth ${options.name} has no status yet. Check that the operator is running.`);
-  const plan = planApproval(request, object.status);
+  const findings = readableOf(statusSchema.shape.findings.element).parse(object.status.findings);
+  const skipped = object.status.findings.length - findings.length;
+  if (skipped > 0) console.log(`Skipped ${count(skipped, 'finding')} that this version of meshhealth cannot read.`);
+  const plan = planApproval(request, { ...object.status, findings });
   process.stdout.write(describeRequest(request, plan, object.status.heartbeat));
   if (plan.approvals.length === 0 || !(options.yes ?? (await confirmed()))) {
     console.log('Nothing was approved.');
@@ -81,7 +88,9 @@ async function store(
   { metadata, spec }: MeshHealth,
   added: readonly Approval[],
 ): Promise<void> {
-  const kept = spec.approvals.filter(({ before }) => Date.now() - Date.parse(before) < APPROVAL_KEPT_MS);
+  const ageOf = (approval: unknown): number => Date.now() - Date.parse(String(valueAt(approval, ['before'])));
+  // One whose date cannot be read releases nothing, and goes too.
+  const kept = spec.approvals.filter((approval) => ageOf(approval) < APPROVAL_KEPT_MS);
   const body = [
     // The generation, since the resourceVersion moves with every status write.
     { op: 'test', path: '/metadata/generation', value: metadata.generation },

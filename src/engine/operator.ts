@@ -47,6 +47,8 @@ export async function runOperator(config: Config, log: Logger, stop: AbortSignal
     hasConsul: config.consul !== undefined,
     inputs: () => sources.all,
     evaluated: () => controller?.evaluated ?? false,
+    unchecked: () => [],
+    stop,
   });
   const sources = new Sources(client, config, ledger, report, log, fence);
   const readings = (): Readings => ({

@@ -18,6 +18,8 @@ export const LIMITS = {
   removals: 1000,
   deletedNodes: 1000,
   awaiting: 20,
+  sources: 16,
+  unchecked: 64,
   name: 512,
   text: 4096,
 } as const;
@@ -31,7 +33,7 @@ const time = z.iso.datetime({ offset: true });
 const amount = z.int().min(0);
 const subject = z.object({ kind: name, namespace: name.optional(), name });
 
-const approval = z.object({
+export const approvalSchema = z.object({
   reason: z.enum(REASONS).describe('The reason of the findings to release.'),
   name: name.min(1).optional().describe('Only the finding on this subject: NAME, NAMESPACE/NAME, or a virtual node.'),
   before: time.describe('Only findings first seen before this time, and before the approval itself was seen.'),
@@ -40,7 +42,7 @@ const approval = z.object({
 export const specSchema = z.object({
   suspend: z.boolean().default(false).describe('Stops every repair. Observation goes on.'),
   approvals: z
-    .array(approval)
+    .array(approvalSchema)
     .max(LIMITS.approvals)
     .default([])
     .describe('Releases repairs that wait for a person. Each is still re-checked and paced.'),
@@ -68,7 +70,7 @@ const finding = z.object({
 
 const repairRecord = z.object({ repair: z.enum(REPAIRS), subject, outcome: z.enum(OUTCOMES), message: text, time });
 
-const removal = z.object({
+export const removalSchema = z.object({
   repair: z.enum(REPAIRS),
   name: name.describe('What was removed.'),
   fingerprint: name.describe('Tells a second attempt at one removal from the removal of something that came back.'),
@@ -78,7 +80,7 @@ const removal = z.object({
 });
 
 export const ledgerSchema = z.object({
-  removals: z.array(removal).max(LIMITS.removals).default([]).describe('The budget and the cooldowns.'),
+  removals: z.array(removalSchema).max(LIMITS.removals).default([]).describe('The budget and the cooldowns.'),
   deletedNodes: z
     .array(z.object({ name, addresses: z.array(name).max(8), podRanges: z.array(name).max(2).optional(), time }))
     .max(LIMITS.deletedNodes)
@@ -100,15 +102,30 @@ export const statusSchema = z.object({
   counts: z.object({ errors: amount, warnings: amount, settling: amount, held: amount }),
   findings: z.array(finding).max(LIMITS.findings).describe('The worst findings.'),
   omittedFindings: amount,
-  sources: z.array(z.object({ name, up: z.boolean(), lastSuccess: time.optional(), message: text.optional() })).max(16),
+  sources: z
+    .array(z.object({ name, up: z.boolean(), lastSuccess: time.optional(), message: text.optional() }))
+    .max(LIMITS.sources),
+  unchecked: z
+    .array(z.object({ reason: name, why: text }))
+    .max(LIMITS.unchecked)
+    .describe('The reasons that are not looked for, and why.'),
   recentRepairs: z.array(repairRecord).max(LIMITS.recentRepairs),
   ledger: ledgerSchema.describe('What must outlive a restart or a failover.'),
 });
 
-export type Approval = z.infer<typeof approval>;
+/** Reads a stored list entry by entry, and skips what this version cannot read: a later one may have written it. */
+export function readableOf<T>(entry: z.ZodType<T>): z.ZodType<T[]> {
+  return z
+    .array(z.unknown())
+    .catch([])
+    .transform((entries) => entries.flatMap((raw) => entry.safeParse(raw).data ?? []));
+}
+
+export type Approval = z.infer<typeof approvalSchema>;
 export type Spec = z.infer<typeof specSchema>;
 export type Condition = z.infer<typeof condition>;
 export type RepairRecord = z.infer<typeof repairRecord>;
-export type Removal = z.infer<typeof removal>;
+export type Removal = z.infer<typeof removalSchema>;
 export type StoredLedger = z.infer<typeof ledgerSchema>;
+export type Unchecked = Status['unchecked'][number];
 export type Status = z.infer<typeof statusSchema>;

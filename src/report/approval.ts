@@ -33,9 +33,9 @@ function justAfter(times: readonly string[]): string {
 }
 
 /** The step that lifts a hold through the MeshHealth object, if one can. */
-export function releaseAdvice(finding: Omit<ReportedFinding, 'advice'>, instance: string): Advice {
+export function releaseAdvice(finding: Omit<ReportedFinding, 'advice'>, operatorName: string): Advice {
   const patch = (type: string, body: unknown): Command =>
-    run('kubectl', ['patch', 'meshhealth', instance, '--type', type, '-p', JSON.stringify(body)]);
+    run('kubectl', ['patch', 'meshhealth', operatorName, '--type', type, '-p', JSON.stringify(body)]);
   if (finding.held === 'Suspended') return [step('To resume repairs', patch('merge', { spec: { suspend: false } }))];
   if (!isApprovable(finding.held)) return [];
   const scope = finding.held === 'OwnerUnproven' ? "the removal of this node's ghosts" : 'this repair';

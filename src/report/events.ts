@@ -2,12 +2,13 @@ import { createHash } from 'node:crypto';
 import PQueue from 'p-queue';
 import { describeError, hasStatus } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
-import { pause } from '../util/retry.ts';
+import { pacer, pause } from '../util/retry.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { collectionPath } from '../kube/resource.ts';
 import { MANAGER } from '../model/annotations.ts';
 import type { Reference } from '../model/pod.ts';
 import { truncate } from '../util/text.ts';
+import type { Metrics } from './metrics.ts';
 
 const EVENTS = { apiVersion: 'v1', plural: 'events' };
 const PER_SECOND = 25;
@@ -28,20 +29,26 @@ export interface Notice {
 export class EventSender {
   readonly #client: KubeClient;
   readonly #log: Logger;
-  readonly #queue = new PQueue({ concurrency: 2, intervalCap: PER_SECOND, interval: 1000 });
+  readonly #dropped: Metrics['eventsDropped'];
+  readonly #queue = new PQueue({ concurrency: 2 });
+  readonly #pace = pacer(PER_SECOND, 1000);
 
-  constructor(client: KubeClient, log: Logger) {
+  constructor(client: KubeClient, log: Logger, metrics: Metrics) {
     this.#client = client;
     this.#log = log;
+    this.#dropped = metrics.eventsDropped;
   }
 
   send(notice: Notice): void {
-    if (this.#queue.size >= MAX_WAITING) return;
+    if (this.#queue.size >= MAX_WAITING) return this.#dropped.inc({ cause: 'overflow' });
     const time = new Date().toISOString();
     this.#queue
       .add(() => this.#post(notice, time))
       .catch((error: unknown) => {
-        if (!hasStatus(error, 409)) this.#log.warn(`dropped a ${notice.reason} Event: ${describeError(error)}`);
+        // It was sent before, perhaps by an earlier process.
+        if (hasStatus(error, 409)) return;
+        this.#dropped.inc({ cause: 'failed' });
+        this.#log.warn(`dropped a ${notice.reason} Event: ${describeError(error)}`);
       });
   }
 
@@ -52,7 +59,10 @@ export class EventSender {
 
   async #post({ object, type, reason, message, occasion }: Notice, time: string): Promise<void> {
     const hash = createHash('sha256').update(`${object.uid} ${reason} ${occasion}`).digest('hex').slice(0, 16);
-    const name = `${object.name.slice(0, 200).replace(/[^a-z0-9]+$/, '')}.${hash}`;
+    // An owner's name can be any text, and an Event's cannot.
+    const stem = object.name.slice(0, 200).replaceAll(/[^a-z0-9.-]/g, '-');
+    const name = `${stem.replace(/[.-]+$/, '')}.${hash}`;
+    await this.#pace();
     // Kubernetes keeps the Events of cluster-scoped objects in the default namespace.
     await this.#client.call('POST', collectionPath(EVENTS, object.namespace ?? 'default'), {
       body: {

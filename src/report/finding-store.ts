@@ -1,4 +1,4 @@
-import { worstFirst, type ReportedFinding } from '../model/finding.ts';
+import { describeSubject, worstFirst, type ReportedFinding } from '../model/finding.ts';
 import { LIMITS, type RepairRecord } from '../model/meshhealth.ts';
 import type { Reference } from '../model/pod.ts';
 
@@ -13,10 +13,15 @@ export interface Entry {
   readonly objects: readonly Reference[];
 }
 
+/** A failure that goes on is recorded again after this long, so that its time stays of use. */
+const FAILURE_KEPT_MS = 600_000;
+
 /** What the operator has to say at this moment. Status and metrics are views of it. */
 export class FindingStore {
   recentRepairs: readonly RepairRecord[] = [];
   readonly #entries = new Map<string, readonly Entry[]>();
+  /** The last failure of each repair, oldest first. More can be failing than `recentRepairs` holds. */
+  readonly #failures = new Map<string, { message: string; at: number }>();
 
   /** Replaces all that one queue key has to say. */
   post(key: string, entries: readonly Entry[]): void {
@@ -34,10 +39,22 @@ export class FindingStore {
     return [...this.#entries.values()].flatMap((entries) => entries.filter(({ open }) => open));
   }
 
-  /** A repair that keeps failing takes one line, not the whole list. */
+  /** A repair that keeps failing takes one line, not the whole list. The same failure again changes nothing. */
   recordRepair(record: RepairRecord): void {
-    const isRepeat = ({ subject, outcome }: RepairRecord): boolean =>
-      outcome === 'failed' && record.outcome === 'failed' && JSON.stringify(subject) === JSON.stringify(record.subject);
-    this.recentRepairs = [record, ...this.recentRepairs.filter((old) => !isRepeat(old))].slice(0, LIMITS.recentRepairs);
+    const [key, now] = [keyOf(record), performance.now()];
+    for (const [old, { at }] of this.#failures) {
+      if (now - at < FAILURE_KEPT_MS) break;
+      this.#failures.delete(old);
+    }
+    const failed = record.outcome === 'failed';
+    if (failed && this.#failures.get(key)?.message === record.message) return;
+    this.#failures.delete(key);
+    if (failed) this.#failures.set(key, { message: record.message, at: now });
+    const others = this.recentRepairs.filter((old) => !(failed && old.outcome === 'failed' && keyOf(old) === key));
+    this.recentRepairs = [record, ...others].slice(0, LIMITS.recentRepairs);
   }
+}
+
+function keyOf({ repair, subject }: RepairRecord): string {
+  return `${repair} ${describeSubject(subject)}`;
 }

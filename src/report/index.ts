@@ -6,8 +6,8 @@ import { known, unknown, type Result } from '../util/result.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Informer } from '../kube/informer.ts';
 import { Store } from '../kube/store.ts';
-import { MESH_HEALTHS, type MeshHealth } from '../inputs/meshhealths.ts';
-import type { Approval, Spec, StoredLedger } from '../model/meshhealth.ts';
+import { isSameSpec, MESH_HEALTHS, type MeshHealth } from '../inputs/meshhealths.ts';
+import type { Approval, Spec, StoredLedger, Unchecked } from '../model/meshhealth.ts';
 import type { Repair } from '../model/problem.ts';
 import { EventSender } from './events.ts';
 import { FindingStore, type Entry } from './finding-store.ts';
@@ -37,6 +37,10 @@ export interface ReportOptions {
   readonly inputs: () => readonly InputStatus[];
   /** Every key has had a pass since its inputs became known. */
   readonly evaluated: () => boolean;
+  /** The reasons that are not looked for. */
+  readonly unchecked: () => readonly Unchecked[];
+  /** Ends the retries of `start`. */
+  readonly stop: AbortSignal;
 }
 
 /** Our own MeshHealth object: reads its spec, and tells people through its status, Events, metrics and the log. */
@@ -50,6 +54,8 @@ export class Report extends EventEmitter<{ spec: [] }> {
   readonly #writer: StatusWriter;
   readonly #events: EventSender;
   readonly #reporter: Reporter;
+  /** The last that the watch showed, also once it is deleted. */
+  #lastWatched: MeshHealth | undefined;
 
   constructor(options: ReportOptions) {
     super();
@@ -58,12 +64,14 @@ export class Report extends EventEmitter<{ spec: [] }> {
     const query = { fieldSelector: `metadata.name=${name}` };
     this.#informer = new Informer({ client, resource: MESH_HEALTHS, store: this.#watched, query, log });
     this.status = this.#informer.status;
-    this.#events = new EventSender(client, log);
+    this.#events = new EventSender(client, log, metrics);
     this.#writer = new StatusWriter({
       client,
       name,
       log,
+      metrics,
       snapshot: () => this.#snapshot(),
+      newSpec: () => this.#newSpec(),
       onLoad: (stored) => {
         ledger.absorb(stored.ledger);
         if (this.#store.recentRepairs.length === 0) this.#store.recentRepairs = stored.recentRepairs;
@@ -71,7 +79,12 @@ export class Report extends EventEmitter<{ spec: [] }> {
     });
     this.#reporter = new Reporter({ store: this.#store, events: this.#events, status: this.#writer, metrics, log });
     this.#watched.on('change', () => {
-      this.#writer.reload();
+      const watched = this.#watched.get('', name);
+      const changed = !isSameSpec(watched, this.#lastWatched);
+      this.#lastWatched = watched ?? this.#lastWatched;
+      this.#writer.notice(watched);
+      if (!changed) return;
+      for (const fault of watched?.specFaults ?? []) log.warn(`MeshHealth ${name}: ${fault}`);
       this.emit('spec');
     });
     this.status.on('change', () => {
@@ -85,9 +98,12 @@ export class Report extends EventEmitter<{ spec: [] }> {
     return this.#informer.run(signal);
   }
 
-  /** Makes this replica the writer. Resolves once the ledger is loaded, so that no pass runs on a fresh budget. */
+  /**
+   * Makes this replica the writer. Resolves once the ledger is loaded, so that no pass runs on a fresh budget, or on
+   * `stop`. It retries whatever is not a refusal.
+   */
   start(): Promise<void> {
-    return this.#writer.start();
+    return this.#writer.start(this.#options.stop);
   }
 
   async stop(): Promise<void> {
@@ -100,8 +116,8 @@ export class Report extends EventEmitter<{ spec: [] }> {
     const { failure } = this.status;
     const watched = this.#watched.get('', name);
     if (failure || !watched) return unknown(`meshhealths: ${failure?.why ?? `${name} does not exist yet`}`);
-    const read = this.#writer.object;
-    const { spec } = read?.uid === watched.uid && read.generation > watched.generation ? read : watched;
+    if (!this.#writer.started) return unknown('meshhealths: the ledger is not loaded');
+    const { spec } = this.#newest(watched);
     return known({ ...spec, approvals: ledger.cap(spec.approvals, Date.now()) });
   }
 
@@ -128,12 +144,25 @@ export class Report extends EventEmitter<{ spec: [] }> {
     return this.#store.openEntries();
   }
 
+  #newest(watched: MeshHealth): MeshHealth {
+    const read = this.#writer.object;
+    return read?.uid === watched.uid && read.generation > watched.generation ? read : watched;
+  }
+
+  /** Deleting the object lifts no suspension. */
+  #newSpec(): Partial<Spec> {
+    // The watch may have yet to show a suspension that came just before the deletion.
+    if (this.#watched.has('')) throw new Error('the object is gone, and the watch has yet to show that');
+    const last = this.#lastWatched ? this.#newest(this.#lastWatched) : this.#writer.object;
+    return last?.spec.suspend ? { suspend: true } : {};
+  }
+
   #snapshot(): Snapshot {
-    const { ledger, repairs, hasConsul, evaluated } = this.#options;
+    const { ledger, repairs, hasConsul, unchecked } = this.#options;
     const inputs = unique([...this.#options.inputs(), this.status]);
-    const surveyed = evaluated() && inputs.every(({ failure }) => !failure);
+    const evaluated = this.#options.evaluated() && inputs.every(({ failure }) => !failure);
     // Each approval claims its own first sight before the rest is dropped.
-    if (this.spec().known && surveyed) ledger.dropUnclaimed();
+    if (this.spec().known && evaluated) ledger.dropUnclaimed();
     const entries = this.#store.entries();
     const heldFirst = entries
       .filter(({ open }) => open)
@@ -142,7 +171,8 @@ export class Report extends EventEmitter<{ spec: [] }> {
       now: Date.now(),
       entries,
       sources: sourceStates(inputs),
-      surveyed,
+      evaluated,
+      unchecked: unchecked(),
       hasConsul,
       repairs,
       recentRepairs: this.#store.recentRepairs,

@@ -19,6 +19,9 @@ export interface Readings {
 export const QUEUE_LABELS = { name: 'meshhealth', controller: 'meshhealth' } as const;
 const QUEUE_BUCKETS = exponentialBuckets(1e-8, 10, 12);
 
+/** The status is not being written, is written only in a smaller form, or has another writer. */
+const STATUS_FAULTS = ['failing', 'refused', 'contested'] as const;
+
 export class Metrics {
   readonly #registry = new Registry();
 
@@ -32,6 +35,7 @@ export class Metrics {
   readonly servicesDeleted = this.#counter('meshhealth_services_deleted_total', 'Services deleted by anyone else.', [
     'namespace',
   ]);
+  readonly eventsDropped = this.#counter('meshhealth_events_dropped_total', 'Events that were not stored.', ['cause']);
   readonly reconciles = this.#counter('meshhealth_reconcile_total', 'Passes over one queue key.', ['result']);
   readonly reconcileTime = this.#histogram(
     'meshhealth_reconcile_time_seconds',
@@ -77,6 +81,7 @@ export class Metrics {
   readonly #sourceSuccess = this.#gauge('meshhealth_source_last_success_timestamp_seconds', 'When it was last read.', [
     'source',
   ]);
+  readonly #statusFaults = this.#gauge('meshhealth_status_fault', '1 while the status cannot be relied on.', ['cause']);
   readonly #leading = this.#gauge('leader_election_master_status', '1 on the replica that acts.', ['name']);
   readonly #queueDepth = this.#gauge('workqueue_depth', 'Keys waiting.', ['name', 'controller']);
   readonly #unfinished = this.#gauge('workqueue_unfinished_work_seconds', 'Total age of the running passes.', [
@@ -94,6 +99,12 @@ export class Metrics {
     // increase() misses the first step of a counter that appears already above zero.
     for (const repair of REPAIRS) for (const outcome of OUTCOMES) this.repairs.inc({ repair, outcome }, 0);
     this.queueRetries.inc(QUEUE_LABELS, 0);
+    for (const cause of ['overflow', 'failed']) this.eventsDropped.inc({ cause }, 0);
+    for (const cause of STATUS_FAULTS) this.statusFault(cause, false);
+  }
+
+  statusFault(cause: (typeof STATUS_FAULTS)[number], present: boolean): void {
+    this.#statusFaults.set({ cause }, Number(present));
   }
 
   async render({ entries, sources, members, leader, queue }: Readings): Promise<{ contentType: string; text: string }> {

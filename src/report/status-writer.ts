@@ -1,49 +1,63 @@
 import PQueue from 'p-queue';
-import * as z from 'zod';
-import { describeError, hasStatus, orAbsent } from '../util/errors.ts';
-import { validate } from '../util/http.ts';
+import { valueAt } from '../util/collections.ts';
+import { describeError, hasStatus, isRefusal, orAbsent, type StatusError } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
-import { backoffMs } from '../util/retry.ts';
+import { backoffMs, pause } from '../util/retry.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { MESH_HEALTHS, projectMeshHealth, type MeshHealth } from '../inputs/meshhealths.ts';
+import {
+  isSameSpec,
+  MESH_HEALTHS,
+  projectMeshHealth,
+  projectStatus,
+  type MeshHealth,
+  type StoredStatus,
+} from '../inputs/meshhealths.ts';
 import { collectionPath, objectPath } from '../kube/resource.ts';
-import { API_VERSION, KIND, ledgerSchema, statusSchema, type Condition, type Status } from '../model/meshhealth.ts';
-import { buildStatus, type Snapshot } from './status.ts';
+import { isBefore } from '../kube/timeline.ts';
+import { API_VERSION, KIND, type Condition, type Spec, type Status } from '../model/meshhealth.ts';
+import type { Metrics } from './metrics.ts';
+import { ANOTHER_WRITER, buildStatus, type Refusal, type Snapshot } from './status.ts';
 
 const HEARTBEAT_MS = 60_000;
 const MIN_INTERVAL_MS = 1000;
 /** Changes come in bursts, and one write can carry them all. */
 const GATHER_MS = 100;
-
-const storedObject = z.object({
-  metadata: z.object({ resourceVersion: z.string() }),
-  status: z
-    .object({
-      conditions: statusSchema.shape.conditions.catch([]),
-      recentRepairs: statusSchema.shape.recentRepairs.catch([]),
-      // No fallback: forgetting an unreadable ledger would refill the budget.
-      ledger: ledgerSchema.prefault({}),
-    })
-    .prefault({ conditions: [], recentRepairs: [] }),
-});
+/** Another operator at rest shows itself only by its heartbeat. */
+const CONTESTED_MS = 2.5 * HEARTBEAT_MS;
 
 export interface StatusWriterOptions {
   readonly client: KubeClient;
   readonly name: string;
   readonly log: Logger;
+  readonly metrics: Metrics;
   readonly snapshot: () => Snapshot;
+  /** For an object that has to be created. Throws while that cannot be told. */
+  readonly newSpec: () => Partial<Spec>;
   /** Called with a status that this process may not have written. */
-  readonly onLoad: (status: Pick<Status, 'ledger' | 'recentRepairs'>) => void;
+  readonly onLoad: (status: StoredStatus) => void;
+}
+
+interface Stored {
+  readonly object: MeshHealth;
+  readonly conditions: readonly Condition[];
+  /** Tells one write of the status from another. */
+  readonly signature: string;
 }
 
 /** Owns the MeshHealth object: creates it, and writes its status when that has changed or a heartbeat is due. */
 export class StatusWriter {
   /** As of our last read or write, which may be ahead of the informer. */
   object: MeshHealth | undefined;
+  /** The stored ledger has been taken in. */
+  started = false;
   readonly #options: StatusWriterOptions;
   readonly #turns = new PQueue({ concurrency: 1 });
-  #stored: { resourceVersion: string; conditions: readonly Condition[] } | undefined;
-  #written = { content: '', at: 0 };
+  /** Undefined when the object has to be read again. */
+  #stored: Stored | undefined;
+  /** As our last write left it. Undefined when we cannot be sure, as after a lost reply. */
+  #ours: Stored | undefined;
+  #written = { content: '', at: -Infinity };
+  #contestedUntil = 0;
   #next: { timer: NodeJS.Timeout; at: number } | undefined;
   #failures = 0;
   #running = false;
@@ -52,14 +66,23 @@ export class StatusWriter {
     this.#options = options;
     options.client.timeline.on('restored', () => {
       // Its generation may be ahead of the restored one, which would make its spec look newer.
-      this.object = undefined;
-      this.reload();
+      this.object = this.#ours = undefined;
+      this.notice(undefined);
     });
   }
 
-  async start(): Promise<void> {
-    await this.#load();
-    this.#running = true;
+  /** Rejects only on a refusal that no retry will mend. On abort it resolves, with `started` still false. */
+  async start(signal: AbortSignal): Promise<void> {
+    for (let failures = 1; !this.started && !signal.aborted; failures++) {
+      try {
+        await this.#load();
+        this.started = this.#running = true;
+      } catch (error) {
+        if (isRefusal(error) && !hasStatus(error, 408, 409, 429)) throw error;
+        this.#failed(error);
+        await pause(backoffMs(failures, error), signal);
+      }
+    }
     this.#scheduleIn(MIN_INTERVAL_MS);
   }
 
@@ -67,18 +90,24 @@ export class StatusWriter {
     this.#running = false;
     clearTimeout(this.#next?.timer);
     // What is left unsaid matters to the next leader, but not enough to delay it with retries.
-    await this.flush().catch(() => {});
+    if (this.started) await this.flush().catch(() => {});
   }
 
   /** Something may have changed. */
   touch(): void {
-    if (this.#failures === 0) this.#scheduleIn(Math.max(GATHER_MS, this.#written.at + MIN_INTERVAL_MS - Date.now()));
+    if (this.#failures > 0) return;
+    this.#scheduleIn(Math.max(GATHER_MS, this.#written.at + MIN_INTERVAL_MS - performance.now()));
   }
 
-  /** Someone else changed or deleted the object. */
-  reload(): void {
-    void this.#turns.add(() => (this.#stored = undefined));
-    this.touch();
+  /** Takes the object as the watch has it, and reads it again unless that is only the echo of our own write. */
+  notice(watched: MeshHealth | undefined): void {
+    void this.#turns.add(() => {
+      const known = this.#stored?.object;
+      if (known && watched && isSameSpec(known, watched) && !isBefore(known.resourceVersion, watched.resourceVersion))
+        return;
+      this.#stored = undefined;
+      this.touch();
+    });
   }
 
   /** Resolves once the status as it is now is stored. Rejects if anyone has written the object since we read it. */
@@ -87,7 +116,7 @@ export class StatusWriter {
   }
 
   #scheduleIn(ms: number): void {
-    const at = Date.now() + ms;
+    const at = performance.now() + ms;
     if (!this.#running || (this.#next && this.#next.at <= at)) return;
     clearTimeout(this.#next?.timer);
     this.#next = { at, timer: setTimeout(() => void this.#tick(), ms) };
@@ -98,44 +127,93 @@ export class StatusWriter {
     try {
       await this.flush();
       this.#failures = 0;
-      this.#scheduleIn(this.#written.at + HEARTBEAT_MS - Date.now());
+      this.#options.metrics.statusFault('failing', false);
+      this.#scheduleIn(this.#written.at + HEARTBEAT_MS - performance.now());
     } catch (error) {
-      this.#options.log[hasStatus(error, 409) ? 'debug' : 'warn'](`cannot write the status: ${describeError(error)}`);
+      this.#failed(error);
       this.#scheduleIn(backoffMs(++this.#failures, error));
     }
   }
 
+  #failed(error: unknown): void {
+    const { log, metrics } = this.#options;
+    log[hasStatus(error, 409) ? 'debug' : 'warn'](`cannot write the status: ${describeError(error)}`);
+    metrics.statusFault('failing', true);
+  }
+
   async #write(): Promise<void> {
-    const { client, name, snapshot } = this.#options;
-    const { resourceVersion, conditions } = this.#stored ?? (await this.#load());
-    const { generation = 0, spec } = this.object ?? {};
-    const status = buildStatus(snapshot(), { generation, suspended: spec?.suspend ?? false, conditions });
-    const content = JSON.stringify(status, (key, value: unknown) =>
-      /^(heartbeat|lastSuccess)$/.test(key) ? undefined : value,
+    const { log, metrics } = this.#options;
+    const { object, conditions } = this.#stored ?? (await this.#load());
+    const contested = performance.now() < this.#contestedUntil;
+    metrics.statusFault('contested', contested);
+    const snapshot = this.#options.snapshot();
+    const stored = { ...object, suspended: object.spec.suspend, conditions, contested };
+    const whole = buildStatus(snapshot, stored);
+    // The conditions' times follow what is stored, which after a refusal is not this.
+    const content = JSON.stringify(whole, (key, value: unknown) =>
+      /^(heartbeat|lastSuccess|lastTransitionTime)$/.test(key) ? undefined : value,
     );
-    if (content === this.#written.content && Date.now() - this.#written.at < HEARTBEAT_MS) return;
+    if (content === this.#written.content && performance.now() - this.#written.at < HEARTBEAT_MS) return;
+
+    let refusal: Refusal | undefined;
+    for (;;) {
+      try {
+        await this.#put(refusal ? buildStatus(snapshot, stored, refusal) : whole, object);
+        break;
+      } catch (error) {
+        if (!refusesContent(error) || refusal?.bare) throw error;
+        refusal = { message: error.message, bare: refusal !== undefined };
+      }
+    }
+    if (refusal) log.warn(`wrote a smaller status, since the whole was refused: ${describeError(refusal.message)}`);
+    metrics.statusFault('refused', refusal !== undefined);
+    this.#written = { content, at: performance.now() };
+  }
+
+  async #put(status: Status, { name, resourceVersion }: MeshHealth): Promise<void> {
     const body = { apiVersion: API_VERSION, kind: KIND, metadata: { name, resourceVersion }, status };
     this.#stored = undefined;
-    this.#remember(await client.call('PUT', `${objectPath(MESH_HEALTHS, { name })}/status`, { body }));
-    this.#written = { content, at: Date.now() };
+    try {
+      const path = `${objectPath(MESH_HEALTHS, { name })}/status`;
+      this.#ours = this.#remember(await this.#options.client.call('PUT', path, { body }));
+    } catch (error) {
+      if (!isRefusal(error)) this.#ours = undefined;
+      throw error;
+    }
   }
 
-  async #load(): Promise<{ resourceVersion: string; conditions: readonly Condition[] }> {
-    const { client, name, onLoad } = this.#options;
-    const body = { apiVersion: API_VERSION, kind: KIND, metadata: { name }, spec: {} };
+  async #load(): Promise<Stored> {
+    const { client, name, log, newSpec, onLoad } = this.#options;
+    const head = { apiVersion: API_VERSION, kind: KIND, metadata: { name } };
     const raw =
       (await orAbsent(client.get(objectPath(MESH_HEALTHS, { name })))) ??
-      (await client.call('POST', collectionPath(MESH_HEALTHS), { body }));
-    onLoad(validate(storedObject, raw).status);
-    this.#written = { ...this.#written, content: '' };
-    return this.#remember(raw);
+      (await client.call('POST', collectionPath(MESH_HEALTHS), { body: { ...head, spec: newSpec() } }));
+    onLoad(projectStatus(raw));
+    const stored = this.#remember(raw);
+    const overwritten = this.#ours?.object.uid === stored.object.uid && this.#ours.signature !== stored.signature;
+    if (overwritten) {
+      if (performance.now() >= this.#contestedUntil) log.warn(`something else writes the status of MeshHealth ${name}`);
+      this.#contestedUntil = performance.now() + CONTESTED_MS;
+    }
+    // Two operators that each say so already would otherwise take turns without end.
+    const saysSo = overwritten && stored.conditions.some(({ reason }) => reason === ANOTHER_WRITER);
+    if (!saysSo) this.#written = { ...this.#written, content: '' };
+    return stored;
   }
 
-  #remember(raw: unknown): { resourceVersion: string; conditions: readonly Condition[] } {
-    const { metadata, status } = validate(storedObject, raw);
-    this.#options.client.timeline.witness(MESH_HEALTHS.plural, metadata.resourceVersion);
-    this.object = projectMeshHealth(raw);
-    this.#stored = { resourceVersion: metadata.resourceVersion, conditions: status.conditions };
+  #remember(raw: unknown): Stored {
+    const object = projectMeshHealth(raw);
+    this.#options.client.timeline.witness(MESH_HEALTHS.plural, object.resourceVersion);
+    // Only fields that every CRD has, since a change of CRD prunes the others.
+    const signed = ['heartbeat', 'conditions', 'counts', 'findings'].map((field) => valueAt(raw, ['status', field]));
+    this.object = object;
+    this.#stored = { object, conditions: projectStatus(raw).conditions, signature: JSON.stringify(signed) };
     return this.#stored;
   }
+}
+
+/** A schema, an admission rule or a limit on size. etcd's limit comes as a 500. */
+function refusesContent(error: unknown): error is StatusError {
+  const tooLarge = hasStatus(error, 500) && /too large|larger than/.test(describeError(error));
+  return tooLarge || hasStatus(error, 400, 403, 413, 422);
 }

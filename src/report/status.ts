@@ -1,9 +1,17 @@
 import type { InputStatus } from '../util/input-status.ts';
-import { groupBy } from '../util/collections.ts';
+import { groupBy, isRecord, valueAt } from '../util/collections.ts';
 import type { Repair } from '../model/problem.ts';
-import type { ReportedFinding, Subject } from '../model/finding.ts';
-import { LIMITS, type Condition, type RepairRecord, type Status, type StoredLedger } from '../model/meshhealth.ts';
-import { listOf, truncate } from '../util/text.ts';
+import type { ReportedFinding } from '../model/finding.ts';
+import {
+  LIMITS,
+  statusSchema,
+  type Condition,
+  type RepairRecord,
+  type Status,
+  type StoredLedger,
+  type Unchecked,
+} from '../model/meshhealth.ts';
+import { count, listOf, truncate } from '../util/text.ts';
 import type { Entry } from './finding-store.ts';
 
 export interface Snapshot {
@@ -12,7 +20,8 @@ export interface Snapshot {
   readonly entries: readonly Entry[];
   readonly sources: readonly SourceState[];
   /** Every key has had a pass, so that an absent finding means something. */
-  readonly surveyed: boolean;
+  readonly evaluated: boolean;
+  readonly unchecked: readonly Unchecked[];
   readonly hasConsul: boolean;
   readonly repairs: readonly Repair[];
   readonly recentRepairs: readonly RepairRecord[];
@@ -22,7 +31,10 @@ export interface Snapshot {
 export interface StoredObject {
   readonly generation: number;
   readonly suspended: boolean;
+  readonly specFaults: readonly string[];
   readonly conditions: readonly Condition[];
+  /** Someone else has lately written the status. */
+  readonly contested: boolean;
 }
 
 export interface SourceState {
@@ -40,22 +52,29 @@ export function sourceStates(inputs: readonly InputStatus[]): SourceState[] {
   }));
 }
 
-export function buildStatus(snapshot: Snapshot, stored: StoredObject): Status {
+/** The server has refused the whole status, so this one says less. */
+export interface Refusal {
+  readonly message: string;
+  /** Keeps only the conditions, the counts and what limits the repairs. */
+  readonly bare: boolean;
+}
+
+export function buildStatus(snapshot: Snapshot, stored: StoredObject, refusal?: Refusal): Status {
   const { now, entries, sources } = snapshot;
   const open = entries.filter((entry) => entry.open).map(({ finding }) => finding);
   const errors = open.filter(({ severity }) => severity === 'error').length;
-  const summary = summarise(open, snapshot);
+  const summary = summarise(open, snapshot, stored);
+  const doubts = doubtsAbout(snapshot, stored, refusal);
   const stamp = (state: ConditionState): Condition => ({
     ...state,
-    message: truncate(state.message, LIMITS.text),
     observedGeneration: stored.generation,
     lastTransitionTime:
       stored.conditions.find(({ type, status }) => type === state.type && status === state.status)
         ?.lastTransitionTime ?? timestamp(now),
   });
-  return {
+  const status = bounded({
     observedGeneration: stored.generation,
-    conditions: [stamp(readiness(snapshot)), stamp(health(errors, summary, snapshot))],
+    conditions: [stamp(readiness(doubts, snapshot, stored)), stamp(health(errors, summary, doubts, snapshot))],
     mode: stored.suspended ? 'suspended' : snapshot.repairs.join(',') || 'observe',
     summary,
     heartbeat: timestamp(now),
@@ -65,62 +84,116 @@ export function buildStatus(snapshot: Snapshot, stored: StoredObject): Status {
       settling: entries.length - open.length,
       held: open.filter(({ held }) => held).length,
     },
-    findings: entries.slice(0, LIMITS.findings).map(({ finding }) => ({
-      ...bounded(finding),
-      node: finding.node && truncate(finding.node, LIMITS.name),
-      advice: boundedAdvice(finding.advice),
-    })),
-    omittedFindings: Math.max(entries.length - LIMITS.findings, 0),
+    findings: entries
+      .slice(0, LIMITS.findings)
+      .map(({ finding }) => ({ ...finding, advice: wholeLines(finding.advice, LIMITS.text) })),
+    omittedFindings: 0,
     sources: sources.map(({ name, failure, lastSuccess }) => ({
       name,
       up: failure === undefined,
       lastSuccess: lastSuccess === undefined ? undefined : timestamp(lastSuccess),
       message: failure,
     })),
-    recentRepairs: snapshot.recentRepairs.map(bounded),
+    unchecked: [...snapshot.unchecked],
+    recentRepairs: [...snapshot.recentRepairs],
     ledger: snapshot.ledger,
-  };
+  });
+  const shown = refusal ? smaller(status, refusal) : status;
+  return { ...shown, omittedFindings: entries.length - shown.findings.length };
 }
 
 type ConditionState = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
+type Doubt = Pick<Condition, 'reason' | 'message'>;
 
-function readiness({ sources, hasConsul }: Snapshot): ConditionState {
-  const problems = describeProblems(sources);
-  if (problems) return { type: 'Ready', status: 'False', reason: 'SourceUnknown', message: problems };
-  const message = hasConsul
-    ? 'Every source can be read.'
-    : 'No Consul address is set, so only the Kubernetes rules run.';
-  return { type: 'Ready', status: 'True', reason: hasConsul ? 'Watching' : 'KubernetesOnly', message };
+export const ANOTHER_WRITER = 'AnotherWriter';
+
+/** Why the status may not be the whole truth. */
+function doubtsAbout({ sources }: Snapshot, { contested }: StoredObject, refusal: Refusal | undefined): Doubt[] {
+  const other = 'Something else writes this status, such as a second operator with this --name and no --leader-elect';
+  const refused = refusal && `The whole status was refused, so this one says less: ${truncate(refusal.message, 500)}`;
+  return [
+    ...(contested ? [{ reason: ANOTHER_WRITER, message: other }] : []),
+    ...(refused ? [{ reason: 'StatusRefused', message: refused }] : []),
+    ...sources.flatMap(({ name, failure }) =>
+      failure === undefined ? [] : { reason: 'SourceUnknown', message: `${name}: ${failure}` },
+    ),
+  ];
 }
 
-function health(errors: number, summary: string, { sources, surveyed }: Snapshot): ConditionState {
-  const problems = describeProblems(sources);
+function together(doubts: readonly Doubt[]): Doubt | undefined {
+  return doubts[0] && { reason: doubts[0].reason, message: doubts.map(({ message }) => message).join('; ') };
+}
+
+function readiness(doubts: readonly Doubt[], { hasConsul }: Snapshot, { specFaults }: StoredObject): ConditionState {
+  const doubt = together(doubts);
+  const { reason, message } =
+    doubt ??
+    (hasConsul
+      ? { reason: 'Watching', message: 'Every source can be read.' }
+      : { reason: 'KubernetesOnly', message: 'No Consul address is set, so only the Kubernetes rules run.' });
+  return { type: 'Ready', status: doubt ? 'False' : 'True', reason, message: [message, ...specFaults].join('\n') };
+}
+
+function health(errors: number, summary: string, doubts: readonly Doubt[], { evaluated }: Snapshot): ConditionState {
+  const doubt = together(doubts);
   if (errors > 0) return { type: 'Healthy', status: 'False', reason: 'ErrorsFound', message: summary };
-  if (problems) return { type: 'Healthy', status: 'Unknown', reason: 'SourceUnknown', message: problems };
-  if (!surveyed) return { type: 'Healthy', status: 'Unknown', reason: 'Surveying', message: summary };
+  if (doubt) return { type: 'Healthy', status: 'Unknown', ...doubt };
+  if (!evaluated) return { type: 'Healthy', status: 'Unknown', reason: 'Surveying', message: summary };
   return { type: 'Healthy', status: 'True', reason: 'NoErrors', message: summary };
 }
 
-function describeProblems(sources: readonly SourceState[]): string {
-  return sources.flatMap(({ name, failure }) => (failure === undefined ? [] : [`${name}: ${failure}`])).join('; ');
-}
-
-function summarise(open: readonly ReportedFinding[], { sources, surveyed, hasConsul }: Snapshot): string {
-  const blind = sources.filter(({ failure }) => failure !== undefined).map(({ name }) => name);
+function summarise(open: readonly ReportedFinding[], snapshot: Snapshot, { specFaults }: StoredObject): string {
+  const { sources, evaluated, hasConsul } = snapshot;
+  const unknown = sources.filter(({ failure }) => failure !== undefined).map(({ name }) => name);
   const reasons = [...groupBy(open, ({ reason }) => reason)].map(([reason, { length }]) => `${length} ${reason}`);
-  const parts = [listOf(reasons, 3), blind.length > 0 && `cannot see ${listOf(blind)}`].filter(Boolean);
-  return (parts.join('; ') || (surveyed ? 'No findings' : 'Surveying')) + (hasConsul ? '' : ' (Kubernetes only)');
+  const parts = [
+    listOf(reasons, 3),
+    unknown.length > 0 && `cannot see ${listOf(unknown)}`,
+    specFaults.length > 0 && `cannot read ${count(specFaults.length, 'part')} of the spec`,
+  ].filter(Boolean);
+  return (parts.join('; ') || (evaluated ? 'No findings' : 'Surveying')) + (hasConsul ? '' : ' (Kubernetes only)');
 }
 
-/** One overlong string would make the server refuse the whole status. */
-function bounded<T extends { subject: Subject; message: string }>(record: T): T {
-  const subject = { ...record.subject, name: truncate(record.subject.name, LIMITS.name) };
-  return { ...record, subject, message: truncate(record.message, LIMITS.text) };
+/** One overlong string or list would make the server refuse the whole status. The schema says where to cut. */
+function bounded(status: Status): Status {
+  const excess = statusSchema.safeParse(status).error?.issues.filter((issue) => issue.code === 'too_big') ?? [];
+  const cuts = excess.filter(({ origin }) => origin === 'string' || origin === 'array');
+  if (cuts.length === 0) return status;
+  const copy = structuredClone(status);
+  for (const { path, maximum } of cuts) {
+    const keys = path.map(String);
+    const [parent, value] = [valueAt(copy, keys.slice(0, -1)), valueAt(copy, keys)];
+    if (Array.isArray(value)) value.length = Number(maximum);
+    else if (typeof value === 'string' && isRecord(parent))
+      parent[String(keys.at(-1))] = truncate(value, Number(maximum));
+  }
+  // The entries of a list that was too long have yet to be checked.
+  return bounded(copy);
 }
 
-/** Whole lines only: half a command is worse than none. */
-function boundedAdvice(advice: string): string {
-  return advice.length <= LIMITS.text ? advice : advice.slice(0, Math.max(advice.lastIndexOf('\n', LIMITS.text), 0));
+const SHORT_TEXT = 512;
+
+/** Leaves out the entries that the server names, as an older CRD does a newer reason, and shortens the rest. */
+function smaller(status: Status, { message, bare }: Refusal): Status {
+  const kept = <T extends { message: string }>(field: keyof Status, entries: readonly T[]): T[] =>
+    entries
+      .filter((_, index) => !bare && !message.includes(`${field}[${index}]`))
+      .map((entry) => ({ ...entry, message: truncate(entry.message, SHORT_TEXT) }));
+  return {
+    ...status,
+    findings: kept('findings', status.findings).map((each) => ({
+      ...each,
+      advice: wholeLines(each.advice, SHORT_TEXT),
+    })),
+    recentRepairs: kept('recentRepairs', status.recentRepairs),
+    // Without these an entry is only unproven. The rest of the ledger holds repairs back, and has to stay.
+    ledger: bare ? { ...status.ledger, deletedNodes: [] } : status.ledger,
+  };
+}
+
+/** Half a command is worse than none. */
+function wholeLines(advice: string, length: number): string {
+  return advice.length <= length ? advice : advice.slice(0, Math.max(advice.lastIndexOf('\n', length), 0));
 }
 
 function timestamp(time: number): string {

@@ -11,8 +11,9 @@ export function quoted(text: string): string {
   return printable(JSON.stringify(truncate(text, 120)));
 }
 
+/** Never cuts a character in half. */
 export function truncate(text: string, length: number): string {
-  return text.length <= length ? text : `${text.slice(0, length - 1)}…`;
+  return text.length <= length ? text : `${text.slice(0, length - 1).replace(/[\ud800-\udbff]$/, '')}…`;
 }
 
 export function count(amount: number, noun: string): string {

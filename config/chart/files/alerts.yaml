@@ -155,3 +155,13 @@ groups:
         annotations:
           summary: A repair keeps failing, or did not have its effect.
           description: The {{ $labels.repair }} repair has ended as {{ $labels.outcome }}.
+
+      - alert: MeshHealthStatusUnreliable
+        # Only a ticket, since the other alerts go by metrics and not by the status.
+        expr: max by (job, cause) (meshhealth_status_fault{job="meshhealth"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The MeshHealth status may be out of date, incomplete or someone else's.
+          description: 'The cause is: {{ $labels.cause }}. Go by the metrics until it is mended.'

@@ -1,0 +1,220 @@
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { projectMeshHealth, projectStatus } from '../src/inputs/meshhealths.ts';
+import { Timeline } from '../src/kube/timeline.ts';
+import { LIMITS, ledgerSchema, removalSchema } from '../src/model/meshhealth.ts';
+import { EventSender } from '../src/report/events.ts';
+import { FindingStore } from '../src/report/finding-store.ts';
+import { Metrics } from '../src/report/metrics.ts';
+import { StatusWriter } from '../src/report/status-writer.ts';
+import { StatusError } from '../src/util/errors.ts';
+
+const time = '2030-01-01T00:00:00.000Z';
+const metadata = { name: 'cluster', uid: 'u', generation: 1, resourceVersion: '1' };
+const log = { warn() {}, debug() {} };
+
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+
+/** One MeshHealth object. Like the CRD of 0.1.0, it prunes `unchecked`. */
+function fakeApi() {
+  const watchers = [];
+  const api = {
+    timeline: new Timeline(),
+    object: { metadata, spec: {} },
+    tries: 0,
+    refuse: () => {},
+    get: async () => api.object,
+    async call(_method, _path, { body }) {
+      api.tries++;
+      api.refuse(body.status);
+      if (body.metadata.resourceVersion !== api.object.metadata.resourceVersion) throw new StatusError(409, 'conflict');
+      return api.store({ ...body.status, unchecked: undefined });
+    },
+    store(status) {
+      const resourceVersion = String(Number(api.object.metadata.resourceVersion) + 1);
+      api.object = { ...api.object, metadata: { ...metadata, resourceVersion }, status };
+      for (const writer of watchers) writer.notice(projectMeshHealth(api.object));
+      return api.object;
+    },
+    ready: () => api.object.status.conditions[0].reason,
+    async startWriter(changes = {}) {
+      const snapshot = () => ({
+        now: Date.now(),
+        entries: [],
+        sources: [],
+        evaluated: true,
+        unchecked: [{ reason: 'StaleNode', why: 'no Consul' }],
+        hasConsul: true,
+        repairs: [],
+        recentRepairs: [],
+        ledger: { removals: [], deletedNodes: [], firstSeen: [] },
+        ...changes,
+      });
+      const metrics = { statusFault() {} };
+      const writer = new StatusWriter({ client: api, name: 'cluster', log, metrics, snapshot, onLoad() {} });
+      onTestFinished(() => writer.stop());
+      watchers.push(writer);
+      await writer.start(new AbortController().signal);
+      await vi.advanceTimersByTimeAsync(5000);
+      return writer;
+    },
+  };
+  return api;
+}
+
+test('at rest there is one write a minute, though the server prunes a field', async () => {
+  const api = fakeApi();
+  await api.startWriter();
+  await vi.advanceTimersByTimeAsync(300_000);
+  expect([api.tries, api.ready()]).toEqual([6, 'Watching']);
+});
+
+test('news is written at once after the wall clock has stepped back, and the heartbeat goes on', async () => {
+  const api = fakeApi();
+  const changes = {};
+  const writer = await api.startWriter(changes);
+  vi.setSystemTime(Date.now() - 3_600_000);
+  changes.sources = [{ name: 'pods', failure: 'down' }];
+  writer.touch();
+  await vi.advanceTimersByTimeAsync(1000);
+  expect(api.ready()).toBe('SourceUnknown');
+  await vi.advanceTimersByTimeAsync(60_000);
+  expect(api.tries).toBe(3);
+});
+
+test('two writers both say so without racing, and the one that is left recovers', async () => {
+  const api = fakeApi();
+  await api.startWriter();
+  const second = await api.startWriter({ repairs: ['nodes'] });
+  const before = api.tries;
+  for (let minute = 0; minute < 10; minute++) {
+    expect(api.ready()).toBe('AnotherWriter');
+    await vi.advanceTimersByTimeAsync(60_000);
+  }
+  expect(api.tries - before).toBe(20);
+  await second.stop();
+  await vi.advanceTimersByTimeAsync(240_000);
+  expect(api.ready()).toBe('Watching');
+});
+
+test('a writer that says nothing of us is overwritten within a second, each time', async () => {
+  const api = fakeApi();
+  await api.startWriter();
+  const green = api.object.status;
+  for (const summary of ['first', 'second']) {
+    api.store({ ...green, summary, heartbeat: time });
+    await vi.advanceTimersByTimeAsync(1000);
+    expect(api.ready()).toBe('AnotherWriter');
+  }
+});
+
+test('a status that is too large for etcd keeps its findings and its removals, and is tried whole once a minute', async () => {
+  const api = fakeApi();
+  api.refuse = (status) => {
+    if (JSON.stringify(status).length > 4000) throw new StatusError(500, 'etcdserver: request is too large');
+  };
+  const subject = { kind: 'ConsulNode', name: 'a' };
+  const finding = {
+    reason: 'StaleNode',
+    severity: 'warning',
+    subject,
+    message: 'm'.repeat(4000),
+    advice: '',
+    since: time,
+  };
+  const removals = [{ repair: 'nodes', name: 'a', fingerprint: 'f', time, state: 'done' }];
+  const writer = await api.startWriter({ entries: [{ open: true, finding }], ledger: { removals } });
+  writer.touch();
+  await vi.advanceTimersByTimeAsync(60_000);
+  expect(api.object.status).toMatchObject({
+    conditions: [{ status: 'False', reason: 'StatusRefused' }, { status: 'Unknown' }],
+    findings: [{ subject }],
+    ledger: { removals },
+  });
+  expect(api.tries).toBe(4);
+});
+
+const approval = { reason: 'StaleNode', before: time };
+
+test.for([
+  [undefined, false, [], 0],
+  [{ approvals: [{ ...approval, reason: 'Later' }, approval, 7] }, false, [approval], 2],
+  [{ suspend: true, approvals: 'all' }, true, [], 1],
+  [{ suspend: 'no', approvals: [approval] }, true, [approval], 1],
+  ['nonsense', true, [], 2],
+])('the spec %j is read as suspend: %s', ([spec, suspend, approvals, faults]) => {
+  const read = projectMeshHealth({ metadata, spec });
+  expect(read.spec).toEqual({ suspend, approvals });
+  expect(read.specFaults).toHaveLength(faults);
+});
+
+test('a removal of a known repair stays charged, whatever else in the ledger cannot be read', () => {
+  vi.setSystemTime(time);
+  const ledger = {
+    removals: [
+      { repair: 'later', name: 'a', fingerprint: 'f', time, state: 'done' },
+      { repair: 'nodes', name: 'b', fingerprint: 'f', time: '2029-12-31T23:59:59,5Z', state: 'undone' },
+    ],
+    deletedNodes: [{ name: 'c' }],
+    firstSeen: ['9999-12-31T23:59:59-12:00', 'never', time].map((each) => ({ id: 'd', time: each })),
+  };
+  expect(projectStatus({ status: { ledger } }).ledger).toEqual({
+    removals: [{ repair: 'nodes', name: 'b', fingerprint: 'f', time, state: 'attempted' }],
+    deletedNodes: [],
+    firstSeen: [{ id: 'd', time }],
+  });
+});
+
+test('the ledger holds nothing on which 0.1.0 would exit: a new kind needs a new field', () => {
+  expect(removalSchema.shape.repair.options).toEqual(['services', 'nodes', 'instances']);
+  expect(removalSchema.shape.state.options).toEqual(['attempted', 'refused', 'done']);
+  expect(ledgerSchema.keyof().options).toEqual(expect.arrayContaining(['removals', 'deletedNodes', 'firstSeen']));
+  expect(LIMITS).toMatchObject({ removals: 1000, deletedNodes: 1000, firstSeen: 2000, awaiting: 20, name: 512 });
+});
+
+test('the same failures again change nothing, even when there are more than the status lists', () => {
+  const store = new FindingStore();
+  const record = (name, message = 'quota', outcome = 'failed') =>
+    store.recordRepair({
+      repair: 'services',
+      subject: { kind: 'Pod', name },
+      outcome,
+      message,
+      time: new Date().toISOString(),
+    });
+  const failAll = () => Array.from({ length: 30 }, (_, index) => record(`web-${index}`));
+  failAll();
+  const first = store.recentRepairs;
+  vi.advanceTimersByTime(30_000);
+  failAll();
+  expect(store.recentRepairs).toEqual(first);
+
+  record('web-29', 'webhook');
+  record('web-28', 'created', 'succeeded');
+  record('web-28');
+  expect(store.recentRepairs.slice(0, 4).map(({ subject, message }) => `${subject.name} ${message}`)).toEqual([
+    'web-28 quota',
+    'web-28 created',
+    'web-29 webhook',
+    'web-27 quota',
+  ]);
+  vi.advanceTimersByTime(600_000);
+  record('web-27');
+  expect(store.recentRepairs[0]).toMatchObject({ subject: { name: 'web-27' }, time: new Date().toISOString() });
+});
+
+test('Events that overflow or fail are counted, and one that exists already is not', async () => {
+  const metrics = new Metrics();
+  const answers = [409, 403];
+  const call = () =>
+    answers.length > 0 ? Promise.reject(new StatusError(answers.shift(), 'no')) : new Promise(() => {});
+  const events = new EventSender({ call }, log, metrics);
+  // Two are under way at once, and a thousand wait.
+  for (let index = 0; index < 1005; index++) events.send({ object: { name: 'a' }, message: '' });
+  await vi.advanceTimersByTimeAsync(0);
+  const { values } = await metrics.eventsDropped.get();
+  expect(Object.fromEntries(values.map(({ labels, value }) => [labels.cause, value]))).toEqual({
+    overflow: 3,
+    failed: 1,
+  });
+});
