@@ -125,7 +125,8 @@ describe.concurrent('the status', () => {
     const { ns, operator } = await stage('long');
     const owned = pod(ns.name, 'web', HOST_NETWORK);
     const owner = { apiVersion: 'example.com/v1', kind: 'K'.repeat(513), name: 'A/b%😀', uid: 'u', controller: true };
-    await lab.api.create({ ...owned, metadata: { ...owned.metadata, ownerReferences: [owner] } });
+    owned.metadata!.ownerReferences = [owner];
+    await lab.api.create(owned);
     const { subject } = await operator.waitForFinding({ reason: 'HostNetworkInjected' });
     expect(subject).toMatchObject({ kind: `${'K'.repeat(511)}…`, name: owner.name });
     expect([await operator.condition('Ready'), await operator.condition('Healthy')]).toEqual(['True', 'False']);
