@@ -1,4 +1,3 @@
-import { text } from 'node:stream/consumers';
 import { GenericContainer, getContainerRuntimeClient, type StartedTestContainer } from 'testcontainers';
 import { type Child, type Exit, ProcessEnded } from './processes.ts';
 
@@ -53,6 +52,17 @@ export async function removeContainers(): Promise<number> {
   return all.length;
 }
 
+/** The engine sends a log in frames, each behind eight bytes that end in its length. */
+function unframed(log: Buffer): string {
+  const parts: Buffer[] = [];
+  for (let start = 8; start < log.length;) {
+    const end = start + log.readUInt32BE(start - 4);
+    parts.push(log.subarray(start, end));
+    start = end + 8;
+  }
+  return Buffer.concat(parts).toString();
+}
+
 async function watch(name: string, container: StartedTestContainer): Promise<RunningContainer> {
   // testcontainers can neither signal a container nor wait for its exit, but the client beneath it can.
   const handle = (await getContainerRuntimeClient()).container.getById(container.getId());
@@ -63,7 +73,8 @@ async function watch(name: string, container: StartedTestContainer): Promise<Run
   });
   const output = async () => {
     await exited;
-    return text(await container.logs());
+    // testcontainers follows the log, and podman may stop following an ended container before the last line.
+    return unframed(await handle.logs({ follow: false, stdout: true, stderr: true }));
   };
   const send = async (signal: NodeJS.Signals) => {
     if (!running) return;
