@@ -2,7 +2,6 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { shellWord } from '../src/util/text.ts';
 import { folderWith, INJECT, stream, WEB, WEB_SERVICE } from '../test/support/check.ts';
 import { repositoryRoot, tool } from './lab/processes.ts';
 
@@ -54,7 +53,7 @@ it('gets all of a long report through a pipe', () => {
 });
 
 it('colours a terminal, unless NO_COLOR is set', () => {
-  const command = [process.execPath, bundle, 'check', '-f', folderWith({ 'web.yaml': WEB })].map(shellWord).join(' ');
+  const command = `'${process.execPath}' '${bundle}' check -f '${folderWith({ 'web.yaml': WEB })}'`;
   const onTerminal = (env: object) =>
     spawnSync('script', ['-qec', command, '/dev/null'], {
       encoding: 'utf8',
