@@ -9,7 +9,7 @@ import { ensureTools } from '../../scripts/setup/tools.ts';
 import { installImageNode } from '../containers/images.ts';
 import { NODE_PREFIX } from '../containers/root-folder.ts';
 import { repositoryRoot } from '../lab/processes.ts';
-import { checkOutReleased } from './released.ts';
+import { checkOutReleased } from '../released/build.ts';
 
 const DEBIAN = join(repositoryRoot, '.tools', 'node-debian');
 const CONDA = join(repositoryRoot, '.tools', 'node-conda');

@@ -10,7 +10,7 @@ import { type Cluster, sharedCluster } from './cluster.ts';
 import { isHandedOut, rescued } from './mesh.ts';
 import { restarts, runnable, waitForReady } from './pods.ts';
 import { Release } from './release.ts';
-import { checkOutReleased } from './released.ts';
+import { checkOutReleased } from '../released/build.ts';
 
 let cluster: Cluster;
 let release: Release;

@@ -27,8 +27,8 @@ export class Release {
   }
 
   /** Returns what Helm prints, which ends with the notes. */
-  install(values: object = {}): Promise<string> {
-    return this.#helm(['install', this.name, chart, '--create-namespace', '--values=-'], values);
+  install(values: object = {}, from = chart): Promise<string> {
+    return this.#helm(['install', this.name, from, '--create-namespace', '--values=-'], values);
   }
 
   upgrade(values: object): Promise<string> {
@@ -61,7 +61,7 @@ export class Release {
    * Does the kubelet's part for one replica: the Deployment's arguments, environment, Secrets and ServiceAccount.
    * Only the listening addresses, the way to the API server and the folder of the mounts are the lab's.
    */
-  async startOperator(): Promise<Operator> {
+  async startOperator(bundle?: string): Promise<Operator> {
     const { processes, controlPlane, addresses } = this.#lab;
     const pod = (await this.deployment()).spec!.template.spec!;
     const [command, ...rendered] = pod.containers[0]!.args!;
@@ -84,7 +84,7 @@ export class Release {
       args.unshift(`--consul-login-token-file=${tokenFile}`);
     }
     await eventually('the roles to take effect', () => this.may('list', 'nodes'));
-    const operator = new Operator({ processes, controlPlane, account, address }, { name, args, env });
+    const operator = new Operator({ processes, controlPlane, account, address }, { name, args, env, bundle });
     await operator.ready();
     return operator;
   }

@@ -12,6 +12,8 @@ export const bundle = join(repositoryRoot, 'dist', 'main.js');
 export interface OperatorOptions {
   /** The `--name`. Each name has its own ServiceAccount. Default: "cluster". */
   name?: string;
+  /** Default: the one built here. */
+  bundle?: string;
   /** Further flags of `meshhealth run`. */
   args?: string[];
   env?: Record<string, string>;
@@ -86,7 +88,9 @@ export class Operator {
       options.consulAddress ? ['--consul-address', options.consulAddress] : [],
       options.args ?? [],
     ].flat();
-    this.process = processes.start('meshhealth', process.execPath, [bundle, 'run', ...args], { env: options.env });
+    this.process = processes.start('meshhealth', process.execPath, [options.bundle ?? bundle, 'run', ...args], {
+      env: options.env,
+    });
   }
 
   async ready(): Promise<void> {

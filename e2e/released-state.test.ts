@@ -1,0 +1,221 @@
+// One cluster goes from the last release to this version and back. The tests are the steps, so they run in order.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { V1Secret } from '@kubernetes/client-node';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { OPERATOR_NAMESPACE } from './lab/audit.ts';
+import { catalogMatches } from './lab/catalog.ts';
+import { chart, Release } from './lab/chart.ts';
+import type { ConsulAgent } from './lab/consul.ts';
+import { recentRepairs } from './lab/datacenter.ts';
+import { documented } from './lab/docs.ts';
+import { deployment, eventually, service, serviceAccount, startLab } from './lab/index.ts';
+import type { Lab, Namespace, Operator } from './lab/index.ts';
+import { MESHHEALTHS } from './lab/operator-access.ts';
+import { bundle } from './lab/operator.ts';
+import { freezeNode } from './lab/rollback.ts';
+import type { Token } from './lab/secured-consul.ts';
+import { type Host, type Site, startSite } from './lab/site.ts';
+import { buildReleased } from './released/build.ts';
+import { expectSameFindings } from './released/check-output.ts';
+import { fieldsIn, lost, metricsIn } from './released/names.ts';
+
+let lab: Lab;
+let released: { bundle: string; chart: string };
+let release: Release;
+let token: string;
+let shop: Namespace;
+let site: Site;
+let retired: Host;
+let agents: ConsulAgent[];
+let operator: Operator;
+/** What the release left. */
+let left: Awaited<ReturnType<typeof stopAndRecord>>;
+
+beforeAll(async () => {
+  const root = await buildReleased();
+  released = { bundle: join(root, 'dist/main.js'), chart: join(root, 'config/chart') };
+  lab = await startLab({ consulK8s: { acls: true }, standIn: true, crd: false });
+  [shop, site, agents] = await Promise.all([
+    lab.namespace('shop'),
+    startSite(lab, 'ghosts'),
+    Promise.all(['first', 'second'].map(startAgent)),
+    lab.namespace(OPERATOR_NAMESPACE),
+  ]);
+  retired = await site.addNode(site.hostNamed('retired'));
+
+  const Rules = readFileSync(join(root, 'config/consul/operator.hcl'), 'utf8');
+  await lab.consulServer.put('/v1/acl/policy', { Name: 'meshhealth', Rules });
+  ({ SecretID: token } = await lab.consulServer.put<Token>('/v1/acl/token', { Policies: [{ Name: 'meshhealth' }] }));
+  const metadata = { namespace: OPERATOR_NAMESPACE, name: 'token' };
+  await lab.api.create<V1Secret>({ apiVersion: 'v1', kind: 'Secret', metadata, stringData: { token } });
+
+  release = new Release(lab, 'meshhealth');
+  const values = {
+    consul: { addresses: [new URL(lab.consulServer.url).host], token: { secretName: 'token' } },
+    repair: { instances: true },
+    settle: { services: '1s', nodes: '1s', instances: '1s' },
+    instances: { sweepInterval: '1s' },
+    budget: { instances: 2, window: '1h' },
+  };
+  await release.install(values, released.chart);
+}, 600_000);
+afterAll(() => lab?.stop());
+
+async function startAgent(name: string) {
+  const { token: management, address } = lab.consulServer;
+  const acl = { enabled: true, default_policy: 'deny', tokens: { default: management } };
+  const agent = await lab.consul.startAgent({ name, join: [address], config: { acl } });
+  await eventually(`${name} to be healthy`, async () => (await agent.get<[]>(`/v1/health/node/${name}`)).length > 0);
+  return agent;
+}
+
+const stored = () => lab.api.get(`${MESHHEALTHS}/cluster`);
+
+function command(program: string, ...args: string[]) {
+  const env = { KUBECONFIG: lab.controlPlane.kubeconfig, CONSUL_HTTP_TOKEN: token };
+  return lab.processes.run('meshhealth', process.execPath, [program, ...args], { env });
+}
+
+async function approve(program: string, ghost: string) {
+  expect(await command(program, 'approve', 'GhostInstance', `${site.name}/${ghost}`, '--yes')).toMatchObject({
+    code: 0,
+  });
+}
+
+async function getsService(name: string) {
+  await lab.api.create(serviceAccount(shop.name, name));
+  await lab.api.create(
+    deployment(shop.name, name, { consul: { 'connect-service': name }, spec: { serviceAccountName: name } }),
+  );
+  await shop.waitForService(`${name}-mesh`);
+  await shop.waitForRunning(`app=${name}`);
+}
+
+/** A generated Service that is taken for ours is pinned to the running Pods once its team brings their own. */
+async function stepsAside(name: string) {
+  await lab.api.create(service(shop.name, name));
+  const pinned = async () => Object.keys((await shop.waitForService(`${name}-mesh`)).spec!.selector!).length > 1;
+  await eventually(`${name}-mesh to be pinned`, pinned);
+}
+
+async function goesAfterRollout(name: string) {
+  await lab.kubectl('rollout', 'restart', '-n', shop.name, `deployment/${name}`);
+  await shop.waitForNoService(`${name}-mesh`);
+}
+
+async function getsReplaced(agent: ConsulAgent) {
+  await freezeNode(agent);
+  await eventually(`${agent.name} to be replaced`, () => catalogMatches(lab.consulServer, agent));
+  await eventually('the repair to be verified', async () =>
+    (await recentRepairs(operator)).some(
+      ({ subject, outcome }) => subject.name === agent.name && outcome === 'succeeded',
+    ),
+  );
+}
+
+async function isCoolingDown(agent: ConsulAgent) {
+  await freezeNode(agent);
+  await operator.waitForFinding({ name: agent.name, held: 'Contested' });
+}
+
+/** On any other node than one of ours, it would be held as OwnerUnproven. */
+async function waitsForBudget(ghost: string, host = site.host) {
+  await site.register(site.ghost(ghost, { host }));
+  await operator.waitForFinding({ name: ghost, held: 'BudgetSpent' });
+}
+
+/** A labelled counter has no series until it has counted. */
+async function scrape() {
+  await lab.api.create(service(shop.name, 'passing'));
+  await lab.kubectl('delete', '-n', shop.name, 'service/passing');
+  await eventually('a deletion to count', async () => (await operator.metric('meshhealth_services_deleted_total')) > 0);
+  return operator.metrics();
+}
+
+/** The reasons of the Events by which operators have told of their acts so far. */
+function acts(): string[] {
+  const events = operator.writes().filter(({ resource, code }) => resource === 'events' && code === 201);
+  return events.flatMap(({ body }) => (body.type === 'Normal' ? body.reason : []));
+}
+
+async function stop() {
+  await eventually('Ready', async () => (await operator.condition('Ready')) === 'True');
+  expect(await operator.stop()).toEqual({ code: 0, signal: null });
+}
+
+async function stopAndRecord() {
+  const metrics = await scrape();
+  await stop();
+  await approve(released.bundle, 'approved');
+  return { metrics, acts: acts(), object: await stored(), services: await shop.services() };
+}
+
+test('the release repairs, holds and stores', async () => {
+  operator = await release.startOperator(released.bundle);
+  await lab.kubectl('delete', 'node', retired.name);
+  await site.register([...site.ghost('one'), ...site.ghost('two')]);
+  await Promise.all([
+    getsService('web').then(() => stepsAside('web')),
+    getsService('api'),
+    getsReplaced(agents[0]),
+    site
+      .waitForRemoval('one', 'two')
+      .then(() => Promise.all(['waiting', 'approved'].map((name) => waitsForBudget(name)))),
+  ]);
+  left = await stopAndRecord();
+  expect(Object.values(left.object.status.ledger)).not.toContainEqual([]);
+});
+
+test('a live check says the same, under its Consul policy', async () => {
+  const check = (program: string) => command(program, 'check', '-o', 'json', '--consul-address', lab.consulServer.url);
+  const [was, now] = await Promise.all([check(released.bundle), check(bundle)]);
+  expect([was.code, now.code]).toEqual([1, 1]);
+  expectSameFindings(was.stdout, now.stdout);
+});
+
+test('this version opens all that it stored, under its CRD, roles, arguments and Consul policy', async () => {
+  operator = await release.startOperator(bundle);
+  await Promise.all([site.waitForRemoval('approved'), waitsForBudget('orphan', retired), isCoolingDown(agents[0])]);
+  const { since } = await operator.waitForFinding({ name: 'waiting', held: 'BudgetSpent' });
+  expect(await site.registered()).toEqual(['orphan', 'waiting']);
+  expect(await shop.services()).toEqual(left.services);
+
+  const [was, now] = [left.object, await stored()];
+  expect(now.spec).toEqual(was.spec);
+  expect(now.status.recentRepairs).toEqual(expect.arrayContaining(was.status.recentRepairs));
+  expect(now.status.ledger.removals).toEqual(expect.arrayContaining(was.status.ledger.removals));
+  expect(now.status.ledger.deletedNodes).toEqual(was.status.ledger.deletedNodes);
+  expect(since).toBe(was.status.findings.find(({ subject }) => subject.name === 'waiting').since);
+  expect(lost(fieldsIn(was.status), fieldsIn(now.status))).toEqual([]);
+});
+
+test('it repairs under them, takes its Services for ours, and has every metric and Event', async () => {
+  await Promise.all([getsService('cart'), goesAfterRollout('web'), stepsAside('api'), getsReplaced(agents[1])]);
+  expect(lost(metricsIn(left.metrics), metricsIn(await scrape()))).toEqual([]);
+  await expect.poll(() => lost(left.acts, acts().slice(left.acts.length)), { timeout: 45_000 }).toEqual([]);
+  await stop();
+});
+
+test('the documented upgrade leaves a working operator', async () => {
+  const [upgrade] = documented('docs/install.md', 'Upgrade');
+  await lab.shell(upgrade.replace('config/chart', chart).replace('--namespace consul', `-n ${release.namespace}`));
+  operator = await release.startOperator(bundle);
+  await Promise.all([getsService('mail'), waitsForBudget('late')]);
+  await stop();
+  await approve(bundle, 'late');
+});
+
+test('after a rollback the release starts, and opens what this version stored', async () => {
+  await lab.shell(`helm rollback ${release.name} -n ${release.namespace}`);
+  operator = await release.startOperator(released.bundle);
+  await Promise.all([
+    site.waitForRemoval('late'),
+    waitsForBudget('later', retired),
+    isCoolingDown(agents[1]),
+    goesAfterRollout('api'),
+    stepsAside('mail'),
+  ]);
+  expect(await site.registered()).toEqual(['later', 'orphan', 'waiting']);
+  await stop();
+});
