@@ -118,8 +118,8 @@ describe.concurrent('the catalog beside a working consul-k8s', () => {
     // The real node runs that page's commands, since only a kubelet has logs to give.
     expect(codeBlocks('docs/runbooks.md').flatMap(({ text }) => text.split('\n'))).toContain(readLog);
     const labels = { app: 'consul', component: 'connect-injector' };
-    if (!(await lab.api.find('/api/v1/namespaces/consul'))) await lab.namespace('consul');
-    await lab.api.create(marked(deployment('consul', 'injector', { labels, replicas: 0 }), { labels }));
+    await lab.namespace('mesh-system');
+    await lab.api.create(marked(deployment('mesh-system', 'injector', { labels, replicas: 0 }), { labels }));
     expect(await lab.shell(restart)).toBe('deployment.apps/injector restarted\n');
   });
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { C, deployment, generated, reference, service } from './support/objects.ts';
-import { brief, briefs, survey } from './support/survey.ts';
+import { brief, briefs, problemsIn } from './support/rules.ts';
 
 const http = { containers: [{ name: 'app', ports: [{ name: 'http', containerPort: 8080 }] }] };
 const web = (...revisions) => deployment('web', ...revisions.map((revision) => ({ spec: http, ...revision })));
@@ -46,7 +46,7 @@ test.for([
   [{ 'service-meta-consul-x': '1' }, { 'service-meta-consul-x': null, 'service-meta-consul_x': '1' }],
   [{ 'service-meta-notes': 'é'.repeat(257) }, { 'service-meta-notes': null }],
 ])('%j gets no Service, and the advice is %j', async ([consul, correction, options]) => {
-  const problems = await survey([web({ consul, ...options })]);
+  const problems = await problemsIn([web({ consul, ...options })]);
   expect(problems.map(brief)).toEqual(['InvalidAnnotation web']);
   expect(correctionIn(problems[0].finding)).toEqual(correction);
 });
@@ -82,7 +82,7 @@ describe('the version that runs decides', () => {
   const [ON_1, ON_2] = [{ version: [1, 9, 11] }, { version: [2, 0, 3] }];
 
   test('after a rollback, a port list that 2.x wrote gets no Service, and ours steps back from it', async () => {
-    const [{ finding }, ...rest] = await survey([web({ ...ports, ...V2 })], ON_1);
+    const [{ finding }, ...rest] = await problemsIn([web({ ...ports, ...V2 })], ON_1);
     expect([finding.reason, ...rest]).toEqual(['InvalidAnnotation']);
     expect(finding.message).toContain('--consul-k8s-version 1.9.11, though 2.0.3 injected');
     expect(await briefs([web({ state: 'running' }, { ...ports, ...V2 }), ours], ON_1)).toEqual([
@@ -105,7 +105,7 @@ describe('the version that runs decides', () => {
   test.for([upstreams('db'), { 'connect-service-port': '1,2', 'connect-service': 'a,b,c' }])(
     '%j is said to crash only what it crashes',
     async (consul) => {
-      const said = async (options) => (await survey([web({ consul })], options))[0].finding.message;
+      const said = async (options) => (await problemsIn([web({ consul })], options))[0].finding.message;
       expect(await said(ON_1)).toContain('crash');
       expect(await said(ON_2)).not.toContain('crash');
     },

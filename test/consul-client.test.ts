@@ -1,7 +1,7 @@
 // Replies that Consul 1.7.3, the version that the scenarios run, cannot give.
 import { afterEach, expect, test, vi } from 'vitest';
 import * as z from 'zod';
-import { readNodes, transact } from '../src/inputs/catalog.ts';
+import { readNodes } from '../src/inputs/catalog.ts';
 import { ConsulClient } from '../src/consul/client.ts';
 import { consulSettings } from '../src/consul/settings.ts';
 import { fakeServer, scratchFile } from './support/server.ts';
@@ -54,9 +54,9 @@ test('a read moves on to the next server, and a transaction does not', async () 
     fakeServer(({ json }) => json('No cluster leader', 500)),
     fakeServer((exchange) => answer(exchange, reached.push(exchange.url.pathname))),
   ]);
-  await expect(transact(connect(`${failing},${sound}`), [])).rejects.toThrow('500');
+  await expect(connect(`${failing},${sound}`).write('/v1/txn', [])).rejects.toThrow('500');
   const deposed = () => expect.fail('not the leader');
-  await expect(transact(connect(sound, {}, {}, deposed), [])).rejects.toThrow('not the leader');
+  await expect(connect(sound, {}, {}, deposed).write('/v1/txn', [])).rejects.toThrow('not the leader');
   expect(reached).toEqual([]);
   expect((await readNodes(connect(`${failing},${sound}`))).value).toHaveLength(1);
 });
@@ -124,9 +124,9 @@ test('a transaction that meets a 429 is not sent again, and the next one goes to
     fakeServer(({ json }) => json({ count: ++reached })),
   ]);
   const client = connect(`${busy},${sound}`);
-  await expect(transact(client, [])).rejects.toThrow('429');
+  await expect(client.write('/v1/txn', [])).rejects.toThrow('429');
   expect(reached).toBe(0);
-  await transact(client, []);
+  await client.write('/v1/txn', []);
   expect(reached).toBe(1);
 });
 

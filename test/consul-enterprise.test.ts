@@ -1,14 +1,16 @@
 // Consul Enterprise needs a licence, so this is a fake, written from its API reference and the open half of its source.
 import { json as readJson } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
+import { reread } from '../src/engine/view.ts';
+import { writerOf } from '../src/engine/writer.ts';
 import { readNodes } from '../src/inputs/catalog.ts';
 import { ConsulClient } from '../src/consul/client.ts';
-import { readInstances } from '../src/inputs/instances.ts';
+import { readInstances } from '../src/inputs/instance-reads.ts';
 import { readGossip } from '../src/inputs/members.ts';
 import { consulSettings } from '../src/consul/settings.ts';
 import { renderFinding } from '../src/model/finding.ts';
 import { removalOperations } from '../src/model/instance.ts';
-import { NodeRepair } from '../src/modules/nodes/repair.ts';
+import { nodes } from '../src/modules/nodes/index.ts';
 import { fakeServer } from './support/server.ts';
 
 const NODE = { Node: 'a', ID: 'old', Address: '192.0.2.1', Datacenter: 'dc1', ModifyIndex: 7, Partition: 'east' };
@@ -28,11 +30,13 @@ const CHECKS = ['team', 'other'].map((Namespace) => ({
   Namespace,
 }));
 
-/** A stale node in the partition `east`. The operator reads the namespace `team`; `onlyTeam` is what it may not see elsewhere. */
+/** Two stale nodes in the partition `east`. The operator reads the namespace `team`; `onlyTeam` is what it may not see elsewhere. */
 async function enterprise({ sessions = [], onlyTeam = [], empty = false, partition = 'east', acls = () => true } = {}) {
   const transactions = [];
   const logged = [];
+  const paths = [];
   const consulAddress = await fakeServer(async ({ url: { pathname, searchParams }, request, json }) => {
+    paths.push(pathname);
     const mayRead = (resource, namespace) => !acls() || namespace === 'team' || !onlyTeam.includes(resource);
     const visible = (resource, rows) =>
       rows.filter(({ Namespace }) => ['*', Namespace].includes(searchParams.get('ns')) && mayRead(resource, Namespace));
@@ -44,8 +48,8 @@ async function enterprise({ sessions = [], onlyTeam = [], empty = false, partiti
     if (pathname === '/v1/txn') return json(transactions.push(await readJson(request)));
     const replies = {
       '/v1/status/leader': '192.0.2.9:8300',
-      '/v1/agent/members': empty ? [] : [MEMBER],
-      '/v1/catalog/nodes': empty ? [] : [NODE],
+      '/v1/agent/members': empty ? [] : [MEMBER, { ...MEMBER, Name: 'b', Tags: { ...MEMBER.Tags, id: 'newer' } }],
+      '/v1/catalog/nodes': empty ? [] : [NODE, { ...NODE, Node: 'b', ID: 'older' }],
       '/v1/session/node/a': visible('session', sessions),
       '/v1/catalog/node-services/a': { Node: NODE, Services: visible('service', SERVICES) },
       '/v1/health/node/a': visible('service', CHECKS),
@@ -54,21 +58,27 @@ async function enterprise({ sessions = [], onlyTeam = [], empty = false, partiti
   });
   const settings = consulSettings({ consulAddress }, { CONSUL_NAMESPACE: 'team', CONSUL_PARTITION: partition });
   const client = new ConsulClient(settings, () => {});
-  const repair = new NodeRepair(client, { child: () => ({ info: (line) => logged.push(line) }) });
-  return { client, repair, transactions, logged };
+  const sources = { consul: () => client };
+  const writer = writerOf(sources, { child: () => ({ info: (line) => logged.push(line) }) });
+  const due = { repair: nodes.repair, keys: ['all'], actions: [{ node: { name: 'a' } }] };
+  const repair = {
+    reread: () => reread(nodes, due, sources, () => ({ now: 0, values: new Map() })),
+    write: (action, lifted) => nodes.repair.write(action, writer, lifted),
+  };
+  return { client, repair, transactions, logged, paths };
 }
 
 const LOCK = { ID: '0123456789', Name: 'leader', Namespace: 'other' };
 
 test('a session in another namespace holds the repair, and the advice looks there too', async () => {
-  const [{ plan, finding }] = await (await enterprise({ sessions: [LOCK] })).repair.recheck();
+  const [{ plan, finding }] = await (await enterprise({ sessions: [LOCK] })).repair.reread();
   expect(plan.hold).toBe('HasSessions');
   expect(finding.message).toContain('1 session ("leader")');
   expect(renderFinding(finding).advice).toContain('/v1/session/node/a?ns=*&partition=east');
 });
 
 test('so does a token that sees the sessions of one namespace only', async () => {
-  const [{ plan, finding }] = await (await enterprise({ sessions: [LOCK], onlyTeam: ['session'] })).repair.recheck();
+  const [{ plan, finding }] = await (await enterprise({ sessions: [LOCK], onlyTeam: ['session'] })).repair.reread();
   expect(plan.hold).toBe('HasSessions');
   expect(finding.message).toContain('lacks namespace_prefix "" { session_prefix');
 });
@@ -78,19 +88,19 @@ test('the read before a repair does not go by the memory that ACLs were off', as
   const { client, repair } = await enterprise({ sessions: [LOCK], onlyTeam: ['session'], acls: () => acls });
   await readNodes(client);
   acls = true;
-  expect((await repair.recheck())[0].plan.hold).toBe('HasSessions');
+  expect((await repair.reread())[0].plan.hold).toBe('HasSessions');
 });
 
 test("a node is not replaced unless every namespace's services can be recorded", async () => {
   const { repair, transactions } = await enterprise({ onlyTeam: ['service'] });
-  const [{ plan }] = await repair.recheck();
+  const [{ plan }] = await repair.reread();
   await expect(repair.write(plan.action)).rejects.toThrow('lacks namespace_prefix "" { service_prefix');
   expect(transactions).toEqual([]);
 });
 
 test('a swap names the partition in each operation, as does its advice, and the record covers every namespace', async () => {
   const { repair, transactions, logged } = await enterprise();
-  const [{ plan, finding }] = await repair.recheck();
+  const [{ plan, finding }] = await repair.reread();
   expect(plan.hold).toBeUndefined();
   await repair.write(plan.action);
 
@@ -102,6 +112,25 @@ test('a swap names the partition in each operation, as does its advice, and the 
     { Partition: 'east', Service: { Namespace: 'team' }, Checks: [{ Namespace: 'team' }] },
     { Partition: 'east', Service: { Namespace: 'other' }, Checks: [{ Namespace: 'other' }] },
   ]);
+});
+
+test("only the target's sessions are read, and last", async () => {
+  const { repair, paths } = await enterprise();
+  const [{ plan }] = await repair.reread();
+  await repair.write(plan.action);
+  expect(paths).not.toContain('/v1/session/node/b');
+  expect(paths.filter((path) => !path.endsWith('/authorize')).slice(-2)).toEqual(['/v1/session/node/a', '/v1/txn']);
+});
+
+test('a session that appears after the live read stops the write, unless that hold was lifted', async () => {
+  const sessions = [];
+  const { repair, transactions } = await enterprise({ sessions });
+  const [{ plan }] = await repair.reread();
+  sessions.push(LOCK);
+  await expect(repair.write(plan.action)).rejects.toThrow('has a session now');
+  expect(transactions).toEqual([]);
+  await repair.write(plan.action, 'HasSessions');
+  expect(transactions).toHaveLength(1);
 });
 
 test('a removal names the namespace and the partition of the entry that was read', async () => {

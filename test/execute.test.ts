@@ -1,33 +1,37 @@
 import { expect, test } from 'vitest';
-import { transact } from '../src/inputs/catalog.ts';
 import { ConsulClient } from '../src/consul/client.ts';
 import { consulSettings } from '../src/consul/settings.ts';
 import { StatusError } from '../src/util/errors.ts';
 import { execute } from '../src/engine/execute.ts';
 import { Ledger } from '../src/engine/ledger.ts';
+import { SYSTEM_CLOCK } from '../src/util/clock.ts';
 import { fakeServer } from './support/server.ts';
 
-const problem = (changes, memberId = 'new') => ({
+const problem = (changes, action = 'new') => ({
   id: 'x',
   evidence: 'same',
-  plan: { action: { verb: 'replace', node: { name: 'a', id: 'old', modifyIndex: 7 }, member: { id: memberId } } },
+  plan: { action: action },
   ...changes,
 });
 
 /** Runs one repair, and returns the order of its steps with the ledger's state at each. */
-async function run({ recheck = async () => [problem()], permits = () => true, persist, write } = {}) {
-  const ledger = new Ledger(600_000);
+async function run({ reread = async () => [problem()], permits = () => true, persist, write } = {}) {
+  const ledger = new Ledger(600_000, SYSTEM_CLOCK);
   const steps = [];
   const step = (name, then) => async () => {
     steps.push(`${name} ${ledger.removals[0]?.state}`);
     await then?.();
     return {};
   };
-  const results = await execute(
-    [problem()],
-    { recheck, write: step('write', write) },
-    { permits, ledger, persist: step('store', persist) },
-  );
+  const results = await execute([problem()], {
+    reread,
+    permits,
+    ledger,
+    target: ({ plan }) => plan.action,
+    removal: () => ({ repair: 'nodes', name: 'a', fingerprint: '7' }),
+    persist: step('store', persist),
+    write: step('write', write),
+  });
   return [...steps, `${Object.keys(results.get('x'))[0]} ${ledger.removals[0]?.state}`];
 }
 
@@ -38,16 +42,16 @@ test('the budget is stored before the write', async () => {
 });
 
 test.for([
-  ['finds nothing', { recheck: async () => [] }],
-  ['finds other evidence', { recheck: async () => [problem({ evidence: 'other' })] }],
-  ['calls for another action', { recheck: async () => [problem({}, 'newer')] }],
+  ['finds nothing', { reread: async () => [] }],
+  ['finds other evidence', { reread: async () => [problem({ evidence: 'other' })] }],
+  ['calls for another action', { reread: async () => [problem({}, 'newer')] }],
   ['is held by the gate', { permits: () => false }],
 ])('nothing is charged or written when the live read %s', async ([, parts]) => {
   expect(await run(parts)).toEqual(['abandoned undefined']);
 });
 
 test('nothing is written when the live read fails, or the budget cannot be stored', async () => {
-  expect(await run({ recheck: fail(500) })).toEqual(['error undefined']);
+  expect(await run({ reread: fail(500) })).toEqual(['error undefined']);
   expect(await run({ persist: fail(409) })).toEqual(['store attempted', 'error attempted']);
 });
 
@@ -82,5 +86,5 @@ test.for([
 ])('a transaction answered with %i %s ends as %s', async ([status, body, end]) => {
   const consulAddress = await fakeServer(({ response }) => response.writeHead(status).end(body));
   const client = new ConsulClient(consulSettings({ consulAddress }, {}), () => {});
-  expect((await run({ write: () => transact(client, []) })).at(-1)).toBe(end);
+  expect((await run({ write: () => client.write('/v1/txn', []) })).at(-1)).toBe(end);
 });

@@ -1,13 +1,22 @@
 import { describe, expect, test } from 'vitest';
 import { known, unknown } from '../src/util/result.ts';
 import { ProblemStates } from '../src/engine/problem-states.ts';
-import { decide } from '../src/engine/gate.ts';
-import { Ledger, removalOf } from '../src/engine/ledger.ts';
+import { decide, removalOf } from '../src/engine/gate.ts';
+import { Ledger } from '../src/engine/ledger.ts';
+import { nodeRepair } from '../src/modules/nodes/repair.ts';
 
 const NOW = Date.now();
 const ago = (seconds) => new Date(NOW - seconds * 1000).toISOString();
-const action = { verb: 'replace', node: { name: 'a', id: 'old', modifyIndex: 7 }, member: { id: 'new' } };
-const removal = (changes) => ({ ...removalOf(action), time: ago(10), state: 'done', ...changes });
+const POLICY = {
+  repairs: ['nodes'],
+  waived: [],
+  budget: { nodes: 5, windowMs: 600_000 },
+  breaker: { nodes: 3, percent: 20 },
+};
+const repair = { name: 'nodes', limits: nodeRepair.limits(POLICY) };
+const ledgerAt = (wall, windowMs = 1) => new Ledger(windowMs, { wall: () => wall });
+const action = { node: { name: 'a', id: 'old', modifyIndex: 7 }, member: { id: 'new' } };
+const removal = (changes) => ({ ...removalOf(repair, action), time: ago(10), state: 'done', ...changes });
 const others = (length, changes) => Array.from({ length }, (_, i) => removal({ name: `other-${i}`, ...changes }));
 const approval = (changes) => ({ approvals: [{ reason: 'StaleNode', before: ago(0), ...changes }] });
 
@@ -15,7 +24,8 @@ function verdict({ plan, problem, candidate, policy, spec, ...situation } = {}) 
   const finding = { reason: 'StaleNode', subject: { kind: 'ConsulNode', name: 'a' } };
   const { act, held } = decide(
     {
-      repair: 'nodes',
+      repair,
+      settleMs: 20_000,
       problem: { finding, plan: { action, ...plan }, ...problem },
       firstSeen: NOW - 30_000,
       steadySince: NOW - 20_000,
@@ -23,13 +33,8 @@ function verdict({ plan, problem, candidate, policy, spec, ...situation } = {}) 
     },
     {
       now: NOW,
-      policy: {
-        repairs: ['nodes'],
-        settleMs: { nodes: 20_000 },
-        budget: { nodes: 5, windowMs: 600_000 },
-        breaker: { nodes: 3, percent: 20 },
-        ...policy,
-      },
+      wall: NOW,
+      policy: { ...POLICY, ...policy },
       spec: spec?.known === false ? spec : known({ suspend: false, approvals: [], ...spec }),
       removals: [],
       ...situation,
@@ -40,19 +45,19 @@ function verdict({ plan, problem, candidate, policy, spec, ...situation } = {}) 
 
 const HOLDS = [
   ['Settling', { candidate: { steadySince: NOW - 19_999 } }],
-  ['Settling', { problem: { leftToConsul: true }, candidate: { steadySince: NOW - 149_000 } }],
+  ['Settling', { problem: { leastSettleMs: 150_000 }, candidate: { steadySince: NOW - 149_000 } }],
   ['ObserveOnly', { policy: { repairs: ['services'] } }],
   ['Suspended', { spec: { suspend: true } }],
-  ['SourceUnknown', { candidate: { blind: unknown('down') } }],
-  ['PermissionDenied', { candidate: { denied: 'no' } }],
+  ['SourceUnknown', { candidate: { unknown: unknown('down') } }],
+  ['PermissionDenied', { candidate: { denied: unknown('no', true) } }],
   ['IsServer', { plan: { hold: 'IsServer' } }],
   ['Contested', { removals: [removal()] }],
   ['Contested', { removals: [removal({ state: 'attempted', fingerprint: 'earlier' })] }],
 ];
 const APPROVABLE = [
   ['HasSessions', { plan: { hold: 'HasSessions' } }],
-  ['TooWidespread', { plan: { blastRadius: { affected: 4, of: 10 } } }],
-  ['TooWidespread', { plan: { blastRadius: { affected: 21, of: 100 } } }],
+  ['TooWidespread', { candidate: { blastRadius: { affected: 4, of: 10 } } }],
+  ['TooWidespread', { candidate: { blastRadius: { affected: 21, of: 100 } } }],
   ['BudgetSpent', { removals: others(5) }],
   ['BudgetSpent', { removals: others(5, { state: 'attempted' }) }],
 ];
@@ -61,9 +66,9 @@ describe('the gate', () => {
   test.for([
     ['once settled', {}],
     ['at once when waiting would harm', { plan: { urgent: true }, candidate: { steadySince: NOW } }],
-    ['on sessions with --end-sessions', { plan: { hold: 'HasSessions' }, policy: { endSessions: true } }],
-    ['at the count of the breaker', { plan: { blastRadius: { affected: 3, of: 3 } } }],
-    ['at the share of the breaker', { plan: { blastRadius: { affected: 20, of: 100 } } }],
+    ['on sessions with --end-sessions', { plan: { hold: 'HasSessions' }, policy: { waived: ['HasSessions'] } }],
+    ['at the count of the breaker', { candidate: { blastRadius: { affected: 3, of: 3 } } }],
+    ['at the share of the breaker', { candidate: { blastRadius: { affected: 20, of: 100 } } }],
     ['on the last of the budget', { removals: others(4) }],
     ['when the window has passed', { removals: others(5, { time: ago(601) }) }],
     ['when removals were refused', { removals: others(5, { state: 'refused' }) }],
@@ -101,8 +106,8 @@ describe('the gate', () => {
   });
 
   test('does not settle on evidence that has not been read again', () => {
-    expect(verdict({ problem: { observedAt: NOW - 1 } })).toBe('Settling');
-    expect(verdict({ problem: { observedAt: NOW } })).toBe('acts');
+    expect(verdict({ problem: { observed: { at: NOW - 1 } } })).toBe('Settling');
+    expect(verdict({ problem: { observed: { at: NOW } } })).toBe('acts');
   });
 
   test('holds while the spec cannot be read', () => expect(verdict({ spec: unknown('down') })).toBe('SourceUnknown'));
@@ -117,14 +122,14 @@ describe('the gate', () => {
 describe('the ledger', () => {
   test('caps an approval dated in the future at its first sight, also across a restart', () => {
     const { approvals } = approval({ before: '2999-01-01T00:00:00Z' });
-    const [first, second] = [new Ledger(1), new Ledger(1)];
-    expect(first.cap(approvals, NOW)[0].before).toBe(ago(0));
+    const [first, second] = [ledgerAt(NOW), ledgerAt(NOW + 60_000)];
+    expect(first.cap(approvals)[0].before).toBe(ago(0));
     second.absorb(first.toStored([]));
-    expect(second.cap(approvals, NOW + 60_000)[0].before).toBe(ago(0));
+    expect(second.cap(approvals)[0].before).toBe(ago(0));
   });
 
   test('gives back a first sight once, and never one that it stored itself', () => {
-    const [first, second] = [new Ledger(1), new Ledger(1)];
+    const [first, second] = [ledgerAt(NOW), ledgerAt(NOW + 60_000)];
     const stored = first.toStored([['finding', NOW]]);
     second.absorb(stored);
     expect(second.claimFirstSeen('finding')).toBe(NOW);
@@ -133,7 +138,7 @@ describe('the ledger', () => {
   });
 
   test("keeps one record per attempt, and one repair's flood does not evict the other's", () => {
-    const ledger = new Ledger(600_000);
+    const ledger = ledgerAt(NOW, 600_000);
     for (const state of ['attempted', 'attempted', 'done']) ledger.record(removal({ state }));
     for (const flood of others(1200, { repair: 'instances' })) ledger.record(flood);
     const { removals } = ledger.toStored([]);
@@ -178,10 +183,10 @@ describe('the settle timer', () => {
       2,
     ],
   ])('%s', ([, passes, steadySince]) => {
-    const sightings = new ProblemStates(() => undefined);
-    const last = [[seen('a'), 0], ...(passes as unknown[])]
-      .map(([view, epoch], now) => sightings.observe(view, epoch, now))
-      .at(-1);
-    expect(last).toMatchObject([{ firstSeen: 0, steadySince }]);
+    const states = new ProblemStates(() => undefined);
+    for (const [now, [view, epoch]] of [[seen('a'), 0], ...(passes as unknown[])].entries()) {
+      states.observe(view, epoch, { now, wall: now });
+    }
+    expect(states.all).toMatchObject([{ firstSeen: 0, steadySince }]);
   });
 });

@@ -1,19 +1,18 @@
 import { describe, expect, test } from 'vitest';
 import { ConsulClient } from '../src/consul/client.ts';
-import { readInstances } from '../src/inputs/instances.ts';
 import { consulSettings } from '../src/consul/settings.ts';
-import { StatusError } from '../src/util/errors.ts';
-import { podsOf } from '../src/inputs/pods.ts';
-import { planApproval } from '../src/report/approval.ts';
+import { readInstances } from '../src/inputs/instance-reads.ts';
 import { duplicateNodeNames } from '../src/modules/nodes/duplicate-node-name.ts';
-import { ownershipBy } from '../src/model/ownership.ts';
-import { isWidespread, unregisteredPods } from '../src/modules/registration/pod-not-registered.ts';
-import { outsidePodCidrBy } from '../src/model/pod-ranges.ts';
-import { podIndex, readDirectly, surveyGhosts } from '../src/modules/registration/evaluate.ts';
+import { ownershipBy } from '../src/modules/ownership.ts';
+import { ghosts as ghostModule, unregistered as unregisteredModule } from '../src/modules/registration/index.ts';
+import { isWidespread } from '../src/modules/registration/pod-not-registered.ts';
+import { planApproval } from '../src/report/approval.ts';
+import { StatusError } from '../src/util/errors.ts';
 import { deployment, pod, service } from './support/objects.ts';
+import { briefs, evaluated, inputsWith, serverWith } from './support/rules.ts';
 import { fakeServer } from './support/server.ts';
-import { briefs, index } from './support/survey.ts';
 
+const among = (hosts) => (name) => hosts.filter((host) => host.name === name);
 const NODE = { name: 'n', addresses: ['192.0.2.9'], podRanges: ['192.0.2.0/29'] };
 const virtual = (changes) => ({ name: 'n-virtual', address: '192.0.2.9', virtual: true, meta: {}, ...changes });
 const entry = (changes) => ({
@@ -47,7 +46,7 @@ test.for([
     { marker, soleCluster: true },
   ],
 ])('a node is %s when %s', ([expected, , node, claim]) => {
-  expect(ownershipBy([NODE], claim)(node)).toBe(expected);
+  expect(ownershipBy(among([NODE]), () => [], claim)(node)).toBe(expected);
 });
 
 const [inside, outside] = ['192.0.2.2', '198.51.100.2'];
@@ -73,10 +72,14 @@ test.for([
   [false, 'the Node has no range of its family', '2001:db8:2::1', {}],
   [false, 'it is a host name', 'web.example', {}],
   [false, 'there is one cluster', outside, { claim: { soleCluster: true } }],
-])('an address is a stray, %s, when %s', ([expected, , address, { nodes = [NODE], pods = [], claim = {} }]) => {
-  const running = pods.map((at) => ({ nodeName: 'n', address: at }));
-  expect(outsidePodCidrBy(nodes, () => running, claim)(virtual(), entry({ address }))).toBe(expected);
-});
+])(
+  'an address is outside the podCIDRs, %s, when %s',
+  ([expected, , address, { nodes = [NODE], pods = [], claim = {} }]) => {
+    const running = pods.map((at) => ({ nodeName: 'n', address: at }));
+    const ownership = ownershipBy(among(nodes), () => running, claim)(virtual(), entry({ address }));
+    expect(ownership).toBe(expected ? 'outsidePodCidr' : 'ours');
+  },
+);
 
 /** `cached` are the Pods in the informer's store, and `live` is what the API server has or says. */
 async function ghosts({
@@ -87,31 +90,23 @@ async function ghosts({
   critical = [],
   watched = true,
 } = {}) {
-  const pods = cached.flatMap((raw) => podsOf(undefined).project(raw) ?? []);
-  const get = async () => {
-    if (live instanceof Error) throw live;
-    return live ?? Promise.reject(new StatusError(404, 'pods "web" not found'));
-  };
-  const view = {
-    nodes: [{ node, instances, readAt: 0 }],
-    critical: new Map([[node.name, new Set(critical)]]),
-    watches: () => watched,
-    ownership: ownershipBy([NODE], {}),
-    isOutsidePodCidr: outsidePodCidrBy([NODE], () => pods, {}),
-    podNamed: (_, name) => pods.find((candidate) => candidate.name === name),
-    pods: podIndex(() => pods),
-  };
-  return (await surveyGhosts(view, { read: readDirectly({ get }) })).problems;
+  const values = inputsWith(cached, { hosts: [NODE], catalog: [{ node, instances, failing: new Set(critical) }] });
+  const { problems, blastRadius } = await evaluated(ghostModule, node.name, values, {
+    kube: live instanceof Error ? serverWith([], { failing: live }) : serverWith(live ? [live] : []),
+    settings: { scope: { excluded: watched ? [] : ['shop'] } },
+    focus: {},
+  });
+  return problems.map((problem) => ({ ...problem, blastRadius }));
 }
 
-function brief({ finding, plan, quiet }) {
-  const removed = plan?.action?.registration.instances.length;
+function brief({ finding, plan, quiet, blastRadius }) {
+  const removed = plan?.action?.instances.length;
   return [
     finding.severity,
     plan?.hold,
     removed && `remove ${removed}`,
     quiet && 'quietly',
-    plan?.blastRadius.affected && 'counted',
+    blastRadius.affected && 'counted',
   ]
     .filter(Boolean)
     .join(', ');
@@ -219,10 +214,33 @@ test.for([
   ['in the Consul namespace being read', { state: 'running', consul: { 'consul-namespace': 'x' } }, [], true, 'x'],
   ['in default, while another is being read', { state: 'running' }, [], false, 'x'],
   ['whose annotation is the cause', { state: 'addressed', consul: { 'service-meta-a.b': '1' } }, [], false],
-])('a Pod %s', ([, options, instances, unregistered, reading]) => {
-  const namespace = index([pod('web', options), service('web', { app: 'web' })]);
-  const pods = namespace.pods({ app: options.labels?.app ?? 'web' });
-  expect(unregisteredPods(pods, [{ instances }], () => namespace, reading)).toEqual(unregistered ? pods : []);
+])('a Pod %s', async ([, options, instances, unregistered, consulNamespace]) => {
+  const objects = [pod('web', options), service('web', { app: 'web' })];
+  const found = await unregisteredIn(objects, [{ node: virtual(), instances }], { consulNamespace });
+  expect(found).toEqual(unregistered ? ['Pod web'] : []);
+});
+
+async function unregisteredIn(objects, catalog = [], settings = {}) {
+  const options = { kube: serverWith(objects), settings };
+  const { problems } = await evaluated(unregisteredModule, 'all', inputsWith(objects, { catalog }), options);
+  return problems.map(({ finding: { subject } }) => `${subject.kind} ${subject.name}`);
+}
+
+test.for([
+  ['count', {}, 5, ['Controller consul-connect-injector']],
+  [
+    'do not count when silenced',
+    { annotations: { 'meshhealth.dev/ignore': 'PodNotRegistered' } },
+    5,
+    ['Deployment web'],
+  ],
+  ['do not count when deleted', { deletionTimestamp: '2030-01-01T00:00:00Z' }, 5, ['Deployment web']],
+  ['do not count past the sample either', { deletionTimestamp: '2030-01-01T00:00:00Z' }, 70, ['Deployment web']],
+])('toward a stalled controller, other workloads %s', async ([, metadata, length, expected]) => {
+  const served = (name) => [...deployment(name, { state: 'running' }), service(name, { app: name })];
+  const others = Array.from({ length }, (_, i) => served(`other-${i}`));
+  for (const [top] of others) Object.assign(top.metadata, metadata);
+  expect(await unregisteredIn([...served('web'), ...others.flat()])).toEqual(expected);
 });
 
 test('many Pods of one workload do not blame the controller; of several, they do', () => {
@@ -241,7 +259,18 @@ test.for([
   ],
   ['only a Consul name that the user chose', { 'connect-service': 'web' }, entry(), false],
 ])('a Service, when another cluster has %s', async ([, consul, instance, held]) => {
-  const [line] = await briefs([deployment('web', { consul })], { foreign: [instance] });
+  const [line] = await briefs([deployment('web', { consul })], {
+    catalog: [{ node: virtual(), instances: [instance] }],
+  });
+  expect(line.includes('held NameInUse')).toBe(held);
+});
+
+test.for([
+  [outside, true],
+  [inside, false],
+])('on a virtual node that two clusters share, an entry at %s holds the name: %s', async ([address, held]) => {
+  const catalog = [{ node: virtual(), instances: [entry({ address })] }];
+  const [line] = await briefs([deployment('web')], { catalog, hosts: [NODE] });
   expect(line.includes('held NameInUse')).toBe(held);
 });
 
@@ -249,6 +278,9 @@ test('live members that differ only in case are one finding', () => {
   const member = (name, status = 'alive') => ({ name, status, address: '192.0.2.1' });
   const found = duplicateNodeNames([[member('Web'), member('web'), member('db'), member('DB', 'failed')]]);
   expect(found.map(({ finding }) => finding.subject.name)).toEqual(['web']);
+  const [lagging, current] = [[member('web')], [member('Web'), member('web')]];
+  expect(duplicateNodeNames([lagging, current])).toEqual(found);
+  expect(duplicateNodeNames([current, lagging])).toEqual(found);
 });
 
 describe('approve', () => {

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { derivedName, isServiceName } from '../src/model/naming.ts';
 import { C, deployment, generated, pod, reference, service, workload } from './support/objects.ts';
-import { briefs, survey } from './support/survey.ts';
+import { briefs, problemsIn } from './support/rules.ts';
 
 const web = (...revisions) => deployment('web', ...revisions);
 const WEB = reference('Deployment', 'web');
@@ -189,7 +189,7 @@ describe('the repair is held', () => {
   });
 
   test('with the difference shown, when a selector has a typo', async () => {
-    const [{ finding }] = await survey([web(), service('web', { app: 'wbe' })]);
+    const [{ finding }] = await problemsIn([web(), service('web', { app: 'wbe' })]);
     expect(finding.message).toContain('it selects app=wbe where the Pods have app=web');
   });
 });
@@ -209,7 +209,7 @@ describe('running Pods that lost a Service', () => {
     ['was ours', [ours], false],
     ["was ours, standing in for the user's", [theirs, ours], false],
   ])('that %s', async ([, recentlyDeleted, held]) => {
-    const [problem] = await survey([web({ state: 'running' })], { recentlyDeleted });
+    const [problem] = await problemsIn([web({ state: 'running' })], { recentlyDeleted });
     expect(problem.plan.hold).toBe(held ? 'ServiceWasDeleted' : undefined);
     expect(problem.plan.action.verb).toBe('create');
   });
@@ -217,7 +217,7 @@ describe('running Pods that lost a Service', () => {
 
 test("a new revision's Service does not paper over the loss of the running one's", async () => {
   const objects = [web({ state: 'running' }, { consul: { 'connect-service': 'x' } })];
-  expect((await survey(objects))[0].plan.hold).toBe('ServiceWasDeleted');
+  expect((await problemsIn(objects))[0].plan.hold).toBe('ServiceWasDeleted');
 });
 
 test('a derived name is valid, repeatable, and not shared by look-alikes', () => {

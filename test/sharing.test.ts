@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { podsOf } from '../src/inputs/pods.ts';
+import { podsOf } from '../src/inputs/pod-projection.ts';
 import { pod, reference } from './support/objects.ts';
 
 const replica = (controller, options) =>

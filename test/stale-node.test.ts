@@ -24,11 +24,11 @@ const live = (changes) => ({
 });
 
 function judge(nodes, gossip, sessions = known([])) {
-  return staleNodes({ nodes, gossip, sessions: new Map(nodes.map(({ name }) => [name, sessions])) });
+  return staleNodes({ nodes, gossip, sessions: () => sessions }).problems;
 }
 
-function brief({ plan, leftToConsul }) {
-  return [plan.hold, plan.action?.verb, leftToConsul && 'after the leader'].filter(Boolean).join(' ');
+function brief({ plan, leastSettleMs }) {
+  return [plan.hold, plan.action && 'replace', leastSettleMs && 'after the leader'].filter(Boolean).join(' ');
 }
 
 test.for([
@@ -43,6 +43,8 @@ test.for([
   ['no ID', [row({ id: '' })], [[live()]], 'replace after the leader'],
   ["a server's name", [row()], [[live({ server: true })]], 'IsServer'],
   ["its member's ID on another row", [row(), row({ name: 'b', id: 'new' })], [[live()]], 'Contested'],
+  ['a member on which the servers disagree', [row()], [[live()], [live({ id: 'old' })]], 'Contested'],
+  ['a member that one server lacks', [row()], [[live()], []], 'Contested'],
 ])('a row with %s is stale', ([, nodes, gossip, expected]) => {
   expect(judge(nodes, gossip).map(brief)).toEqual([expected]);
 });
@@ -53,8 +55,16 @@ test('two rows whose members share an ID are both held, since the second swap wo
 });
 
 test('the breaker counts the clients of the server that sees fewest', () => {
-  const [{ plan }] = judge([row()], [[live(), live({ name: 'b', id: 'other' })], [live()]]);
-  expect(plan.blastRadius).toEqual({ affected: 1, of: 1 });
+  const gossip = [[live(), live({ name: 'b', id: 'other' })], [live()]];
+  expect(staleNodes({ nodes: [row()], gossip, sessions: () => known([]) }).blastRadius).toEqual({ affected: 1, of: 1 });
+});
+
+test('a disputed member holds no other node', () => {
+  const other = live({ name: 'b', id: 'newer' });
+  expect(judge([row(), row({ name: 'b', id: 'older' })], [[live(), other], [other]]).map(brief)).toEqual([
+    'Contested',
+    'replace',
+  ]);
 });
 
 test.for([
@@ -65,8 +75,6 @@ test.for([
   ['has a member in another datacenter', [row()], [[live({ datacenter: 'dc2' })]]],
   ['has a member in another partition', [row({ partition: 'east' })], [[live()]]],
   ['has two members that differ in case', [row()], [[live(), live({ name: 'A', id: 'x' })]]],
-  ['the servers disagree on', [row()], [[live()], [live({ id: 'old' })]]],
-  ['one server has no member for', [row()], [[live()], []]],
   ['is virtual or external', [row({ agentless: true })], [[live()]]],
   ['no server answered for', [row()], []],
 ])('a row that %s is not', ([, nodes, gossip]) => {

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { C, deployment, generated, pod, reference, service, workload } from './support/objects.ts';
-import { briefs, survey } from './support/survey.ts';
+import { briefs, problemsIn } from './support/rules.ts';
 
 const web = (...revisions) => deployment('web', ...revisions);
 const WEB = reference('Deployment', 'web');
@@ -122,7 +122,7 @@ describe('a sound set-up', () => {
 });
 
 test('the advice on an old consul-k8s asks for no mode in ProxyDefaults, which it refuses', async () => {
-  const [{ finding }] = await survey([web({ version: 'v1.2.0' }), front('web', headless)]);
+  const [{ finding }] = await problemsIn([web({ version: 'v1.2.0' }), front('web', headless)]);
   expect(finding.advice).toContain('cluster IP');
   expect(finding.advice).not.toContain('ProxyDefaults');
 });

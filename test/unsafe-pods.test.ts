@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { servicesOf } from '../src/inputs/services.ts';
 import { isOurs } from '../src/model/service.ts';
 import { deployment, generated, pod, reference, service, workload } from './support/objects.ts';
-import { briefs, survey } from './support/survey.ts';
+import { briefs, problemsIn } from './support/rules.ts';
 
 const web = (...revisions) => deployment('web', ...revisions);
 const WEB = reference('Deployment', 'web');
@@ -38,7 +38,7 @@ test('with redirection provably off, it is a warning, and a Service needs the op
 test('the message says how far the harm has got, and the advice names the resource behind a workload', async () => {
   const shipper = (options) =>
     workload('DaemonSet', 'logs', { ...host, owner: reference('Rollout', 'source'), ...options });
-  const said = async (...objects) => (await survey(objects))[0].finding;
+  const said = async (...objects) => (await problemsIn(objects))[0].finding;
   expect((await said(shipper())).message).toContain('Do not give them a Service');
   expect((await said(shipper(), service('s', { app: 'logs' }))).message).toContain('Service s selects them');
   expect((await said(shipper(running), service('s', { app: 'logs' }))).message).toContain('has already redirected');

@@ -162,7 +162,7 @@ describe.concurrent('with a stale node and a ghost to repair', () => {
     expect(accepted.join()).not.toContain(laterId);
   });
 
-  test('servers that disagree on the member stop only the node repair', async () => {
+  test('servers that disagree on a member hold that node alone', async () => {
     const server = await lab.consul.startServer();
     const repairs = await pending('disagree', { server, addresses: [server, server] });
     const liveId = await nodeId(repairs.client);
@@ -172,7 +172,10 @@ describe.concurrent('with a stale node and a ghost to repair', () => {
       match: readsMembers,
       rewrite: (reply) => ({ ...reply, body: reply.body.replaceAll(liveId, repairs.staleId) }),
     });
-    await repairs.resumeUntilBlind(['members'], ['StaleNode']);
+    await repairs.resume();
+    const { message } = await repairs.operator.waitForFinding({ reason: 'StaleNode', held: 'Contested' }, PATIENT);
+    expect(message).toContain('servers disagree');
+    expect(await repairs.operator.condition('Ready')).toBe('True');
     await repairs.site.waitForRemoval('ghost');
     expect(repairs.targets).not.toContain('stale');
 

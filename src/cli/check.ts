@@ -10,8 +10,11 @@ import type { CheckResult } from '../model/check.ts';
 import { SEVERITIES, type Severity } from '../model/finding.ts';
 import { listOf, printable, quoted } from '../util/text.ts';
 import { checkJson, checkManifests, checkManifestsSummary, checkText } from '../report/check.ts';
-import { checkLive } from '../engine/check/live.ts';
-import { checkManifestSet } from '../engine/check/manifests.ts';
+import { checkLive } from '../engine/check-live.ts';
+import { checkManifestSet } from '../engine/check-manifests.ts';
+import { sourcesOf } from '../engine/inputs.ts';
+import type { Settings } from '../model/settings.ts';
+import { MODULES } from '../modules/index.ts';
 import {
   addClaimOptions,
   addConnectionOptions,
@@ -102,7 +105,7 @@ async function checkFiles(paths: readonly string[], options: CheckOptions): Prom
   for await (const file of readManifestFiles(paths)) files.push(file);
   const manifests = new Manifests(files, {
     namespace,
-    instance: options.name,
+    operatorName: options.name,
     acls: options.acls ?? false,
     defaultInject: options.defaultInject ?? false,
     defaultTransparentProxy: options.defaultTransparentProxy ?? true,
@@ -112,11 +115,11 @@ async function checkFiles(paths: readonly string[], options: CheckOptions): Prom
     const where = listOf(paths.map((path) => (path === '-' ? 'standard input' : quoted(path))));
     throw new UserError(`found no Kubernetes objects in ${where}. Give YAML or JSON with apiVersion and kind.`);
   }
-  return checkManifestSet(manifests);
+  return checkManifestSet(MODULES, manifests, settingsOf(options, undefined));
 }
 
 async function checkCluster(options: CheckOptions): Promise<CheckResult> {
-  const { acls, defaultInject, defaultTransparentProxy, consulK8sVersion } = options;
+  const { acls, defaultInject, defaultTransparentProxy } = options;
   if ([acls, defaultInject, defaultTransparentProxy].some((value) => value !== undefined)) {
     throw new UserError(
       "a live check reads the injector's settings from each Pod. Drop the flags that state them, or add -f.",
@@ -125,17 +128,19 @@ async function checkCluster(options: CheckOptions): Promise<CheckResult> {
   const readOnly = (): never => {
     throw new Error('check writes nothing');
   };
-  const settings = consulSettings({ consulAddress: options.consulAddress }, process.env);
+  const consul = consulSettings({ consulAddress: options.consulAddress }, process.env);
   const kube = new KubeClient(options, { beforeWrite: readOnly });
   await kube.get('/api').catch((error: unknown) => Promise.reject(unreachable(kube, error)));
   const progress = new Progress(process.stderr);
   return checkLive({
-    kube,
-    consul: settings && new ConsulClient(settings, readOnly),
-    scope: { namespaces: options.namespace, excluded: [] },
-    instance: options.name,
-    consulK8sVersion,
-    claim: toClaim(options),
+    modules: MODULES,
+    sources: sourcesOf(kube, consul && new ConsulClient(consul, readOnly), settingsOf(options, options.namespace)),
+    hasConsul: consul !== undefined,
     onProgress: (step) => progress.show(step),
   }).finally(() => progress.end());
+}
+
+function settingsOf(options: CheckOptions, namespaces: readonly string[] | undefined): Settings {
+  const { name: operatorName, consulK8sVersion } = options;
+  return { operatorName, scope: { namespaces, excluded: [] }, claim: toClaim(options), consulK8sVersion };
 }

@@ -1,6 +1,6 @@
 // The options that more than one command takes.
 import { Option, type Command } from 'commander';
-import type { ClusterClaim } from '../model/ownership.ts';
+import type { ClusterClaim } from '../model/settings.ts';
 import { parseMarker, parseName } from './values.ts';
 
 export interface ConnectionOptions {

@@ -3,12 +3,13 @@ import { consulSettings, DEFAULT_LOAD, type ConsulFlags } from '../consul/settin
 import { UserError } from '../util/errors.ts';
 import { createLogger, LOG_FORMATS, LOG_LEVELS } from '../util/log.ts';
 import type { Version } from '../model/annotations.ts';
-import { REPAIRS, type Repair } from '../model/problem.ts';
+import { REPAIRS, type RepairName } from '../model/problem.ts';
 import { LIMITS } from '../model/meshhealth.ts';
 import { requestNamespaces } from '../model/scope.ts';
 import type { Config } from '../engine/config.ts';
 import { keepHeapSmall } from '../engine/heap.ts';
 import { runOperator } from '../engine/operator.ts';
+import { MODULES } from '../modules/index.ts';
 import type { BindAddress } from '../engine/servers.ts';
 import {
   addClaimOptions,
@@ -28,7 +29,7 @@ interface RunOptions extends ConnectionOptions, ConsulFlags, ClaimOptions {
   readonly namespaces?: string[];
   readonly excludeNamespaces?: string[];
   readonly consulK8sVersion?: Version;
-  readonly repair?: Repair[];
+  readonly repair?: RepairName[];
   readonly serviceSettle: number;
   readonly nodeSettle: number;
   readonly instanceSettle: number;
@@ -142,7 +143,7 @@ async function run(options: RunOptions): Promise<void> {
       setTimeout(() => process.exit(1), STOP_DEADLINE_MS).unref();
     });
   }
-  if ((await runOperator(config, log, stopping.signal)) === 'deposed') process.exitCode = 1;
+  if ((await runOperator(MODULES, config, log, stopping.signal)) === 'deposed') process.exitCode = 1;
 }
 
 function toConfig(options: RunOptions): Config {
@@ -154,28 +155,30 @@ function toConfig(options: RunOptions): Config {
   // Installs that split a cluster by namespace would otherwise each have a budget for the same nodes.
   const repairs = options.repair ?? (options.namespaces ? ['services'] : ['services', 'nodes']);
   return {
-    name: options.name,
     kube: { kubeconfig: options.kubeconfig, context: options.context },
     consul,
-    scope,
-    consulK8sVersion: options.consulK8sVersion,
+    settings: {
+      operatorName: options.name,
+      scope,
+      claim: toClaim(options),
+      consulK8sVersion: options.consulK8sVersion,
+      sweepMs: options.sweepInterval,
+      registrationGraceMs: options.registrationGrace,
+    },
     policy: {
       repairs: repairs.filter((repair) => repair === 'services' || consul),
       settleMs: { services: options.serviceSettle, nodes: options.nodeSettle, instances: options.instanceSettle },
-      endSessions: options.endSessions ?? false,
+      waived: options.endSessions ? ['HasSessions'] : [],
       budget: { nodes: options.nodeBudget, instances: options.instanceBudget, windowMs: options.budgetWindow },
       breaker: { nodes: options.nodeBreaker, instances: options.instanceBreaker, percent: options.breakerPercent },
     },
-    claim: toClaim(options),
-    sweepMs: options.sweepInterval,
-    registrationGraceMs: options.registrationGrace,
     election: options.leaderElect ? { namespace: options.leaderElectionNamespace } : undefined,
     metricsAddress: options.metricsBindAddress || undefined,
     probeAddress: options.healthProbeBindAddress || undefined,
   };
 }
 
-function parseRepairs(text: string): Repair[] {
+function parseRepairs(text: string): RepairName[] {
   const words = text.split(',').map((word) => word.trim());
   const repairs = REPAIRS.filter((repair) => words.includes(repair));
   if (text === 'none' || repairs.length === new Set(words).size) return repairs;

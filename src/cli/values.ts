@@ -1,8 +1,8 @@
 // Parsers of option values. Each returns a value or throws a sentence that says what would do.
 import { InvalidArgumentError } from 'commander';
-import { parseBool, parseVersion, type Version } from '../model/annotations.ts';
+import { parseVersion, type Version } from '../model/annotations.ts';
 import { unique } from '../util/collections.ts';
-import { quoted } from '../util/text.ts';
+import { parseBool, quoted } from '../util/text.ts';
 
 const UNIT_MS: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 const MAX_DURATION_MS = 24 * 3_600_000;

@@ -3,8 +3,7 @@ import { join } from 'node:path';
 import { createSecureContext, type ConnectionOptions } from 'node:tls';
 import { describeError, UserError } from '../util/errors.ts';
 import { describeFileError, readSetting } from '../util/files.ts';
-import { parseBool } from '../model/annotations.ts';
-import { quoted } from '../util/text.ts';
+import { parseBool, quoted } from '../util/text.ts';
 
 const POD_TOKEN_FILE = '/var/run/secrets/kubernetes.io/serviceaccount/token';
 

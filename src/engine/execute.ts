@@ -1,25 +1,10 @@
 // The path of every write: read live, run the rule again, pass the gate again, charge the budget, write.
 import { ConsulError } from '../consul/reply.ts';
-import { hasStatus, isRefusal } from '../util/errors.ts';
-import type { Action, ActionReason, Problem } from '../model/problem.ts';
+import type { Written } from '../contracts/repair.ts';
 import type { Removal } from '../model/meshhealth.ts';
-import { formatLabels } from '../model/selector.ts';
-import { removalOf, type Ledger } from './ledger.ts';
-
-export interface Repairer<A extends Action> {
-  /** Runs the rules on a live read of everything that these actions depend on. */
-  recheck(actions: readonly A[]): Promise<Problem<A>[]>;
-  /** Carries a precondition that the server checks, and rejects with a lost race when it fails. */
-  write(action: A): Promise<Written>;
-}
-
-export interface Written {
-  readonly event: ActionReason;
-  readonly message: string;
-  readonly verified: boolean;
-  /** Services that must come back before the repair counts as verified. */
-  readonly awaiting?: string[];
-}
+import type { Problem } from '../model/problem.ts';
+import { hasStatus, isRefusal } from '../util/errors.ts';
+import type { Ledger, Removing } from './ledger.ts';
 
 export type Attempted =
   | { readonly written: Written }
@@ -27,56 +12,42 @@ export type Attempted =
   | { readonly abandoned: string }
   | { readonly error: unknown };
 
-export interface Supervision<A extends Action> {
+export interface Steps {
+  /** Runs the rules on a live read of everything that the actions depend on. */
+  readonly reread: () => Promise<readonly Problem[]>;
+  readonly target: (problem: Problem) => string;
   /** The gate, on the situation as it is at the moment of asking. */
-  readonly permits: (problem: Problem<A>) => boolean;
+  readonly permits: (problem: Problem) => boolean;
+  readonly removal: (problem: Problem) => Removing | undefined;
   readonly ledger: Ledger;
   /** Resolves once the ledger is stored. */
   readonly persist: () => Promise<void>;
-}
-
-/** Equal for two actions that make the same change to the same object. */
-export function actionKey(action: Action): string {
-  if (action.verb === 'create') {
-    return `create ${action.plans.map(({ name, selector }) => `${name} ${formatLabels(selector)}`).join()}`;
-  }
-  if (action.verb === 'replace') return `replace ${action.node.name} ${action.node.id} ${action.member.id}`;
-  if (action.verb === 'remove') return `remove ${JSON.stringify(removalOf(action))}`;
-  const target = `${action.service.uid} ${formatLabels(action.service.selector)}`;
-  return action.verb === 'select' ? `select ${target} ${formatLabels(action.selector)}` : `delete ${target}`;
+  readonly write: (problem: Problem) => Promise<Written>;
 }
 
 /** One result per problem, by id. It never rejects. */
-export async function execute<A extends Action>(
-  due: readonly Problem<A>[],
-  repairer: Repairer<A>,
-  supervision: Supervision<A>,
-): Promise<Map<string, Attempted>> {
+export async function execute(due: readonly Problem[], steps: Steps): Promise<Map<string, Attempted>> {
+  const { ledger, permits, target } = steps;
   const results = new Map<string, Attempted>();
   const charges = new Map<string, Removal>();
-  const { ledger, permits } = supervision;
   try {
-    const live = await repairer.recheck(due.flatMap(({ plan }) => plan?.action ?? []));
-    const confirmed: { problem: Problem<A>; action: A }[] = [];
+    const live = new Map((await steps.reread()).map((problem) => [problem.id, problem]));
+    const confirmed: Problem[] = [];
     for (const expected of due) {
-      const problem = live.find((found) => isSameRepair(found, expected));
-      const action = problem?.plan?.action;
-      if (!problem || !action || !permits(problem)) {
+      const problem = live.get(expected.id);
+      if (problem?.evidence !== expected.evidence || target(problem) !== target(expected) || !permits(problem)) {
         results.set(expected.id, { abandoned: 'a live read no longer calls for it' });
         continue;
       }
-      confirmed.push({ problem, action });
-      const removing = removalOf(action);
-      if (!removing) continue;
-      const charge: Removal = { ...removing, time: new Date().toISOString(), state: 'attempted' };
-      charges.set(problem.id, charge);
-      ledger.record(charge);
+      confirmed.push(problem);
+      const removing = steps.removal(problem);
+      if (removing) charges.set(problem.id, ledger.charge(removing));
     }
     // Stored before acting, so that a crash loop cannot refill the budget.
-    if (charges.size > 0) await supervision.persist();
+    if (charges.size > 0) await steps.persist();
     await Promise.all(
-      confirmed.map(async ({ problem, action }) => {
-        const result = permits(problem) ? await attempt(repairer, action) : { abandoned: 'it was held meanwhile' };
+      confirmed.map(async (problem) => {
+        const result = permits(problem) ? await attempt(steps, problem) : { abandoned: 'it was held meanwhile' };
         results.set(problem.id, result);
         const charge = charges.get(problem.id);
         if (charge) ledger.record({ ...charge, ...settlement(result) });
@@ -88,14 +59,9 @@ export async function execute<A extends Action>(
   return results;
 }
 
-function isSameRepair(a: Problem, b: Problem): boolean {
-  const [first, second] = [a, b].map(({ plan }) => plan?.action && actionKey(plan.action));
-  return a.id === b.id && a.evidence === b.evidence && first === second;
-}
-
-async function attempt<A extends Action>(repairer: Repairer<A>, action: A): Promise<Attempted> {
+async function attempt({ write }: Steps, problem: Problem): Promise<Attempted> {
   try {
-    return { written: await repairer.write(action) };
+    return { written: await write(problem) };
   } catch (error) {
     return isLostRace(error) ? { abandoned: 'its target changed between the read and the write' } : { error };
   }

@@ -1,39 +1,30 @@
 // The one decision that every repair passes. Pure: the time is an argument.
-import { groupBy, memoised } from '../util/collections.ts';
-import type { Problem, Repair } from '../model/problem.ts';
+import type { Limits } from '../contracts/repair.ts';
 import { HOLDS, isApprovable, isNamedBy, type HoldReason } from '../model/finding.ts';
-import type { Approval, Removal, Spec } from '../model/meshhealth.ts';
+import { LIMITS, type Approval, type Removal, type Spec } from '../model/meshhealth.ts';
+import type { BlastRadius, Problem, RepairName } from '../model/problem.ts';
+import type { Policy } from '../model/settings.ts';
+import { groupBy, memoised } from '../util/collections.ts';
 import type { Result, Unknown } from '../util/result.ts';
-import { count } from '../util/text.ts';
-import { COOLDOWN_MS, removalOf, type Removing } from './ledger.ts';
-
-/** Consul's leader corrects an address on its next pass, once a minute. This allows for two and a half. */
-const LEADER_GRACE_MS = 150_000;
-
-export interface Policy {
-  readonly repairs: readonly Repair[];
-  readonly settleMs: Readonly<Record<Repair, number>>;
-  readonly endSessions: boolean;
-  /** Removals from the catalog allowed per window. */
-  readonly budget: { readonly nodes: number; readonly instances: number; readonly windowMs: number };
-  /** The breaker trips above the larger of a count and a share. */
-  readonly breaker: { readonly nodes: number; readonly instances: number; readonly percent: number };
-}
+import { count, truncate } from '../util/text.ts';
+import { COOLDOWN_MS, type Removing } from './ledger.ts';
 
 export interface Candidate {
-  readonly repair: Repair;
   readonly problem: Problem;
+  readonly settleMs: number;
+  readonly repair?: { readonly name: RepairName; readonly limits: Limits };
+  /** Over all of the module's keys. */
+  readonly blastRadius?: BlastRadius;
   readonly firstSeen: number;
-  /** Since when the evidence has been the same, with every input known. */
   readonly steadySince: number;
-  /** Set when an input has become unknown since the problem was seen. */
-  readonly blind?: Unknown;
+  readonly unknown?: Unknown;
   /** What a server said when it last refused this repair, until it is time to try again. */
-  readonly denied?: string;
+  readonly denied?: Unknown;
 }
 
 export interface Situation {
   readonly now: number;
+  readonly wall: number;
   readonly policy: Policy;
   readonly spec: Result<Spec>;
   readonly removals: readonly Removal[];
@@ -48,19 +39,19 @@ export interface Verdict {
 
 type Holds = Partial<Record<HoldReason, string | boolean | undefined>>;
 
-export function settleTime({ repair, problem }: Pick<Candidate, 'repair' | 'problem'>, policy: Policy): number {
-  if (problem.plan?.urgent || problem.settled) return 0;
-  return Math.max(policy.settleMs[repair], problem.leftToConsul ? LEADER_GRACE_MS : 0);
+export function settleTime({ plan, settled, leastSettleMs = 0 }: Problem, settleMs: number): number {
+  return plan?.urgent || settled ? 0 : Math.max(settleMs, leastSettleMs);
 }
 
 export function decide(candidate: Candidate, situation: Situation): Verdict {
-  const { plan, observedAt = situation.now } = candidate.problem;
-  const settling = observedAt - candidate.steadySince < settleTime(candidate, situation.policy);
-  if (settling) return { act: false, held: 'Settling' };
-  if (!plan) return { act: false };
+  const { problem, repair } = candidate;
+  const { plan, observed } = problem;
+  const steadyMs = (observed?.at ?? situation.now) - candidate.steadySince;
+  if (steadyMs < settleTime(problem, candidate.settleMs)) return { act: false, held: 'Settling' };
+  if (!plan || !repair) return { act: false };
 
-  const holds = { ...generalHolds(candidate, situation), ...removalHolds(candidate, situation) };
-  if (plan.hold && !(plan.hold === 'HasSessions' && situation.policy.endSessions)) holds[plan.hold] ||= true;
+  const holds = { ...generalHolds(candidate, repair.name, situation), ...removalHolds(candidate, situation) };
+  if (plan.hold && !situation.policy.waived.includes(plan.hold)) holds[plan.hold] ||= true;
   const approved =
     situation.spec.known && situation.spec.value.approvals.some((approval) => covers(approval, candidate));
   const held = HOLDS.find((hold) => holds[hold] && !(approved && isApprovable(hold)));
@@ -69,21 +60,33 @@ export function decide(candidate: Candidate, situation: Situation): Verdict {
   return { act: false, held, why: typeof why === 'string' ? why : undefined };
 }
 
-function generalHolds({ repair, blind, denied }: Candidate, { policy, spec }: Situation): Holds {
+/** The same words while a repair rests and while it is tried again, so that a retry is no news. */
+export function describeFailure({ why, denied }: Unknown): string {
+  return denied ? `The repair was refused (${why}).` : `The last try at the repair failed (${why}).`;
+}
+
+/** What an action takes out of the catalog, if its repair removes anything. */
+export function removalOf({ name, limits }: NonNullable<Candidate['repair']>, action: unknown): Removing | undefined {
+  if (!('identify' in limits.removals)) return undefined;
+  const removed = limits.removals.identify(action);
+  return { repair: name, name: truncate(removed.name, LIMITS.name), fingerprint: removed.fingerprint };
+}
+
+function generalHolds({ unknown, denied }: Candidate, repair: RepairName, { policy, spec }: Situation): Holds {
   // Without the spec we cannot know that nobody has suspended us.
-  const unseen = blind ?? (spec.known ? undefined : spec);
+  const failing = unknown ?? (spec.known ? undefined : spec);
   return {
     ObserveOnly: !policy.repairs.includes(repair) && `The ${repair} repair is off: add it to --repair to turn it on.`,
     Suspended: spec.known && spec.value.suspend && 'Repairs are suspended.',
-    SourceUnknown: unseen && `An input cannot be read (${unseen.why}).`,
-    PermissionDenied: denied && `The repair was refused (${denied}).`,
+    SourceUnknown: failing && `An input cannot be read (${failing.why}).`,
+    PermissionDenied: denied && describeFailure(denied),
   };
 }
 
 /** Worked out once for the thousands of candidates that one pass may have. */
-const history = memoised(({ now, policy, removals }: Situation) => {
+const history = memoised(({ wall, policy, removals }: Situation) => {
   const within = (ms: number): Removal[] =>
-    removals.filter(({ state, time }) => state !== 'refused' && now - Date.parse(time) < ms);
+    removals.filter(({ state, time }) => state !== 'refused' && wall - Date.parse(time) < ms);
   const charged = within(policy.budget.windowMs);
   return {
     cooling: groupBy(within(COOLDOWN_MS), ({ name }) => name),
@@ -95,24 +98,24 @@ const history = memoised(({ now, policy, removals }: Situation) => {
   };
 });
 
-function removalHolds({ problem }: Candidate, situation: Situation): Holds {
-  const { action, blastRadius = { affected: 0, of: 0 } } = problem.plan ?? {};
-  const removing = action && removalOf(action);
-  if (!removing) return {};
-  const { repair, name } = removing;
-  const { budget, breaker } = situation.policy;
+function removalHolds({ problem: { plan }, repair, blastRadius }: Candidate, situation: Situation): Holds {
+  const removing = repair && plan?.action !== undefined ? removalOf(repair, plan.action) : undefined;
+  if (!removing || !repair || !('budget' in repair.limits.removals)) return {};
+  const { budget, breaker } = repair.limits.removals;
+  const { affected = 0, of = 0 } = blastRadius ?? {};
+  const { policy } = situation;
   const { cooling, spent, unfinished } = history(situation);
-  const paidFor = unfinished.get(name)?.some((removal) => isRetryOf(removal, removing)) ?? false;
+  const paidFor = unfinished.get(removing.name)?.some((removal) => isRetryOf(removal, removing)) ?? false;
   return {
     Contested:
-      cooling.get(name)?.some((removal) => removal.repair === repair && !isRetryOf(removal, removing)) &&
+      cooling.get(removing.name)?.some((removal) => removal.repair === repair.name && !isRetryOf(removal, removing)) &&
       `It came back after a repair, so something else is writing it. It is left alone for ${COOLDOWN_MS / 60_000} minutes from that repair.`,
     TooWidespread:
-      blastRadius.affected > Math.max(breaker[repair], (blastRadius.of * breaker.percent) / 100) &&
-      `${blastRadius.affected} of ${blastRadius.of} look broken at once, so the view itself may be wrong.`,
+      affected > Math.max(breaker, (of * policy.breaker.percent) / 100) &&
+      `${affected} of ${of} look broken at once, so the view itself may be wrong.`,
     BudgetSpent:
-      (spent.get(repair)?.length ?? 0) - Number(paidFor) >= budget[repair] &&
-      `The budget of ${count(budget[repair], 'removal')} in ${budget.windowMs / 1000} s is spent.`,
+      (spent.get(repair.name)?.length ?? 0) - Number(paidFor) >= budget &&
+      `The budget of ${count(budget, 'removal')} in ${policy.budget.windowMs / 1000} s is spent.`,
   };
 }
 

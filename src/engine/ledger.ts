@@ -1,9 +1,8 @@
-import { createHash } from 'node:crypto';
 import type { KubeNode } from '../model/catalog.ts';
-import { getOrCreate } from '../util/collections.ts';
-import type { Action } from '../model/problem.ts';
 import { LIMITS, type Approval, type Removal, type StoredLedger } from '../model/meshhealth.ts';
-import { truncate } from '../util/text.ts';
+import type { Clock } from '../util/clock.ts';
+import { getOrCreate, groupBy } from '../util/collections.ts';
+import { digest } from '../util/digest.ts';
 
 /** For this long after a removal, the return of the same thing is `Contested`. */
 export const COOLDOWN_MS = 30 * 60_000;
@@ -11,36 +10,20 @@ export const COOLDOWN_MS = 30 * 60_000;
 /** In time, another cluster may get the same name and address. */
 const DELETED_NODE_KEPT_MS = 7 * 24 * 3_600_000;
 
-export interface Removing {
-  readonly repair: 'nodes' | 'instances';
-  readonly name: string;
-  readonly fingerprint: string;
-}
-
-/** What an action takes out of the catalog, if anything. */
-export function removalOf(action: Action): Removing | undefined {
-  if (action.verb === 'remove') {
-    const { node, instances } = action.registration;
-    const [{ namespace, pod, podUid, address }] = instances;
-    // A StatefulSet's next Pod has the same name, and its ghost is not the return of this one.
-    const name = truncate(`${digest(`${node.name}/${podUid ?? address}`)} ${namespace}/${pod}`, LIMITS.name);
-    return { repair: 'instances', name, fingerprint: digest(instances.map(({ modifyIndex }) => modifyIndex).join()) };
-  }
-  if (action.verb !== 'replace') return undefined;
-  const { name, id, modifyIndex } = action.node;
-  return { repair: 'nodes', name: truncate(name, LIMITS.name), fingerprint: digest(`${id}/${modifyIndex}`) };
-}
+export type Removing = Pick<Removal, 'repair' | 'name' | 'fingerprint'>;
 
 /** The operator's memory. It is kept in the MeshHealth status, so that a restart or a failover forgets nothing. */
 export class Ledger {
   removals: readonly Removal[] = [];
   deletedNodes: StoredLedger['deletedNodes'] = [];
+  readonly #clock: Clock;
   readonly #keepMs: number;
   readonly #restored = new Map<string, number>();
   #approvalsSeen = new Map<string, number>();
   #loaded = false;
 
-  constructor(budgetWindowMs: number) {
+  constructor(budgetWindowMs: number, clock: Clock) {
+    this.#clock = clock;
     this.#keepMs = Math.max(budgetWindowMs, COOLDOWN_MS);
   }
 
@@ -56,12 +39,18 @@ export class Ledger {
 
   recordDeletedNode({ name, addresses, podRanges }: KubeNode): void {
     const node = { name, addresses: addresses.slice(0, 8), podRanges: podRanges?.slice(0, 2) };
-    this.#keepNodes([...this.deletedNodes, { ...node, time: new Date().toISOString() }]);
+    this.#keepNodes([...this.deletedNodes, { ...node, time: this.#timestamp() }]);
+  }
+
+  charge(removing: Removing): Removal {
+    const charge: Removal = { ...removing, time: this.#timestamp(), state: 'attempted' };
+    this.record(charge);
+    return charge;
   }
 
   record(removal: Removal): void {
     const kept = this.removals.filter(
-      (old) => !isSame(old, removal) && Date.now() - Date.parse(old.time) < this.#keepMs,
+      (old) => !isSame(old, removal) && this.#clock.wall() - Date.parse(old.time) < this.#keepMs,
     );
     this.removals = [...kept, removal];
   }
@@ -73,13 +62,14 @@ export class Ledger {
     return time;
   }
 
-  /** Once everything has been surveyed, what is still unclaimed has been resolved meanwhile. */
+  /** Once everything has been evaluated, what is still unclaimed has been resolved meanwhile. */
   dropUnclaimed(): void {
     this.#restored.clear();
   }
 
   /** Caps each approval at the moment we first saw it, so that a date in the future cannot cover later findings. */
-  cap(approvals: readonly Approval[], now: number): Approval[] {
+  cap(approvals: readonly Approval[]): Approval[] {
+    const now = this.#clock.wall();
     const seen = new Map<string, number>();
     const capped = approvals.map((approval) => {
       const id = JSON.stringify([approval.reason, approval.name, approval.before]);
@@ -95,10 +85,11 @@ export class Ledger {
     const current = [...this.#approvalsSeen, ...open].slice(0, LIMITS.firstSeen);
     const times = new Map([...current.map(([id, time]) => [digest(id), time] as const), ...this.#restored]);
     // A flood of one repair must not push out the other's records, which would refill its budget.
-    const latest = (repair: string): Removal[] =>
-      this.removals.filter((removal) => removal.repair === repair).slice(-LIMITS.removals / 2);
+    const byRepair = [...groupBy(this.removals, ({ repair }) => repair).values()];
     return {
-      removals: [...latest('nodes'), ...latest('instances')],
+      removals: byRepair.flatMap((removals) =>
+        removals.slice(-Math.floor(LIMITS.removals / Math.max(byRepair.length, 2))),
+      ),
       deletedNodes: this.deletedNodes,
       firstSeen: [...times]
         .slice(0, LIMITS.firstSeen)
@@ -106,8 +97,12 @@ export class Ledger {
     };
   }
 
+  #timestamp(): string {
+    return new Date(this.#clock.wall()).toISOString();
+  }
+
   #keepNodes(nodes: StoredLedger['deletedNodes']): void {
-    const recent = nodes.filter(({ time }) => Date.now() - Date.parse(time) < DELETED_NODE_KEPT_MS);
+    const recent = nodes.filter(({ time }) => this.#clock.wall() - Date.parse(time) < DELETED_NODE_KEPT_MS);
     const distinct = new Map(recent.map((node) => [[node.name, node.addresses, node.podRanges].join(' '), node]));
     this.deletedNodes = [...distinct.values()].slice(-LIMITS.deletedNodes);
   }
@@ -117,8 +112,4 @@ export class Ledger {
 function isSame(a: Removal, b: Removal): boolean {
   const sameTarget = a.repair === b.repair && a.name === b.name && a.fingerprint === b.fingerprint;
   return sameTarget && (a.state !== 'done' || a.time === b.time);
-}
-
-function digest(text: string): string {
-  return createHash('sha256').update(text).digest('hex').slice(0, 16);
 }

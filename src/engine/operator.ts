@@ -1,23 +1,39 @@
 import { once, setMaxListeners } from 'node:events';
-import { describeError, UserError } from '../util/errors.ts';
-import type { Logger } from '../util/log.ts';
+import { ConsulClient } from '../consul/client.ts';
+import { needsConsul } from '../contracts/input.ts';
+import type { Module } from '../contracts/module.ts';
+import { MEMBERS } from '../inputs/members.ts';
+import { SERVICES } from '../inputs/services.ts';
 import { KubeClient } from '../kube/client.ts';
 import { Lease, LEASES } from '../kube/lease.ts';
-import { Ledger } from './ledger.ts';
 import { Report } from '../report/index.ts';
 import { Metrics, type Readings } from '../report/metrics.ts';
+import { sourceStates } from '../report/status.ts';
+import { SYSTEM_CLOCK as clock } from '../util/clock.ts';
+import { describeError, UserError } from '../util/errors.ts';
+import type { InputStatus } from '../util/input-status.ts';
+import type { Logger } from '../util/log.ts';
 import type { Config } from './config.ts';
-import { Controller, type ControllerParts } from './controller.ts';
+import { Controller } from './controller.ts';
+import { countDeletions } from './deleted-services.ts';
+import { Inputs, inputsOf, sourcesOf } from './inputs.ts';
+import { Ledger } from './ledger.ts';
 import { preflight } from './preflight.ts';
 import { serve, type Page, type Pages } from './servers.ts';
-import { Sources } from './sources.ts';
-
-/** A standby reports no findings, so that no sum over replicas counts one twice. */
-const STANDBY = { entries: [], queue: { depth: 0, runningSeconds: [] } };
+import { writerOf } from './writer.ts';
 
 /** Runs until the signal aborts or the Lease is lost, and resolves once the work in hand is finished. */
-export async function runOperator(config: Config, log: Logger, stop: AbortSignal): Promise<'stopped' | 'deposed'> {
-  const stopped = once(stop, 'abort');
+export async function runOperator(
+  modules: readonly Module[],
+  config: Config,
+  log: Logger,
+  stop: AbortSignal,
+): Promise<'stopped' | 'deposed'> {
+  const { settings, policy } = config;
+  const name = settings.operatorName;
+  const ending = new AbortController();
+  const ended = once(ending.signal, 'abort');
+  stop.addEventListener('abort', () => ending.abort());
   const metrics = new Metrics();
   let lease: Lease | undefined;
   // A Lease fences nothing by itself, so every write asks at the last moment.
@@ -28,76 +44,88 @@ export async function runOperator(config: Config, log: Logger, stop: AbortSignal
     beforeWrite: (path) => path.startsWith(`/apis/${LEASES.apiVersion}/`) || fence(),
     onReply: (labels) => metrics.requests.inc(labels),
   });
-  const leaseName = config.election && {
-    namespace: config.election.namespace ?? client.namespace,
-    name: `meshhealth-${config.name}`,
-  };
-  await preflight(client, config, leaseName, log);
-  lease = leaseName && new Lease(client, leaseName, log);
+  const consul = config.consul && new ConsulClient(config.consul, fence);
+  const leaseName = { namespace: config.election?.namespace ?? client.namespace, name: `meshhealth-${name}` };
+  await preflight(client, modules, config, config.election && leaseName, log);
+  lease = config.election && new Lease(client, leaseName, log);
 
-  const ledger = new Ledger(config.policy.budget.windowMs);
+  const ledger = new Ledger(policy.budget.windowMs, clock);
+  const sources = sourcesOf(client, consul, settings);
+  const watched = inputsOf(modules, consul !== undefined);
+  const inputs = new Inputs(watched, { ...sources, log, memory: ledger });
   let controller: Controller | undefined;
-  const report: Report = new Report({
+  const report = new Report({
     client,
-    name: config.name,
+    name,
     log,
     metrics,
     ledger,
-    repairs: config.policy.repairs,
-    hasConsul: config.consul !== undefined,
-    inputs: () => sources.all,
+    repairs: policy.repairs,
+    hasConsul: consul !== undefined,
+    inputs: (): InputStatus[] => statuses,
     evaluated: () => controller?.evaluated ?? false,
-    unchecked: () => [],
-    stop,
+    unchecked: () => controller?.unchecked ?? [],
+    stop: ending.signal,
   });
-  const sources = new Sources(client, config, ledger, report, log, fence);
-  const readings = (): Readings => ({
-    ...sources.readings,
-    ...(controller?.readings ?? STANDBY),
-    leader: { name: `meshhealth-${config.name}`, leading: lease?.held ?? true },
-  });
+  const ofKubernetes = [...inputs.statuses(watched.filter((input) => !needsConsul(input))), report.status];
+  const statuses = [...ofKubernetes, ...inputs.statuses(watched.filter(needsConsul))];
+  for (const status of statuses) status.on('change', () => logChange(status, log));
+  const readings = (): Readings => {
+    const members = inputs.watchOf(MEMBERS);
+    return {
+      sources: sourceStates(statuses),
+      members: members?.statuses[0]?.failure ? undefined : members?.value[0],
+      // A standby reports no findings, so that no sum over replicas counts one twice.
+      entries: report.openEntries(),
+      queue: controller?.queue ?? { depth: 0, runningSeconds: [] },
+      leader: { name: leaseName.name, leading: lease?.held ?? true },
+    };
+  };
+  const isReady = (): boolean => ofKubernetes.every(({ lastSuccess }) => lastSuccess) && Boolean(lease ?? controller);
   await serve(
     '--metrics-bind-address',
     config.metricsAddress,
     new Map([['/metrics', () => metrics.render(readings())]]),
   );
-  await serve(
-    '--health-probe-bind-address',
-    config.probeAddress,
-    probePages(() => sources.synced && Boolean(lease ?? controller)),
-  );
+  await serve('--health-probe-bind-address', config.probeAddress, probePages(isReady));
 
   // This outlasts the controller, so that a repair in hand keeps its Lease and its sources.
   const running = new AbortController();
   setMaxListeners(0, running.signal);
-  const watching = sources.run(running.signal);
-  log.info({ name: config.name, repairs: config.policy.repairs }, 'started');
+  const watching = Promise.all([inputs.run(running.signal), report.watch(running.signal)]);
+  log.info({ name, repairs: policy.repairs }, 'started');
   await lease?.acquire(stop);
-  const keeping = lease?.keep(running.signal);
+  const keeping = lease?.keep(running.signal).finally(() => ending.abort());
   try {
-    if (!stop.aborted) controller = await lead({ config, client, sources, ledger, report, metrics, log });
-    await Promise.race([stopped, keeping ?? stopped]);
+    if (!stop.aborted) {
+      await report.start().catch((error: unknown) => {
+        throw new UserError(
+          `cannot create or read MeshHealth ${name}: ${describeError(error)}. Check this account's role.`,
+        );
+      });
+      const writer = writerOf(sources, log, countDeletions(metrics, clock, inputs.watchOf(SERVICES)?.value.store));
+      controller = new Controller(modules, { clock, policy, inputs, sources, writer, ledger, report, metrics, log });
+      report.on('spec', () => controller?.specChanged());
+      if (lease) log.info('leading');
+    }
+    await ended;
     await controller?.stop();
+    if (controller) await report.stop();
   } finally {
     running.abort();
     await keeping;
     await lease?.release();
     await watching;
+    await consul?.close().catch((error: unknown) => log.warn(`cannot log out of Consul: ${describeError(error)}`));
   }
   if (stop.aborted) log.info('stopped');
   else log.error('lost the Lease; exiting, to start again as a standby');
   return stop.aborted ? 'stopped' : 'deposed';
 }
 
-async function lead(parts: ControllerParts): Promise<Controller> {
-  const controller = new Controller(parts);
-  await controller.start().catch((error: unknown) => {
-    throw new UserError(
-      `cannot create or read MeshHealth ${parts.config.name}: ${describeError(error)}. Check this account's role.`,
-    );
-  });
-  if (parts.config.election) parts.log.info('leading');
-  return controller;
+function logChange({ source, failure }: InputStatus, log: Logger): void {
+  if (failure) log.warn({ source }, `cannot see ${source}: ${failure.why}`);
+  else log.info({ source }, `watching ${source}`);
 }
 
 /** Neither depends on Consul, which a restart would not bring back, nor on being the leader. */

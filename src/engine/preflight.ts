@@ -1,3 +1,5 @@
+import type { Input } from '../contracts/input.ts';
+import type { Module } from '../contracts/module.ts';
 import { hasStatus, UserError } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
 import { missingPermissions, type Permission } from '../kube/access.ts';
@@ -6,13 +8,13 @@ import type { LeaseName } from '../kube/lease.ts';
 import { API_VERSION, GROUP, PLURAL } from '../model/meshhealth.ts';
 import { requestNamespaces } from '../model/scope.ts';
 import type { Config } from './config.ts';
-
-const WATCH = ['list', 'watch'];
+import { inputsOf } from './inputs.ts';
 
 /** Stops at start for what no retry will mend. A repair that lacks a permission is only held. */
 export async function preflight(
   client: KubeClient,
-  { name, scope, policy }: Config,
+  modules: readonly Module[],
+  { settings: { operatorName: name, scope }, policy }: Config,
   lease: LeaseName | undefined,
   log: Logger,
 ): Promise<void> {
@@ -26,21 +28,29 @@ export async function preflight(
   }
   const each = (verbs: readonly string[], what: Omit<Permission, 'verb'>): Permission[] =>
     verbs.map((verb) => ({ ...what, verb }));
-  const namespaced = (verbs: readonly string[], resource: string): Permission[] =>
-    requestNamespaces(scope).flatMap((namespace) => each(verbs, { group: '', resource, namespace }));
+  const declared = ({ permissions }: Pick<Input, 'permissions'>): Permission[] =>
+    permissions.flatMap((permission) => {
+      if ('consul' in permission) return [];
+      const { group, resources, verbs, clusterWide } = permission;
+      const namespaces = clusterWide ? [undefined] : requestNamespaces(scope);
+      return namespaces.flatMap((namespace) =>
+        resources.flatMap((resource) => each(verbs, { group, resource, namespace })),
+      );
+    });
   const toObserve = [
-    ...namespaced(WATCH, 'pods'),
-    ...namespaced(WATCH, 'services'),
-    ...each(WATCH, { group: '', resource: 'nodes' }),
-    ...each(['get', ...WATCH], { group: GROUP, resource: PLURAL, name }),
+    ...inputsOf(modules, false).flatMap(declared),
+    ...each(['get', 'list', 'watch'], { group: GROUP, resource: PLURAL, name }),
     ...each(['update'], { group: GROUP, resource: PLURAL, subresource: 'status', name }),
     ...(lease ? each(['get', 'update'], { group: 'coordination.k8s.io', resource: 'leases', ...lease }) : []),
   ];
-  const toRepair = policy.repairs.includes('services') ? namespaced(['create', 'patch', 'delete'], 'services') : [];
-  const [cannotObserve, cannotRepair] = await Promise.all(
-    [toObserve, toRepair].map((wanted) => missingPermissions(client, wanted)),
+  const repairs = modules.flatMap(({ repair }) => (repair && policy.repairs.includes(repair.name) ? repair : []));
+  const [cannotObserve, ...cannotRepair] = await Promise.all(
+    [toObserve, ...repairs.map(declared)].map((wanted) => missingPermissions(client, wanted)),
   ).catch((error: unknown) => Promise.reject(unreachable(client, error)));
   if (cannotObserve)
     throw new UserError(`missing permission to ${cannotObserve}. Grant it to this account with a role and a binding.`);
-  if (cannotRepair) log.warn(`missing permission to ${cannotRepair}. Grant it, or leave services out of --repair.`);
+  for (const [index, missing] of cannotRepair.entries()) {
+    if (missing)
+      log.warn(`missing permission to ${missing}. Grant it, or leave ${repairs[index]?.name} out of --repair.`);
+  }
 }

@@ -1,30 +1,35 @@
-import type { Action, Problem } from '../model/problem.ts';
+import type { Problem } from '../model/problem.ts';
 import type { Result, Unknown } from '../util/result.ts';
 
-/** A problem, and its history. */
-export interface ProblemState<A extends Action> {
+/** A problem, and its timers. All but `firstSeen` are monotonic. */
+export interface ProblemState<A = unknown> {
   problem: Problem<A>;
   readonly firstSeen: number;
-  /** Later than `firstSeen` if an earlier process saw it too. */
+  /** An earlier process had reported it. */
+  readonly inherited: boolean;
   readonly noticed: number;
+  /** Since when the evidence has been the same, with every input known. */
   steadySince: number;
-  blind?: Unknown;
+  /** Set when an input has failed since the problem was seen. */
+  unknown?: Unknown;
   /** This process has seen it settle. It stays so if its repair has to settle again. */
-  settled: boolean;
+  settled?: boolean;
+  /** Its repair is under way. */
+  busy?: boolean;
   attempt?: Attempt;
 }
 
 /** The last try at one action. */
 export interface Attempt {
-  readonly action: string;
+  readonly target: string;
   readonly tries: number;
   readonly retryAt: number;
   readonly written: boolean;
   readonly error?: Unknown;
 }
 
-/** The problems of one queue key, followed from pass to pass. */
-export class ProblemStates<A extends Action> {
+/** The problems of one key, followed from pass to pass. */
+export class ProblemStates<A = unknown> {
   readonly #earlierSight: (id: string) => number | undefined;
   #byId = new Map<string, ProblemState<A>>();
   #epoch = 0;
@@ -34,30 +39,25 @@ export class ProblemStates<A extends Action> {
     this.#earlierSight = earlierSight;
   }
 
-  /** `epoch` changes whenever an input has failed. An unknown view ends no problem: it only blinds it. */
-  observe(view: Result<readonly Problem<A>[]>, epoch: number, now: number): ProblemState<A>[] {
-    if (view.known) {
-      const interrupted = epoch !== this.#epoch;
-      this.#epoch = epoch;
-      this.#byId = new Map(view.value.map((problem) => [problem.id, this.#follow(problem, interrupted, now)]));
-    } else {
-      for (const sighting of this.#byId.values()) sighting.blind = view;
-    }
+  get all(): ProblemState<A>[] {
     return [...this.#byId.values()];
   }
 
-  #follow(problem: Problem<A>, interrupted: boolean, now: number): ProblemState<A> {
-    const old = this.#byId.get(problem.id);
-    if (!old) {
-      return {
-        problem,
-        firstSeen: this.#earlierSight(problem.id) ?? now,
-        noticed: now,
-        steadySince: now,
-        settled: false,
-      };
+  /** `epoch` changes whenever an input has failed. An unknown view ends no problem. */
+  observe(view: Result<readonly Problem<A>[]>, epoch: number, time: { now: number; wall: number }): void {
+    if (!view.known) return this.#byId.forEach((state) => (state.unknown = view));
+    const interrupted = epoch !== this.#epoch;
+    this.#epoch = epoch;
+    this.#byId = new Map(view.value.map((problem) => [problem.id, this.#follow(problem, interrupted, time)]));
+  }
+
+  #follow(problem: Problem<A>, interrupted: boolean, { now, wall }: { now: number; wall: number }): ProblemState<A> {
+    const state = this.#byId.get(problem.id);
+    if (!state) {
+      const earlier = this.#earlierSight(problem.id);
+      return { problem, firstSeen: earlier ?? wall, inherited: earlier !== undefined, noticed: now, steadySince: now };
     }
-    const steady = !interrupted && !old.blind && old.problem.evidence === problem.evidence;
-    return { ...old, problem, blind: undefined, steadySince: steady ? old.steadySince : now };
+    if (interrupted || state.unknown || state.problem.evidence !== problem.evidence) state.steadySince = now;
+    return Object.assign(state, { problem, unknown: undefined });
   }
 }

@@ -1,108 +1,111 @@
 import PQueue from 'p-queue';
+import { QUEUE_LABELS, type Readings } from '../report/metrics.ts';
+import { describeError } from '../util/errors.ts';
 import { backoffMs } from '../util/retry.ts';
-import { QUEUE_LABELS, type Metrics, type Readings } from '../report/metrics.ts';
+import type { Context } from './context.ts';
 
 const WORKERS = 4;
-const SOON_MS = 1000;
 
-/** Resolves with how soon the key should run again even if nothing changes. Infinity is never. */
-export type Handler = (key: string) => Promise<number>;
+export interface Job {
+  readonly name: string;
+  /** Resolves with how soon to run again even if nothing changes. Infinity is never. */
+  pass(): Promise<number>;
+}
 
-/** A key waits at most once and never runs twice at a time. One that is added while it runs is run once more. */
+/** A job waits at most once and never runs twice at a time. One that is added while it runs is run once more. */
 export class WorkQueue {
-  readonly #handler: Handler;
-  readonly #onError: (key: string, error: unknown) => void;
-  readonly #metrics: Metrics;
+  readonly #context: Pick<Context, 'clock' | 'metrics' | 'log'>;
   readonly #workers = new PQueue({ concurrency: WORKERS, autoStart: false });
-  /** Each key's time of arrival, or of starting. */
-  readonly #waiting = new Map<string, number>();
-  readonly #running = new Map<string, number>();
-  readonly #timers = new Map<string, NodeJS.Timeout>();
-  readonly #soon = new Set<string>();
-  readonly #failures = new Map<string, number>();
+  /** Each job's time of arrival, or of starting. */
+  readonly #waiting = new Map<Job, number>();
+  readonly #running = new Map<Job, number>();
+  readonly #timers = new Map<Job, { at: number; cancel: () => void }>();
+  readonly #failures = new WeakMap<Job, number>();
 
-  constructor(handler: Handler, onError: (key: string, error: unknown) => void, metrics: Metrics) {
-    this.#handler = handler;
-    this.#onError = onError;
-    this.#metrics = metrics;
+  constructor(context: Pick<Context, 'clock' | 'metrics' | 'log'>) {
+    this.#context = context;
   }
 
   get reading(): Readings['queue'] {
-    return { depth: this.#waiting.size, runningSeconds: [...this.#running.values()].map(secondsSince) };
+    const runningSeconds = [...this.#running.values()].map((start) => this.#secondsSince(start));
+    return { depth: this.#waiting.size, runningSeconds };
   }
 
-  /** Keys gather until this is called. */
+  /** Jobs gather until this is called. */
   start(): void {
     this.#workers.start();
   }
 
-  /** Lets the running keys finish, and starts no other. */
+  /** Lets the running jobs finish, and starts no other. */
   async stop(): Promise<void> {
     this.#workers.pause();
     await this.#workers.onPendingZero();
-    for (const timer of this.#timers.values()) clearTimeout(timer);
+    for (const { cancel } of this.#timers.values()) cancel();
   }
 
-  add(key: string): void {
-    if (this.#waiting.has(key)) return;
-    this.#waiting.set(key, performance.now());
-    this.#metrics.queueAdds.inc(QUEUE_LABELS);
-    if (!this.#running.has(key)) this.#submit(key);
+  /** Runs a job within this long. An earlier pass counts. */
+  add(job: Job, withinMs = 0): void {
+    const { clock, metrics } = this.#context;
+    const at = clock.now() + withinMs;
+    if (this.#waiting.has(job) || withinMs === Infinity) return;
+    if (withinMs > 0) {
+      if ((this.#timers.get(job)?.at ?? Infinity) <= at) return;
+      this.#timers.get(job)?.cancel();
+      const fire = (): void => {
+        this.#timers.delete(job);
+        this.add(job);
+      };
+      return void this.#timers.set(job, { at, cancel: clock.after(withinMs, fire) });
+    }
+    this.#waiting.set(job, clock.now());
+    metrics.queueAdds.inc(QUEUE_LABELS);
+    if (!this.#running.has(job)) this.#submit(job);
   }
 
-  /** For a key that is costly to run and in no hurry: all the changes of the next while make one pass. */
-  addSoon(key: string): void {
-    if (this.#soon.has(key)) return;
-    this.#soon.add(key);
-    setTimeout(() => this.#soon.delete(key) && this.add(key), SOON_MS).unref();
-  }
-
-  #submit(key: string): void {
+  #submit(job: Job): void {
     void this.#workers.add(async () => {
       // Lets a store finish its batch of changes first, and lets I/O in between passes that need none.
-      await new Promise((resolve) => setImmediate(resolve));
-      await this.#run(key);
+      await new Promise<void>((resolve) => this.#context.clock.after(0, resolve));
+      await this.#run(job);
     });
   }
 
-  async #run(key: string): Promise<void> {
-    const started = performance.now();
-    this.#metrics.queueWait.observe(QUEUE_LABELS, secondsSince(this.#waiting.get(key) ?? started));
-    this.#waiting.delete(key);
-    this.#running.set(key, started);
-    clearTimeout(this.#timers.get(key));
-    this.#timers.delete(key);
+  async #run(job: Job): Promise<void> {
+    const { clock, metrics } = this.#context;
+    const started = clock.now();
+    metrics.queueWait.observe(QUEUE_LABELS, this.#secondsSince(this.#waiting.get(job) ?? started));
+    this.#waiting.delete(job);
+    this.#running.set(job, started);
+    this.#timers.get(job)?.cancel();
+    this.#timers.delete(job);
 
-    const delay = await this.#attempt(key);
+    const delay = await this.#attempt(job);
 
-    this.#running.delete(key);
-    this.#metrics.queueWork.observe(QUEUE_LABELS, secondsSince(started));
-    this.#metrics.reconcileTime.observe(secondsSince(started));
-    if (this.#waiting.has(key)) this.#submit(key);
-    else if (delay < Infinity)
-      this.#timers.set(
-        key,
-        setTimeout(() => this.add(key), Math.max(delay, 0)),
-      );
+    this.#running.delete(job);
+    metrics.queueWork.observe(QUEUE_LABELS, this.#secondsSince(started));
+    metrics.reconcileTime.observe(this.#secondsSince(started));
+    if (this.#waiting.has(job)) this.#submit(job);
+    else this.add(job, delay);
   }
 
-  async #attempt(key: string): Promise<number> {
+  async #attempt(job: Job): Promise<number> {
+    const { metrics, log } = this.#context;
     try {
-      const delay = await this.#handler(key);
-      this.#failures.delete(key);
-      this.#metrics.reconciles.inc({ result: 'success' });
+      const delay = await job.pass();
+      this.#failures.delete(job);
+      metrics.reconciles.inc({ result: 'success' });
       return delay;
     } catch (error) {
-      const failures = (this.#failures.get(key) ?? 0) + 1;
-      this.#failures.set(key, failures);
-      this.#metrics.reconciles.inc({ result: 'error' });
-      this.#metrics.queueRetries.inc(QUEUE_LABELS);
-      this.#onError(key, error);
+      const failures = (this.#failures.get(job) ?? 0) + 1;
+      this.#failures.set(job, failures);
+      metrics.reconciles.inc({ result: 'error' });
+      metrics.queueRetries.inc(QUEUE_LABELS);
+      log.warn({ key: job.name }, `the pass failed: ${describeError(error)}`);
       return backoffMs(failures, error);
     }
   }
-}
 
-function secondsSince(start: number): number {
-  return (performance.now() - start) / 1000;
+  #secondsSince(start: number): number {
+    return (this.#context.clock.now() - start) / 1000;
+  }
 }

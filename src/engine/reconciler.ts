@@ -1,207 +1,142 @@
-import { describeError, unknownBecause } from '../util/errors.ts';
-import { whenFresh, type InputStatus } from '../util/input-status.ts';
-import { backoffMs } from '../util/retry.ts';
-import type { Action, Problem, Repair } from '../model/problem.ts';
-import { renderFinding, type Subject } from '../model/finding.ts';
-import { actionKey, execute, type Repairer, type Attempted } from './execute.ts';
-import { decide, settleTime, type Situation, type Verdict } from './gate.ts';
-import type { Ledger } from './ledger.ts';
+import { renderFinding } from '../model/finding.ts';
+import type { BlastRadius, Problem } from '../model/problem.ts';
 import { releaseAdvice } from '../report/approval.ts';
 import type { Entry } from '../report/finding-store.ts';
-import type { Metrics } from '../report/metrics.ts';
-import type { Report } from '../report/index.ts';
+import { known } from '../util/result.ts';
+import type { Context } from './context.ts';
+import { Evaluator } from './evaluator.ts';
+import { decide, describeFailure, settleTime, type Situation, type Verdict } from './gate.ts';
+import type { ModuleRunner } from './module-runner.ts';
 import { ProblemStates, type Attempt, type ProblemState } from './problem-states.ts';
 
 /** Evidence that keeps changing delays a repair for ever, but keeps a finding quiet for only this many settle times. */
 const QUIET_PERIODS = 3;
-/** Time for our caches to show a write of our own, before the same problem can mean that it did not hold. */
-const ECHO_MS = 3000;
 /** Holds can end with no change to the key's own inputs, as when a budget refills. */
 const RESYNC_MS = 60_000;
 
-/** What one queue key looks at, and how it repairs. */
-export interface Track<A extends Action> {
-  readonly repair: Repair;
-  readonly namespace?: string;
-  readonly inputs: readonly InputStatus[];
-  readonly repairer: Repairer<A>;
-  /** At most `batch` repairs share one live read, and batches are `intervalMs` apart, approved or not. */
-  readonly pace: { readonly batch: number; readonly intervalMs: number };
-  survey(): Promise<Problem<A>[]>;
-  /** Follows a pass, and resolves with how soon to run again. `unconfirmed` wait for their evidence to be reread. */
-  afterwards(unconfirmed: readonly Problem<A>[]): Promise<number>;
-}
-
-export interface Context {
-  readonly instance: string;
-  readonly situation: () => Situation;
-  readonly earlierSight: (key: string, id: string) => number | undefined;
-  readonly ledger: Ledger;
-  readonly persist: () => Promise<void>;
-  readonly reporter: Pick<Report, 'findings' | 'repair'>;
-  readonly metrics: Metrics;
-}
-
-/** One key's loop: survey, decide, report, repair. */
-export class Reconciler<A extends Action> {
-  readonly #key: string;
-  readonly #track: Track<A>;
+/** One key's loop: evaluate, decide, report. What is due goes to the repairer, so no pass waits for a write. */
+export class Reconciler {
+  readonly key: string;
+  readonly name: string;
+  readonly evaluator: Evaluator;
+  blastRadius: BlastRadius | undefined;
+  readonly #runner: ModuleRunner;
   readonly #context: Context;
-  readonly #sightings: ProblemStates<A>;
-  #nextBatchAt = 0;
+  readonly #states: ProblemStates;
+  #reported = false;
 
-  constructor(key: string, track: Track<A>, context: Context) {
-    this.#key = key;
-    this.#track = track;
+  constructor(key: string, runner: ModuleRunner, context: Context) {
+    this.key = key;
+    this.name = `${runner.module.name}/${key}`;
+    this.evaluator = new Evaluator(runner.module, key, context);
+    this.#runner = runner;
     this.#context = context;
-    this.#sightings = new ProblemStates((id) => context.earlierSight(key, id));
+    // A finding that is absent from a key's first pass was resolved meanwhile, and is new if it returns.
+    this.#states = new ProblemStates((id) =>
+      runner.unevaluated.has(this) ? context.ledger.claimFirstSeen(id) : undefined,
+    );
   }
 
-  /** Resolves with how soon to run again, and whether the inputs could be seen. */
-  async pass(): Promise<{ delay: number; surveyed: boolean }> {
-    const track = this.#track;
-    const epoch = track.inputs.reduce((sum, { failures }) => sum + failures, 0);
-    const view = await whenFresh(track.inputs, () => track.survey());
-    const situation = this.#context.situation();
-    const sightings = this.#sightings.observe(view, epoch, situation.now);
-    const judged = sightings.map((sighting) => ({ sighting, verdict: this.#decide(sighting, situation) }));
-    this.#context.reporter.findings(
-      this.#key,
-      judged.flatMap(({ sighting, verdict }) => this.#entry(sighting, verdict, situation) ?? []),
-    );
-    if (!view.known) return { delay: Infinity, surveyed: false };
+  get hasProblems(): boolean {
+    return this.#states.all.length > 0;
+  }
 
-    const due = judged.filter(({ sighting, verdict }) => verdict.act && !isResting(sighting, situation.now));
-    if (due.length > 0 && situation.now >= this.#nextBatchAt) await this.#repair(due.map(({ sighting }) => sighting));
-    const wakes = sightings.map((sighting) => this.#nextWake(sighting, situation));
-    const wake = wakes.reduce((a, b) => Math.min(a, b), due.length > 0 ? this.#nextBatchAt : Infinity);
-    const unconfirmed = judged.flatMap(({ sighting: { problem, steadySince }, verdict }) =>
-      verdict.held === 'Settling' &&
-      situation.now >= steadySince + settleTime({ problem, repair: track.repair }, situation.policy)
-        ? problem
+  /** Resolves with how soon to run again. */
+  async pass(): Promise<number> {
+    const runner = this.#runner;
+    const { failure, epoch } = runner;
+    const evaluation = failure
+      ? undefined
+      : await this.evaluator.run().catch((error: unknown) => {
+          runner.unevaluated.add(this);
+          this.#context.report.touch();
+          throw error;
+        });
+    const situation = runner.situation();
+    this.#states.observe(failure ?? known(evaluation?.problems ?? []), epoch, situation);
+    if (evaluation) runner.evaluated(this, evaluation);
+    const judged = this.#states.all.map((state) => ({ state, verdict: this.decide(state, situation) }));
+    const entries = judged.flatMap(({ state, verdict }) => this.#entry(state, verdict, situation) ?? []);
+    if (entries.length > 0 || this.#reported) this.#context.report.findings(this.name, entries);
+    this.#reported = entries.length > 0;
+    if (!evaluation) return Infinity;
+
+    // Evidence that is not watched has to be read again once it has stood for the settle time.
+    const unconfirmed = judged.flatMap(({ state: { problem, steadySince }, verdict: { held } }) =>
+      held === 'Settling' && situation.now >= steadySince + this.#settleMs(problem)
+        ? (problem.observed?.part ?? [])
         : [],
     );
-    return { delay: Math.min(await track.afterwards(unconfirmed), wake - Date.now()), surveyed: true };
+    runner.refresh([...unconfirmed, ...(evaluation.refresh ?? [])]);
+    for (const { state, verdict } of judged)
+      if (this.#isDue(state, verdict, situation)) runner.repairer?.offer(this, state);
+    await runner.repairer?.verify();
+    const wake = judged.reduce((soonest, { state }) => Math.min(soonest, this.#nextWake(state, situation)), Infinity);
+    const delay = Math.min(evaluation.againInMs ?? Infinity, wake - this.#context.clock.now());
+    if (delay === Infinity && this.evaluator.idle && !this.blastRadius?.of) runner.forget(this);
+    return delay;
   }
 
-  #decide(sighting: ProblemState<A>, situation: Situation): Verdict {
-    const attempt = lastAttempt(sighting);
-    if (attempt?.written && isResting(sighting, situation.now)) return { act: false };
-    const denied = attempt?.error?.denied && isResting(sighting, situation.now) ? attempt.error.why : undefined;
+  /** The problems whose repair may go ahead now. */
+  due(situation: Situation): ProblemState[] {
+    return this.#states.all.filter((state) => this.#isDue(state, this.decide(state, situation), situation));
+  }
+
+  decide(state: ProblemState, situation: Situation): Verdict {
+    const { settleMs, repair, blastRadius, failure } = this.#runner;
+    const resting = this.#resting(state, situation);
+    if (resting?.written) return { act: false };
+    const denied = resting?.error?.denied ? resting.error : undefined;
     // An input may fail while the live read is under way.
-    const blind = sighting.blind ?? this.#track.inputs.find(({ failure }) => failure)?.failure;
-    return decide({ ...sighting, repair: this.#track.repair, blind, denied }, situation);
+    return decide({ ...state, settleMs, repair, blastRadius, unknown: state.unknown ?? failure, denied }, situation);
   }
 
-  #entry(sighting: ProblemState<A>, verdict: Verdict, { now, policy }: Situation): Entry | undefined {
-    const { problem, firstSeen, noticed } = sighting;
+  /** The last try, if it was at the action that is called for now. */
+  lastAttempt({ attempt, problem }: ProblemState): Attempt | undefined {
+    return attempt && attempt.target === this.#runner.repairer?.target(problem) ? attempt : undefined;
+  }
+
+  #resting(state: ProblemState, { now }: Situation): Attempt | undefined {
+    const attempt = this.lastAttempt(state);
+    return attempt && now < attempt.retryAt ? attempt : undefined;
+  }
+
+  #isDue(state: ProblemState, { act }: Verdict, situation: Situation): boolean {
+    return act && !state.busy && !this.#resting(state, situation);
+  }
+
+  #settleMs(problem: Problem): number {
+    return settleTime(problem, this.#runner.settleMs);
+  }
+
+  #entry(state: ProblemState, verdict: Verdict, { now }: Situation): Entry | undefined {
+    const { problem, firstSeen, noticed } = state;
     if (!problem.finding) return undefined;
-    const quietUntil = noticed + QUIET_PERIODS * settleTime({ problem, repair: this.#track.repair }, policy);
-    sighting.settled ||= verdict.held !== 'Settling' || now >= quietUntil;
+    state.settled ||= verdict.held !== 'Settling' || now >= noticed + QUIET_PERIODS * this.#settleMs(problem);
     // A refusal stands through each retry, until one succeeds.
-    const error = verdict.act ? lastAttempt(sighting)?.error : undefined;
-    const why = verdict.why ?? (error && `The last try at the repair failed (${error.why}).`);
+    const error = verdict.act ? this.lastAttempt(state)?.error : undefined;
+    const why = verdict.why ?? (error && describeFailure(error));
     const finding = {
       ...problem.finding,
       message: [problem.finding.message, why].filter(Boolean).join(' '),
       since: new Date(firstSeen).toISOString(),
       held: error?.denied ? 'PermissionDenied' : verdict.held,
     };
-    const advice = [...releaseAdvice(finding, this.#context.instance), ...finding.advice];
-    const { settled } = sighting;
-    // What an earlier process had reported goes on counting, so that a restart clears no alert.
+    const advice = [...releaseAdvice(finding, this.#context.sources.settings.operatorName), ...finding.advice];
     return {
       id: problem.id,
       finding: renderFinding({ ...finding, advice }),
-      open: settled || firstSeen < noticed,
+      // What an earlier process had reported goes on counting, so that a restart clears no alert.
+      open: state.settled || state.inherited,
       serviceLost: problem.serviceLost,
       objects: problem.objects,
-      announced: settled && !problem.quiet,
+      announced: state.settled && !problem.quiet,
     };
   }
 
-  async #repair(due: readonly ProblemState<A>[]): Promise<void> {
-    const { repairer, pace } = this.#track;
-    const { ledger, persist, situation } = this.#context;
-    const urgency = ({ problem }: ProblemState<A>): number => Number(problem.plan?.urgent === true);
-    const ordered = due.toSorted((a, b) => urgency(b) - urgency(a) || a.firstSeen - b.firstSeen);
-    // Two findings can call for one change.
-    const batch = ordered
-      .slice(0, pace.batch)
-      .filter((sighting, index, all) => all.findIndex((other) => keyOf(other) === keyOf(sighting)) === index);
-    const permits = (problem: Problem<A>): boolean =>
-      batch.some(
-        (sighting) => sighting.problem.id === problem.id && this.#decide({ ...sighting, problem }, situation()).act,
-      );
-    const results = await execute(
-      batch.map(({ problem }) => problem),
-      repairer,
-      { permits, ledger, persist },
-    );
-    this.#nextBatchAt = Date.now() + pace.intervalMs;
-    for (const sighting of batch) {
-      const result = results.get(sighting.problem.id);
-      if (!result) continue;
-      sighting.attempt = nextAttempt(sighting, result);
-      this.#report(sighting, result);
-    }
-  }
-
-  #report({ problem, firstSeen }: ProblemState<A>, result: Attempted): void {
-    const { repair, namespace } = this.#track;
-    const { reporter, metrics } = this.#context;
-    const [object] = problem.objects;
-    const subject: Subject = problem.finding?.subject ?? {
-      kind: object?.kind ?? '',
-      namespace,
-      name: object?.name ?? '',
-    };
-    if ('written' in result) {
-      const { event, message, verified, awaiting } = result.written;
-      const outcome = verified ? 'succeeded' : 'unverified';
-      metrics.repairLatency.observe({ repair }, (Date.now() - firstSeen) / 1000);
-      reporter.repair({ repair, subject, object, message, event, outcome: awaiting ? undefined : outcome });
-    } else if ('abandoned' in result) {
-      reporter.repair({ repair, subject, outcome: 'abandoned', message: `Left alone: ${result.abandoned}.` });
-    } else {
-      reporter.repair({
-        repair,
-        subject,
-        outcome: 'failed',
-        message: `The repair failed: ${describeError(result.error)}`,
-      });
-    }
-  }
-
-  #nextWake({ problem, steadySince, noticed, attempt }: ProblemState<A>, { now, policy }: Situation): number {
-    const settle = settleTime({ problem, repair: this.#track.repair }, policy);
+  #nextWake({ problem, steadySince, noticed, attempt }: ProblemState, { now }: Situation): number {
+    const settle = this.#settleMs(problem);
     const moments = [steadySince + settle, noticed + QUIET_PERIODS * settle, attempt?.retryAt ?? 0, now + RESYNC_MS];
     return Math.min(...moments.filter((moment) => moment > now));
   }
-}
-
-function keyOf({ problem }: ProblemState<Action>): string {
-  return problem.plan?.action ? actionKey(problem.plan.action) : '';
-}
-
-function lastAttempt(sighting: ProblemState<Action>): Attempt | undefined {
-  return sighting.attempt && sighting.attempt.action === keyOf(sighting) ? sighting.attempt : undefined;
-}
-
-function isResting(sighting: ProblemState<Action>, now: number): boolean {
-  return now < (lastAttempt(sighting)?.retryAt ?? 0);
-}
-
-/** Any action that has to be repeated backs off, also one that seems to succeed each time. */
-function nextAttempt(sighting: ProblemState<Action>, result: Attempted): Attempt {
-  const tries = (lastAttempt(sighting)?.tries ?? 0) + 1;
-  const written = 'written' in result;
-  const failure = 'error' in result ? result.error : undefined;
-  return {
-    action: keyOf(sighting),
-    tries,
-    written,
-    retryAt: Date.now() + Math.max(backoffMs(tries, failure), written ? ECHO_MS : 0),
-    error: 'error' in result ? unknownBecause(failure) : undefined,
-  };
 }

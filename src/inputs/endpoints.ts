@@ -1,10 +1,11 @@
 import * as z from 'zod';
-import { orAbsent, unknownBecause } from '../util/errors.ts';
+import type { Lookup } from '../contracts/input.ts';
+import { readObject } from '../kube/read.ts';
+import { optional, stringMap } from '../kube/resource.ts';
+import { consulKey } from '../model/annotations.ts';
+import { parseBool } from '../util/text.ts';
+import type { Service } from '../model/service.ts';
 import { validate } from '../util/http.ts';
-import { consulKey, parseBool } from '../model/annotations.ts';
-import { known, type Result } from '../util/result.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { objectPath, optional, stringMap, type Named } from '../kube/resource.ts';
 
 const targetRef = z.object({
   kind: z.string().nullish(),
@@ -29,11 +30,14 @@ export function listedPods(raw: unknown): ReadonlySet<string> {
   return new Set(targets.map(({ name }) => name));
 }
 
-export async function readListedPods(client: KubeClient, service: Named): Promise<Result<ReadonlySet<string>>> {
-  try {
-    const raw = await orAbsent(client.get(objectPath({ apiVersion: 'v1', plural: 'endpoints' }, service)));
-    return known(raw === undefined ? new Set() : listedPods(raw));
-  } catch (error) {
-    return unknownBecause(error);
-  }
-}
+/** The Pods that a Service's hand-written Endpoints name. */
+export const ENDPOINTS: Lookup<Service, ReadonlySet<string>> = {
+  name: 'Endpoints',
+  permissions: [{ group: '', resources: ['endpoints'], verbs: ['get'] }],
+  key: ({ uid }) => uid,
+  async read(service, { kube }) {
+    const raw = await readObject(kube, { apiVersion: 'v1', plural: 'endpoints' }, service);
+    return raw === undefined ? new Set() : listedPods(raw);
+  },
+  declared: ({ namespace, name }, { listed }) => listed.get(`${namespace}/${name}`) ?? new Set(),
+};

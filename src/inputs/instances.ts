@@ -1,60 +1,67 @@
-import * as z from 'zod';
-import { groupBy } from '../util/collections.ts';
-import type { CatalogNode } from '../model/catalog.ts';
-import type { Critical, Instance, NodeInstances } from '../model/instance.ts';
-import { readServices, toCatalogNode, type RawService } from './catalog.ts';
-import type { ConsulCall, ConsulClient } from '../consul/client.ts';
+import PQueue from 'p-queue';
+import { requireRead } from '../consul/acl.ts';
+import type { Input, Lookup, Reading, Sources } from '../contracts/input.ts';
+import { catalogNamesOf, type Instance, type Instances, type NodeInstances } from '../model/instance.ts';
+import { SYSTEM_CLOCK } from '../util/clock.ts';
+import { describeError } from '../util/errors.ts';
+import { Store } from '../util/store.ts';
+import { CATALOG, CONSISTENT } from './catalog.ts';
+import { isOddName, mayHoldPods, readCritical, readInstances } from './instance-reads.ts';
+import { InstanceWatch } from './instance-watch.ts';
+import { NODES } from './nodes.ts';
+import { PODS } from './pods.ts';
 
-const CONTROLLER = 'consul-k8s-endpoints-controller';
-const FILTER = `Meta["managed-by"] == "${CONTROLLER}"`;
+/** consul-k8s's entries in the catalog, and their health. */
+export const INSTANCES: Input<Instances, Pick<NodeInstances, 'name' | 'instances'>> = {
+  name: 'instances',
+  title: "Consul's service instances",
+  permissions: [
+    { consul: 'node', access: 'read' },
+    { consul: 'service', access: 'read' },
+  ],
+  watch({ consul, follow, settings }, changed) {
+    const watch = new InstanceWatch(consul(), follow(CATALOG), settings.sweepMs ?? 0, changed);
+    // What a Pod or a Node leaves behind is read ahead of the sweep.
+    const pods = follow(PODS, (changes) => {
+      const deleted = changes.filter(({ namespace, name, uid }) => pods.value.get(namespace, name)?.uid !== uid);
+      watch.refresh(deleted.flatMap(({ nodeName = '' }) => catalogNamesOf(nodeName)));
+    });
+    const hosts = follow(NODES, (changes) => {
+      const deleted = changes.filter(({ name }) => !hosts.value(name).some((host) => 'uid' in host));
+      watch.refresh(deleted.flatMap(({ name }) => catalogNamesOf(name)));
+    });
+    return watch;
+  },
+  read: readOnce,
+};
 
-/** Catalog sync's node and external nodes hold none of consul-k8s's Pods. */
-export function mayHoldPods({ virtual, agentless }: CatalogNode): boolean {
-  return virtual || !agentless;
+async function readOnce({ consul }: Sources, { catalogNodes, get, onProgress }: Reading): Promise<Instances> {
+  const client = consul();
+  const started = SYSTEM_CLOCK.now();
+  const call = catalogNodes && { query: CONSISTENT };
+  const names = catalogNodes ?? [...(await get(CATALOG)).values()].filter(mayHoldPods).map(({ name }) => name);
+  const unreadable = new Map<string, string>();
+  const reads = new PQueue({ concurrency: 4 });
+  const read = (name: string, index: number) => async (): Promise<NodeInstances | undefined> => {
+    onProgress?.(`reading catalog node ${index + 1} of ${names.length}`);
+    return readInstances(client, name, call).catch((error: unknown) => {
+      if (!isOddName(name)) throw error;
+      return void unreadable.set(name, describeError(error));
+    });
+  };
+  // Asked before and after, in case the token is narrowed in between.
+  await requireRead(client, 'service');
+  const found = await reads.addAll(names.map(read)).finally(() => reads.clear());
+  const critical = await readCritical(client, call);
+  await requireRead(client, 'service');
+  const nodes = found.flatMap((each) => (each ? { ...each, failing: critical.get(each.name) } : []));
+  return { nodes: new Store(nodes), readAt: () => started, unreadable };
 }
 
-/** Undefined when the node is absent. The caller must rule out a token that cannot read services. */
-export async function readInstances(
-  client: ConsulClient,
-  name: string,
-  call: ConsulCall = {},
-): Promise<NodeInstances | undefined> {
-  const readAt = Date.now();
-  const found = await readServices(client, name, { ...call, query: { ...call.query, filter: FILTER } });
-  return found && { node: toCatalogNode(found.node), instances: found.services.flatMap(toInstance), readAt };
-}
-
-/** Checks again what the filter should have, since a server that does not know a filter ignores it. */
-function toInstance({ ID, Service, Address, ModifyIndex, Meta, Namespace }: RawService): Instance[] {
-  const { 'managed-by': manager, 'k8s-namespace': namespace = '', 'pod-name': pod = '' } = Meta ?? {};
-  // consul-k8s starts each ID with the Pod's name. If they differ, an annotation has overwritten the metadata.
-  const namesPod =
-    /^[a-z0-9][a-z0-9.-]*$/.test(pod) && /^[a-z0-9-]+$/.test(namespace) && (ID === pod || ID.startsWith(`${pod}-`));
-  if (manager !== CONTROLLER || !namesPod) return [];
-  const { 'pod-uid': podUid, 'k8s-service-name': kubernetesService } = Meta ?? {};
-  return [
-    {
-      id: ID,
-      service: Service,
-      address: Address ?? '',
-      modifyIndex: ModifyIndex,
-      namespace,
-      pod,
-      podUid: podUid || undefined,
-      kubernetesService,
-      consulNamespace: Namespace,
-    },
-  ];
-}
-
-const checks = z.array(z.object({ Node: z.string(), ServiceID: z.string(), Status: z.string() }));
-
-/** One call for the whole catalog, and a small one while the mesh is well. */
-export async function readCritical(client: ConsulClient, call: ConsulCall = {}): Promise<Critical> {
-  const { value } = await client.call('/v1/health/state/critical', checks, call);
-  const byNode = groupBy(
-    value.filter(({ Status }) => Status === 'critical'),
-    ({ Node }) => Node,
-  );
-  return new Map([...byNode].map(([node, failing]) => [node, new Set(failing.map(({ ServiceID }) => ServiceID))]));
-}
+/** One catalog node's, to see that a removal has held. */
+export const NODE_INSTANCES: Lookup<string, readonly Instance[]> = {
+  name: 'list of instances',
+  permissions: [{ consul: 'service', access: 'read' }],
+  key: (node) => node,
+  read: async (node, { consul }) => (await readInstances(consul(), node))?.instances ?? [],
+};

@@ -1,14 +1,36 @@
 import * as z from 'zod';
 import { hasStatus } from '../util/errors.ts';
-import { MEMBER_STATUSES, type CatalogNode, type Gossip, type Member } from '../model/catalog.ts';
-import { groupBy } from '../util/collections.ts';
-import { quoted } from '../util/text.ts';
+import type { Input } from '../contracts/input.ts';
+import { MEMBER_STATUSES, type Gossip, type Member } from '../model/catalog.ts';
+import { InputStatus } from '../util/input-status.ts';
+import { forever } from '../util/retry.ts';
 import { everyNode } from '../consul/acl.ts';
 import { anyOf, label, type ConsulCall, type ConsulClient, type Endpoint } from '../consul/client.ts';
 import { isKind } from '../consul/reply.ts';
 
+const POLL_MS = 5000;
 /** Shorter than the poll's period, so one frozen server does not slow the view of the others. */
 const DEADLINE_MS = 4000;
+
+export const MEMBERS: Input<Gossip, undefined> = {
+  name: 'members',
+  title: "Consul's catalog",
+  permissions: [{ consul: 'node', access: 'read' }],
+  watch({ consul }, changed) {
+    const status = new InputStatus('members');
+    const poll = async (signal: AbortSignal): Promise<void> => {
+      watch.value = await readGossip(consul(), signal);
+      // Servers list members in no fixed order, so comparing would cost as much as the pass that this starts.
+      changed([undefined]);
+      status.succeed();
+    };
+    const run = (signal: AbortSignal): Promise<void> =>
+      forever(() => poll(signal), { signal, everyMs: POLL_MS, onError: (error) => status.fail(error) });
+    const watch = { value: [] as Gossip, statuses: [status], run };
+    return watch;
+  },
+  read: ({ consul }) => readGossip(consul()),
+};
 
 const member = z
   .object({
@@ -31,21 +53,6 @@ const member = z
 export async function readGossip(client: ConsulClient, signal?: AbortSignal): Promise<Gossip> {
   const endpoints = await client.endpoints();
   return anyOf(endpoints.map((endpoint) => readMembers(client, { endpoint, signal, deadlineMs: DEADLINE_MS })));
-}
-
-/**
- * Throws if only some servers see a live member that contradicts the catalog: that node is then neither stale nor well.
- * Other differences are the normal lag of gossip, and decide nothing.
- */
-export function requireAgreement(gossip: Gossip, nodes: readonly CatalogNode[]): void {
-  const rows = new Map(nodes.map((node) => [node.name.toLowerCase(), node]));
-  const contradictions = gossip.flat().filter(({ name, id, address, status }) => {
-    const row = rows.get(name.toLowerCase());
-    return status === 'alive' && row && !row.agentless && (row.id !== id || row.address !== address);
-  });
-  const claims = groupBy(contradictions, ({ name, id, address }) => `${name} ${id} ${address}`);
-  const [disputed] = [...claims.values()].find(({ length }) => length < gossip.length) ?? [];
-  if (disputed) throw new Error(`the servers disagree about ${quoted(disputed.name)}. Run consul members on each`);
 }
 
 async function readMembers(client: ConsulClient, call: ConsulCall & { endpoint: Endpoint }): Promise<Member[]> {

@@ -1,208 +1,59 @@
 import * as z from 'zod';
+import type { Input, Lookup, Reading, Sources } from '../contracts/input.ts';
+import { list } from '../kube/list.ts';
+import { readObject } from '../kube/read.ts';
+import { requireReached } from '../kube/revisions.ts';
+import { isLive, type Pod } from '../model/pod.ts';
+import { formatLabels, isEmpty, type Labels } from '../model/selector.ts';
 import { validate } from '../util/http.ts';
-import {
-  consulKey,
-  CONTROLLER_SWITCHES,
-  META_PREFIX,
-  ownKey,
-  parseBool,
-  parseVersion,
-  UNINJECTED_NAMESPACES,
-  WEBHOOK_SWITCHES,
-  type Version,
-} from '../model/annotations.ts';
-import type { Pod, PodSettings, Port, Redirection } from '../model/pod.ts';
-import { filterLabels, type Labels } from '../model/selector.ts';
-import { withoutManagedFields } from '../kube/page.ts';
-import { overwrittenProbePort } from './probes.ts';
-import { controllerOf, metadata, optional, stringMap, type Resource } from '../kube/resource.ts';
-import { shared } from './sharing.ts';
+import { Store, type Objects } from '../util/store.ts';
+import { count } from '../util/text.ts';
+import { readObjects, watchObjects } from './kubernetes.ts';
+import { podsOf } from './pod-projection.ts';
 
-const CONSUL_INIT = 'consul-connect-inject-init';
+export const PODS: Input<Objects<Pod>, Pod> = {
+  name: 'pods',
+  title: 'the cluster',
+  permissions: [{ group: '', resources: ['pods'], verbs: ['list', 'watch'] }],
+  watch: (sources, changed) => watchObjects(podsOf(sources.settings.consulK8sVersion), sources, changed),
+  async read(sources, reading) {
+    if (!reading.selectors) return readObjects(podsOf(sources.settings.consulK8sVersion), sources, reading);
+    return new Store((await Promise.all(reading.selectors.map((each) => readSelected(each, sources, reading)))).flat());
+  },
+  declared: ({ workloads }) => new Store([...workloads.keys()], 'uid'),
+  covered: (pods) => count([...pods.values()].filter((pod) => isLive(pod) && !pod.systemPod).length, 'mesh Pod'),
+};
 
-const KEPT_ANNOTATIONS: ReadonlySet<string> = new Set([
-  ...CONTROLLER_SWITCHES,
-  consulKey.service,
-  consulKey.ports,
-  consulKey.defaultPort,
-  consulKey.upstreams,
-  consulKey.kubernetesService,
-  consulKey.namespace,
-  ownKey.generateService,
-  ownKey.ignore,
-]);
+async function readSelected(selector: Labels, { kube: client, settings }: Sources, reading: Reading): Promise<Pod[]> {
+  const { namespace } = reading;
+  if (isEmpty(selector)) throw new Error('refusing to act on an empty selector');
+  // A quorum read makes an older API server decode every Pod of the namespace. Asking its cache for our own version
+  // would time out on a quiet cluster.
+  const cached = reading.cached && !client.timeline.cacheIsSuspect ? { resourceVersion: '0' } : undefined;
+  const resource = podsOf(settings.consulK8sVersion);
+  const pods = await list(client, resource, { namespace, query: { labelSelector: formatLabels(selector), ...cached } });
+  if (cached) await requireReached({ client, resource, namespace }, pods.resourceVersion);
+  return pods.items;
+}
 
-const words = optional(z.array(z.string()), []);
+/** Null is the API server's own word that there is none. */
+export type PodRead = { readonly uid: string; readonly finished: boolean } | null;
 
-const ports = optional(
-  z.array(z.object({ name: z.string().nullish(), containerPort: z.number(), protocol: optional(z.string(), 'TCP') })),
-  [],
-);
-
-const initContainer = z.object({
-  name: z.string(),
-  restartPolicy: z.string().nullish(),
-  ports,
-  command: words,
-  args: words,
-  env: optional(z.array(z.object({ name: z.string() })), []),
-  securityContext: z
-    .object({ privileged: z.boolean().nullish(), capabilities: z.object({ add: words }).nullish() })
-    .nullish(),
-});
-type InitContainer = z.infer<typeof initContainer>;
-
-const podSpec = z.object({
-  nodeName: z.string().nullish(),
-  hostNetwork: z.boolean().nullish(),
-  serviceAccountName: z.string().nullish(),
-  serviceAccount: z.string().nullish(),
-  containers: optional(z.array(z.object({ ports })), []),
-  initContainers: optional(z.array(initContainer), []),
+const anyPod = z.object({
+  metadata: z.object({ uid: z.string().min(1) }),
+  status: z.object({ phase: z.string().nullish() }).nullish(),
 });
 
-export const podTemplate = z.object({
-  metadata: optional(z.object({ labels: stringMap, annotations: stringMap }), { labels: {}, annotations: {} }),
-  spec: podSpec,
-});
-
-const podStatus = z.object({
-  phase: z.string().nullish(),
-  podIP: z.string().nullish(),
-  initContainerStatuses: z
-    .array(
-      z.object({
-        name: z.string(),
-        state: z.object({ terminated: z.object({ exitCode: z.number() }).nullish() }).nullish(),
-      }),
-    )
-    .nullish(),
-});
-
-const pod = z.object({ metadata, spec: podSpec, status: optional(podStatus, {}) });
-
-/** Most Pods are outside the mesh, so these fields are all that is read of them. */
-const meshMarks = z.object({
-  metadata: z.object({
-    annotations: z
-      .object({
-        [consulKey.inject]: z.string().optional(),
-        [consulKey.injectStatus]: z.string().optional(),
-        [consulKey.gatewayKind]: z.string().optional(),
-      })
-      .nullish(),
-  }),
-});
-
-/** A value that is not a boolean counts as asking, so that its mistake is reported. */
-export function isInMesh(annotations: Partial<Labels>): boolean {
-  const inject = annotations[consulKey.inject];
-  const marked = Boolean(annotations[consulKey.injectStatus] || annotations[consulKey.gatewayKind]);
-  return marked || (inject !== undefined && parseBool(inject) !== false);
-}
-
-/** `running` is the version of consul-k8s that the user states, since a Pod shows only the one that injected it. */
-export function podsOf(running: Version | undefined): Resource<Pod> {
-  return { apiVersion: 'v1', plural: 'pods', project: (raw) => projectPod(raw, running), prune: withoutManagedFields };
-}
-
-function projectPod(raw: unknown, running: Version | undefined): Pod | undefined {
-  if (!isInMesh(validate(meshMarks, raw).metadata.annotations ?? {})) return undefined;
-  const parsed = validate(pod, raw);
-  const { namespace, name, uid } = parsed.metadata;
-  const state = stateOf(parsed);
-  const settings = podSettings(parsed, namespace);
-  // Pods from 0.x register through client agents, whichever controller runs now.
-  const version = settings.stamp?.[0] === 0 ? settings.stamp : (running ?? settings.stamp);
-  // It keeps a Pod from starting, so no other Pod need be searched for it.
-  const unknownProbePort = state === 'waiting' ? overwrittenProbePort(raw, parsed.metadata.annotations) : undefined;
-  return {
-    name,
-    uid,
-    state,
-    address: parsed.status.podIP || undefined,
-    nodeName: parsed.spec.nodeName ?? undefined,
-    ...shared({ namespace, controller: controllerOf(parsed.metadata), ...settings, version, unknownProbePort }),
-  };
-}
-
-export function podSettings(template: z.infer<typeof podTemplate>, namespace: string): PodSettings {
-  const {
-    metadata: { labels, annotations },
-    spec,
-  } = template;
-  const inits = spec.initContainers.filter(({ name }) => name.startsWith(CONSUL_INIT));
-  const injected = Boolean(annotations[consulKey.injectStatus]);
-  // Releases before 1.0 leave no version.
-  const stamp = parseVersion(
-    annotations[consulKey.version] ?? annotations[consulKey.legacyVersion] ?? (injected ? '0.0.0' : undefined),
-  );
-  // The webhook has accepted what an injected Pod has, and will not read it again.
-  const isRead = (key: string): boolean =>
-    KEPT_ANNOTATIONS.has(key) || key.startsWith(META_PREFIX) || (!injected && WEBHOOK_SWITCHES.includes(key));
-  return {
-    labels,
-    annotations: filterLabels(annotations, isRead),
-    serviceAccount: spec.serviceAccountName || spec.serviceAccount || 'default',
-    hostNetwork: spec.hostNetwork ?? false,
-    ports: [
-      ...portsOf(spec.containers, false),
-      ...portsOf(
-        spec.initContainers.filter(({ restartPolicy }) => restartPolicy === 'Always'),
-        true,
-      ),
-    ],
-    unknownProbePort: undefined,
-    injected,
-    // The chart keeps Consul's own Pods from the webhook by this label.
-    exempt: !injected && (labels.app === 'consul' || UNINJECTED_NAMESPACES.includes(namespace)),
-    // consul-k8s marks its own Pods as injected by hand, and tells the webhook to pass them by.
-    systemPod:
-      Boolean(annotations[consulKey.gatewayKind]) ||
-      (injected && parseBool(annotations[consulKey.inject]) === false && !(consulKey.injectStatus in labels)),
-    redirection: redirectionOf(inits, annotations),
-    acls: inits.some((init) => uses(init, 'CONSUL_LOGIN_AUTH_METHOD', '-acl-auth-method=')),
-    version: stamp,
-    stamp,
-  };
-}
-
-function portsOf(containers: readonly Pick<InitContainer, 'ports'>[], native: boolean): Port[] {
-  return containers
-    .flatMap((container) => container.ports)
-    .map(({ name, containerPort, protocol }) => ({ name: name || undefined, number: containerPort, protocol, native }));
-}
-
-/** Reads the admitted Pod, since namespace labels and chart defaults may have changed since it was injected. */
-function redirectionOf(inits: readonly InitContainer[], annotations: Labels): Redirection {
-  if (inits.some(canRedirect)) return 'init';
-  if (annotations[consulKey.transparentProxyStatus]) return 'cni';
-  const asked = parseBool(annotations[consulKey.transparentProxy]);
-  return asked === false || (asked === undefined && inits.length > 0) ? 'off' : 'assumed';
-}
-
-function canRedirect(init: InitContainer): boolean {
-  const { privileged, capabilities } = init.securityContext ?? {};
-  return (
-    uses(init, 'CONSUL_REDIRECT_TRAFFIC_CONFIG', 'redirect-traffic') ||
-    privileged === true ||
-    (capabilities?.add ?? []).some((capability) => /^(CAP_)?(NET_ADMIN|ALL)$/.test(capability))
-  );
-}
-
-/** From 1.0 the init container is configured by variables, and before that by a shell script. */
-function uses(init: InitContainer, variable: string, scriptText: string): boolean {
-  return (
-    init.env.some(({ name }) => name === variable) ||
-    [...init.command, ...init.args].some((word) => word.includes(scriptText))
-  );
-}
-
-function stateOf({ metadata: { deletionTimestamp, annotations }, status }: z.infer<typeof pod>): Pod['state'] {
-  if (status.phase === 'Succeeded' || status.phase === 'Failed') return 'finished';
-  if (deletionTimestamp) return 'terminating';
-  if (!annotations[consulKey.injectStatus]) return 'waiting';
-  const inits = status.initContainerStatuses?.filter(({ name }) => name.startsWith(CONSUL_INIT)) ?? [];
-  const passed = inits.length > 0 && inits.every(({ state }) => state?.terminated?.exitCode === 0);
-  return passed || status.phase === 'Running' ? 'started' : 'waiting';
-}
+/** One Pod, in the mesh or not. That it is absent is believed for as long as `occasion` is the same. */
+export const POD_READS: Lookup<{ namespace: string; name: string; occasion: string }, PodRead> = {
+  name: 'Pod',
+  permissions: [{ group: '', resources: ['pods'], verbs: ['get'] }],
+  key: ({ namespace, name, occasion }) => `${namespace}/${name} ${occasion}`,
+  async read(pod, { kube }) {
+    const raw = await readObject(kube, { apiVersion: 'v1', plural: 'pods' }, pod);
+    if (raw === undefined) return null;
+    const { metadata, status } = validate(anyPod, raw);
+    return { uid: metadata.uid, finished: status?.phase === 'Succeeded' || status?.phase === 'Failed' };
+  },
+  isFinal: (answer) => answer === null,
+};

@@ -1,11 +1,40 @@
 import * as z from 'zod';
 import { validate } from '../util/http.ts';
-import { consulKey, MANAGER, ownKey, parseBool, silencedBy } from '../model/annotations.ts';
+import { consulKey, MANAGER, ownKey, silencedBy } from '../model/annotations.ts';
 import { isEmpty } from '../model/selector.ts';
 import type { Marks, Service } from '../model/service.ts';
-import { quoted } from '../util/text.ts';
+import { parseBool, quoted } from '../util/text.ts';
 import { referenceTo } from '../model/workload.ts';
-import { metadata, optional, stringMap, type Resource } from '../kube/resource.ts';
+import type { Input } from '../contracts/input.ts';
+import { optional, stringMap, type Resource } from '../kube/resource.ts';
+import { Store } from '../util/store.ts';
+import { readObjects, watchObjects } from './kubernetes.ts';
+import { metadata } from './metadata.ts';
+
+const DELETED_KEPT = 2000;
+
+export interface Services {
+  readonly store: Store<Service>;
+  /** Oldest first. Only a watch knows of any. */
+  readonly recentlyDeleted: readonly Service[];
+}
+
+export const SERVICES: Input<Services, Service> = {
+  name: 'services',
+  title: 'the cluster',
+  permissions: [{ group: '', resources: ['services'], verbs: ['list', 'watch'] }],
+  watch(sources, changed) {
+    const watch = watchObjects(servicesOf(sources.settings.operatorName), sources, changed);
+    const recentlyDeleted: Service[] = [];
+    watch.value.on('delete', (deleted) => recentlyDeleted.push(deleted) > DELETED_KEPT && recentlyDeleted.shift());
+    return { ...watch, value: { store: watch.value, recentlyDeleted } };
+  },
+  read: async (sources, reading) => ({
+    store: await readObjects(servicesOf(sources.settings.operatorName), sources, reading),
+    recentlyDeleted: [],
+  }),
+  declared: ({ services }) => ({ store: new Store(services, 'uid'), recentlyDeleted: [] }),
+};
 
 const managedFields = z.object({
   manager: optional(z.string(), ''),
@@ -32,12 +61,15 @@ const service = z.object({
 });
 type RawService = z.infer<typeof service>;
 
-/** `instance` is this install's name. Another install's Services are as foreign as a user's. */
-export function servicesOf(instance: string): Resource<Service> {
-  return { apiVersion: 'v1', plural: 'services', project: (raw) => projectService(validate(service, raw), instance) };
+export function servicesOf(operatorName: string): Resource<Service> {
+  return {
+    apiVersion: 'v1',
+    plural: 'services',
+    project: (raw) => projectService(validate(service, raw), operatorName),
+  };
 }
 
-function projectService(raw: RawService, instance: string): Service {
+function projectService(raw: RawService, operatorName: string): Service {
   const { namespace, name, uid, resourceVersion, labels, annotations } = raw.metadata;
   return {
     namespace,
@@ -55,13 +87,13 @@ function projectService(raw: RawService, instance: string): Service {
       protocol,
     })),
     silenced: silencedBy(annotations),
-    marks: marksOf(raw, instance),
+    marks: marksOf(raw, operatorName),
   };
 }
 
-function marksOf(raw: RawService, instance: string): Marks | undefined {
+function marksOf(raw: RawService, operatorName: string): Marks | undefined {
   const { labels, annotations, ownerReferences } = raw.metadata;
-  if (labels[ownKey.managedBy] !== MANAGER || labels[ownKey.instance] !== instance) return undefined;
+  if (labels[ownKey.managedBy] !== MANAGER || labels[ownKey.instance] !== operatorName) return undefined;
   const owner = ownerReferences.find(({ uid }) => uid === annotations[ownKey.ownerUid]);
   return owner && { owner: referenceTo(owner), pinnedBy: annotations[ownKey.pinnedBy], takenOver: takeoverOf(raw) };
 }

@@ -1,66 +1,96 @@
+// Workloads are read on demand rather than watched, since only a Pod with a problem needs its workload.
 import * as z from 'zod';
+import type { Ask, Lookup } from '../contracts/input.ts';
+import type { View } from '../contracts/module.ts';
+import { readObject } from '../kube/read.ts';
+import { podReference, type Pod, type Reference } from '../model/pod.ts';
+import { filterLabels, stableLabels } from '../model/selector.ts';
+import { isBuiltIn, referenceTo, type Workload } from '../model/workload.ts';
+import { unknownBecause } from '../util/errors.ts';
 import { validate } from '../util/http.ts';
-import { silencedBy } from '../model/annotations.ts';
-import { valueAt } from '../util/collections.ts';
-import { filterLabels, isEmpty, REVISION_LABELS, stableLabels, type Labels } from '../model/selector.ts';
-import { WORKLOAD_KINDS, type Workload } from '../model/workload.ts';
-import { podSettings, podTemplate } from './pods.ts';
-import { controllerOf, metadata, optional, stringMap } from '../kube/resource.ts';
+import { projectWorkload } from './workload-projection.ts';
 
-const labelSelector = z.strictObject({
-  matchLabels: stringMap,
-  matchExpressions: optional(
-    z.array(z.object({ key: z.string(), operator: z.string(), values: optional(z.array(z.string()), []) })),
-    [],
-  ),
-});
+type Owner = Reference & { readonly namespace: string };
 
-// A ReplicationController's selector is a plain map.
-const anySelector = z.union([
-  labelSelector,
-  stringMap.transform((matchLabels) => ({ matchLabels, matchExpressions: [] })),
-]);
+/** One object of a built-in kind. */
+export const OWNERS: Lookup<Owner, Workload> = {
+  name: 'workload',
+  permissions: [
+    { group: '', resources: ['replicationcontrollers'], verbs: ['get'] },
+    { group: 'apps', resources: ['daemonsets', 'deployments', 'replicasets', 'statefulsets'], verbs: ['get'] },
+    { group: 'batch', resources: ['cronjobs', 'jobs'], verbs: ['get'] },
+  ],
+  consequence: 'some findings name a ReplicaSet or a Job',
+  key: ({ uid }) => uid,
+  async read(owner, { kube }) {
+    const raw = await readObject(kube, { ...owner, plural: `${owner.kind.toLowerCase()}s` }, owner);
+    const workload = raw === undefined ? undefined : projectWorkload(raw);
+    return workload?.uid === owner.uid ? workload : { ...outline(owner), terminating: true };
+  },
+};
 
-const workload = z.object({
-  apiVersion: z.string(),
-  kind: z.string(),
-  metadata,
-  status: z.object({ conditions: z.array(z.object({ type: z.string(), status: z.string() })).nullish() }).nullish(),
-});
+const namespaceState = z.object({ metadata: z.object({ deletionTimestamp: z.string().nullish() }) });
 
-/** Projects an object of one of the built-in workload kinds. */
-export function projectWorkload(raw: unknown): Workload {
-  const { apiVersion, kind, metadata: meta, status } = validate(workload, raw);
-  const template = podSettings(
-    validate(podTemplate, valueAt(raw, WORKLOAD_KINDS.get(kind)?.templatePath ?? [])),
-    meta.namespace,
-  );
-  const lasting = lastingSelector(kind, valueAt(raw, ['spec', 'selector']));
-  return {
-    apiVersion,
-    kind,
-    namespace: meta.namespace,
-    name: meta.name,
-    uid: meta.uid,
-    selector: isEmpty(lasting) ? stableLabels(template.labels) : lasting,
-    template,
-    generatedBy: controllerOf(meta),
-    silenced: silencedBy(meta.annotations),
-    terminating: Boolean(meta.deletionTimestamp),
-    finished: status?.conditions?.some(
-      (condition) => /^(Complete|Failed)$/.test(condition.type) && condition.status === 'True',
-    ),
-  };
+export const NAMESPACES: Lookup<string, 'present' | 'terminating' | 'absent'> = {
+  name: 'namespace',
+  permissions: [{ group: '', resources: ['namespaces'], verbs: ['get'] }],
+  key: (name) => name,
+  async read(name, { kube }) {
+    const raw = await readObject(kube, { apiVersion: 'v1', plural: 'namespaces' }, { name });
+    if (raw === undefined) return 'absent';
+    return validate(namespaceState, raw).metadata.deletionTimestamp ? 'terminating' : 'present';
+  },
+};
+
+/** The top of a Pod's chain of owners, or as far as that could be read. */
+const TOPS: Lookup<Pod, Workload> = {
+  name: 'chain of owners',
+  permissions: [],
+  key: ({ controller }) => controller?.uid ?? '',
+  atHand: (pod) => (pod.controller && isBuiltIn(pod.controller) ? undefined : unmanaged(pod)),
+  read: (pod, _, ask) => topOf(controllerOf(pod), ask),
+  declared: (pod, { workloads }) => workloads.get(pod),
+};
+
+/** What `workloadOf` asks. */
+export const WORKLOAD_LOOKUPS: readonly Lookup[] = [TOPS, OWNERS, NAMESPACES];
+
+export function workloadOf(pod: Pod, view: View): Workload {
+  const top = view.ask(TOPS, pod);
+  const workload = top.known ? top.value : { ...outline(controllerOf(pod)), unknown: top };
+  // A namespace that cannot be read is taken to stay: the server refuses a create in one that is going.
+  const namespace = view.ask(NAMESPACES, pod.namespace);
+  return namespace.known && namespace.value !== 'present' ? { ...workload, terminating: true } : workload;
 }
 
-/** The part of a workload's selector that a Service can express, and that outlasts a revision. */
-export function lastingSelector(kind: string, raw: unknown): Labels {
-  const { matchLabels, matchExpressions } = validate(anySelector, raw ?? {}, 'spec.selector');
-  const single = matchExpressions.filter(({ operator, values }) => operator === 'In' && values.length === 1);
-  const declared = {
-    ...matchLabels,
-    ...Object.fromEntries(single.map(({ key, values: [value = ''] }) => [key, value])),
-  };
-  // A Job is one run, so the label of that run is as lasting as it is.
-  return kind === 'Job' ? declared : filterLabels(declared, (key) => !REVISION_LABELS.includes(key));
+async function topOf(controller: Owner, ask: Ask): Promise<Workload> {
+  const { namespace } = controller;
+  const read = (owner: Owner): Promise<Workload> =>
+    ask(OWNERS, owner).catch((error: unknown) => ({ ...outline(owner), unknown: unknownBecause(error) }));
+  const child = await read(controller);
+  const parent = child.generatedBy && { ...child.generatedBy, namespace };
+  if (!parent || child.terminating) return child;
+  if (child.kind === 'Job' && parent.kind === 'CronJob' && isBuiltIn(parent))
+    return { ...(await read(parent)), run: child };
+  if (child.kind !== 'ReplicaSet' && child.kind !== 'ReplicationController') return child;
+  // These are one revision of their owner, which we may have no right to read.
+  return isBuiltIn(parent) ? read(parent) : { ...parent, selector: child.selector };
+}
+
+/** For a Pod whose owner we cannot read, or that has none. */
+function unmanaged(pod: Pod): Workload {
+  const { namespace, controller } = pod;
+  const stable = stableLabels(pod.labels);
+  // A Node owns its static Pods, but a Service must only have an owner in its own namespace.
+  if (!controller || controller.kind === 'Node') return { ...podReference(pod), namespace, selector: stable };
+  const selector = filterLabels(stable, (_, value) => value !== pod.name || value === controller.name);
+  return { ...controller, namespace, selector };
+}
+
+function controllerOf(pod: Pod): Owner {
+  return { ...(pod.controller ?? podReference(pod)), namespace: pod.namespace };
+}
+
+function outline(owner: Owner): Workload {
+  return { ...referenceTo(owner), namespace: owner.namespace, selector: {} };
 }

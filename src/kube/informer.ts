@@ -9,9 +9,9 @@ import { forever } from '../util/retry.ts';
 import { count } from '../util/text.ts';
 import type { KubeClient } from './client.ts';
 import { list } from './list.ts';
-import { collectionPath, type Named, type Resource } from './resource.ts';
+import { collectionPath, type Resource } from './resource.ts';
 import { requireReached, requireSoundCache } from './revisions.ts';
-import type { Store } from './store.ts';
+import type { Named, Store } from '../util/store.ts';
 
 /** A quiet watch looks just like a frozen one, so each is short, and one that overstays is taken for dead. */
 const WATCH_SECONDS = 20;

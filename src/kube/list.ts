@@ -1,9 +1,10 @@
 import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
 import { textOf, validate, type Query } from '../util/http.ts';
+import type { Named } from '../util/store.ts';
 import type { KubeClient } from './client.ts';
 import { readPage } from './page.ts';
-import { collectionPath, type Named, type Resource } from './resource.ts';
+import { collectionPath, type Resource } from './resource.ts';
 
 const PAGE_SIZE = 500;
 

@@ -1,9 +1,10 @@
 // What consul-k8s's webhook would make of a Pod template.
 import type * as z from 'zod';
-import { consulKey, isFrom2, parseBool, type Version } from '../model/annotations.ts';
+import { consulKey, isFrom2, type Version } from '../model/annotations.ts';
+import { parseBool } from '../util/text.ts';
 import { declaredNames, type PodSettings, type Port } from '../model/pod.ts';
 import type { Labels } from '../model/selector.ts';
-import { podSettings, type podTemplate } from '../inputs/pods.ts';
+import { podSettings, type podTemplate } from '../inputs/pod-projection.ts';
 import { unknownProbePort } from '../inputs/probes.ts';
 
 export interface Injector {

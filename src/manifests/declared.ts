@@ -8,10 +8,10 @@ import type { Pod, Reference } from '../model/pod.ts';
 import { isEmpty, stableLabels, type Labels } from '../model/selector.ts';
 import type { Service } from '../model/service.ts';
 import { isBuiltIn, type Workload } from '../model/workload.ts';
-import { isInMesh, podsOf, podTemplate } from '../inputs/pods.ts';
-import { controllerOf, metadata as storedMetadata } from '../kube/resource.ts';
+import { isInMesh, podsOf, podTemplate } from '../inputs/pod-projection.ts';
+import { controllerOf, metadata as storedMetadata } from '../inputs/metadata.ts';
 import { servicesOf } from '../inputs/services.ts';
-import { lastingSelector } from '../inputs/workloads.ts';
+import { lastingSelector } from '../inputs/workload-projection.ts';
 import { admitted, type Injector } from './admission.ts';
 import type { RawObject, RawTemplate } from './extract.ts';
 import { withStrings } from './unquoted.ts';
@@ -20,7 +20,7 @@ import { withStrings } from './unquoted.ts';
 export interface Assumptions extends Injector {
   /** Of the objects that name none. Undefined leaves it to whoever applies them, and checks them as `default`. */
   readonly namespace: string | undefined;
-  readonly instance: string;
+  readonly operatorName: string;
   readonly defaultInject: boolean;
 }
 
@@ -36,7 +36,7 @@ export function metadataOf({ fields }: RawObject, id: string, assumed: Assumptio
 }
 
 export function declaredService({ fields }: RawObject, metadata: Metadata, assumed: Assumptions): Service | undefined {
-  return servicesOf(assumed.instance).project({ metadata, spec: withStrings(fields.spec) });
+  return servicesOf(assumed.operatorName).project({ metadata, spec: withStrings(fields.spec) });
 }
 
 export interface DeclaredPod {

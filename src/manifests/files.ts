@@ -1,6 +1,7 @@
 import { createReadStream, readdirSync, realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
+import { valueAt } from '../util/collections.ts';
 import { decodeText, describeFileError } from '../util/files.ts';
 
 /** Holds 25,000 Pods of 10 kB each, as kubectl prints them. */
@@ -49,7 +50,8 @@ async function* visit(path: string, incidental: boolean, seen: Set<string>): Asy
     }
   } catch (error) {
     // A broken link to something that is no manifest does not matter. A folder that we may not enter does.
-    if (wanted || !/ENOENT|ELOOP/.test(String(error))) yield { file: path, problem: describeFileError(error) };
+    if (wanted || !['ENOENT', 'ELOOP'].includes(String(valueAt(error, ['code']))))
+      yield { file: path, problem: describeFileError(error) };
   }
 }
 

@@ -2,13 +2,14 @@ import { describeError } from '../util/errors.ts';
 import { silencedBy } from '../model/annotations.ts';
 import { groupBy, isRecord, valueAt } from '../util/collections.ts';
 import type { Subject } from '../model/finding.ts';
-import { isLive } from '../model/pod.ts';
+import { isLive, type Pod } from '../model/pod.ts';
 import type { Labels } from '../model/selector.ts';
 import type { Service } from '../model/service.ts';
-import { known } from '../util/result.ts';
+import type { Workload } from '../model/workload.ts';
 import { truncate } from '../util/text.ts';
 import { listedPods } from '../inputs/endpoints.ts';
-import { controllerOf } from '../kube/resource.ts';
+import { controllerOf } from '../inputs/metadata.ts';
+import type { Declared } from '../contracts/input.ts';
 import {
   declaredPod,
   declaredService,
@@ -39,8 +40,9 @@ interface Placed extends ParsedObject {
 }
 
 /** The Pods and Services that a set of manifests declares. A file or an object that cannot be read stops no other. */
-export class Manifests {
-  readonly pods = new Set<DeclaredPod>();
+export class Manifests implements Declared {
+  readonly workloads = new Map<Pod, Workload>();
+  readonly listed = new Map<string, ReadonlySet<string>>();
   readonly services: Service[] = [];
   readonly unquoted: (Unquoted & Location & { readonly subject: Subject })[] = [];
   /** Each names a file, and where it can a line. */
@@ -50,8 +52,6 @@ export class Manifests {
   objects = 0;
   readonly #assumed: Assumptions;
   readonly #namespaceLabels = new Map<string, Labels>();
-  /** The Pods that each Endpoints object names, by its key. */
-  readonly #listed = new Map<string, ReadonlySet<string>>();
   #ids = 0;
 
   constructor(files: readonly ManifestFile[], assumed: Assumptions) {
@@ -61,8 +61,8 @@ export class Manifests {
       const { object, metadata } = item;
       if (object.kind === 'Namespace') this.#namespaceLabels.set(metadata.name, metadata.labels);
       if (object.kind !== 'Endpoints') continue;
-      const key = keyOf(metadata.namespace, { kind: 'Service', name: metadata.name });
-      this.#guarded(item, () => this.#listed.set(key, listedPods({ ...object.fields, metadata })));
+      const key = `${metadata.namespace}/${metadata.name}`;
+      this.#guarded(item, () => this.listed.set(key, listedPods({ ...object.fields, metadata })));
     }
     for (const [top, family] of families(placed)) {
       const [template] = this.#guarded(top, () => this.#declare(top)) ?? [];
@@ -97,8 +97,7 @@ export class Manifests {
     const service =
       object.kind === 'Service' && object.apiVersion === 'v1' && declaredService(object, metadata, this.#assumed);
     if (service) {
-      const listed = service.manual && this.#listed.get(keyOf(service.namespace, { ...service, kind: 'Service' }));
-      this.services.push(listed ? { ...service, listed: known(listed) } : service);
+      this.services.push(service);
       this.origins.set(service.uid, this.#originOf(item));
     }
     const pods = object.templates.flatMap((template) => this.#declarePod(item, template) ?? []);
@@ -115,11 +114,11 @@ export class Manifests {
   #declareSaved(item: Placed, top: Placed, template: DeclaredPod | undefined): void {
     const [saved] = this.#declare(item);
     if (!saved) return;
-    this.pods.delete(saved);
+    this.workloads.delete(saved.pod);
     if (!isLive(saved.pod)) return;
-    this.pods.add({ pod: saved.pod, workload: template?.workload ?? saved.workload });
+    this.workloads.set(saved.pod, template?.workload ?? saved.workload);
     this.origins.set(saved.pod.uid, this.#originOf(top, top.object.templates[0]));
-    if (template) this.pods.delete(template);
+    if (template) this.workloads.delete(template.pod);
   }
 
   #declarePod(item: Placed, template: RawTemplate): DeclaredPod | undefined {
@@ -129,7 +128,7 @@ export class Manifests {
     if (!silences(declared?.pod)) this.#noteUnquoted(item, unquotedIn(template.metadata), declared !== undefined);
     if (!declared) return undefined;
     const origin = this.#originOf(item, template);
-    this.pods.add(declared);
+    this.workloads.set(declared.pod, declared.workload);
     this.origins.set(declared.pod.uid, origin);
     if (!this.origins.has(declared.workload.uid)) this.origins.set(declared.workload.uid, origin);
     return declared;

@@ -68,6 +68,20 @@ export function touchEndpoints(namespace: string): Command {
   return { [SHELL]: `${annotateAll[SHELL]} meshhealth.dev/touched="$(date +%s)"` };
 }
 
+/** The command finds the injector's namespace itself, since that takes a right that we do not ask for. */
+export function onInjector(...words: readonly string[]): Command {
+  const injector = ['-l', 'component=connect-injector'];
+  const find = run('kubectl', [
+    'get',
+    'deploy,pods',
+    '-A',
+    ...injector,
+    '-o',
+    'jsonpath={.items[0].metadata.namespace}',
+  ]);
+  return { [SHELL]: `${run('kubectl', [...words, ...injector])[SHELL]} -n "$(${find[SHELL]})"` };
+}
+
 export function curl(path: string): Command {
   return { [SHELL]: `curl -sS -H "X-Consul-Token: $CONSUL_HTTP_TOKEN" "$CONSUL_HTTP_ADDR"${shellWord(path)}` };
 }

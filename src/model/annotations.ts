@@ -67,13 +67,6 @@ export const SKIPPED_NAMESPACES: readonly string[] = ['kube-system', 'kube-publi
 /** By default its webhook is not called in these either, though Pods that were injected there would register. */
 export const UNINJECTED_NAMESPACES: readonly string[] = ['openebs', 'gmp-system', 'gke-managed-cim'];
 
-/** Go's strconv.ParseBool, with undefined for what it rejects. */
-export function parseBool(text: string | undefined): boolean | undefined {
-  if (text === undefined) return undefined;
-  if (/^(1|t|T|TRUE|true|True)$/.test(text)) return true;
-  return /^(0|f|F|FALSE|false|False)$/.test(text) ? false : undefined;
-}
-
 /** The reasons that an object asks not to hear about. */
 export function silencedBy(annotations: Readonly<Record<string, string>>): string[] {
   return annotations[ownKey.ignore]?.split(',').map((reason) => reason.trim()) ?? [];

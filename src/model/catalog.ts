@@ -65,3 +65,6 @@ export interface KubeNode {
   /** Its `podCIDRs`: at most one for each address family. */
   readonly podRanges?: readonly string[];
 }
+
+/** The Nodes of one name: the one that exists, and those that we saw deleted. */
+export type Hosts = (name: string) => readonly Omit<KubeNode, 'uid'>[];

@@ -1,4 +1,7 @@
+import { unique } from '../util/collections.ts';
+import type { Indexer, Named, Objects } from '../util/store.ts';
 import type { CatalogNode } from './catalog.ts';
+import type { Pod } from './pod.ts';
 
 /** A service or proxy entry that consul-k8s registered for a Pod. No other entry is ever kept. */
 export interface Instance {
@@ -15,22 +18,39 @@ export interface Instance {
   readonly consulNamespace?: string;
 }
 
-/** One catalog node's instances, as of one read. */
-export interface NodeInstances {
+/** One catalog node's instances, under that node's name and ID. */
+export interface NodeInstances extends Named {
   readonly node: CatalogNode;
   readonly instances: readonly Instance[];
-  readonly readAt: number;
+  /** The IDs of the entries with a critical check. The empty ID is the node itself. */
+  readonly failing?: ReadonlySet<string>;
+}
+
+export interface Instances {
+  readonly nodes: Objects<NodeInstances>;
+  /** When all of these nodes had last been read, on the monotonic clock. One that the catalog lacks is known empty. */
+  readonly readAt: (names: readonly string[]) => number;
+  /** Why a node's instances cannot be read, by its name. */
+  readonly unreadable: ReadonlyMap<string, string>;
 }
 
 /** One Pod's entries on one node: its service and its proxy, or what is left of them. */
 export interface Registration {
   readonly node: CatalogNode;
   readonly instances: readonly [Instance, ...Instance[]];
-  readonly readAt: number;
 }
 
-/** The IDs of the entries with a critical check, by node. The empty ID is the node itself. */
-export type Critical = ReadonlyMap<string, ReadonlySet<string>>;
+/** Tells one Pod's entries from another's. */
+export function podKey({ namespace, pod, podUid }: Instance): string {
+  return podUid ?? `${namespace}/${pod}`;
+}
+
+/** The catalog nodes that have an entry of this Pod. */
+export function nodesWithEntriesOf({ namespace, name, uid }: Pod, { nodes }: Instances): NodeInstances[] {
+  return [...nodes.find(byPod, uid), ...nodes.find(byPod, `${namespace}/${name}`)];
+}
+
+const byPod: Indexer<NodeInstances> = ({ instances }) => unique(instances.map(podKey));
 
 /** The catalog nodes on which a Kubernetes Node's Pods are registered: without client agents, and with them. */
 export function catalogNamesOf(nodeName: string): string[] {

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { digest } from '../util/digest.ts';
 import { consulKey } from './annotations.ts';
 import { unique } from '../util/collections.ts';
 import { declaredNames, type PodSettings } from './pod.ts';
@@ -30,7 +30,7 @@ export function isServiceName(name: string): boolean {
 /** A name that had to be altered gets a hash of the original, so that `a.b` cannot take the name of `a-b`. */
 export function derivedName(name: string, suffix = ''): string {
   if (isServiceName(name + suffix)) return name + suffix;
-  const tail = `-${createHash('sha256').update(name).digest('hex').slice(0, 8)}${suffix}`;
+  const tail = `-${digest(name, 8)}${suffix}`;
   const letters = name.toLowerCase().replaceAll(/[^a-z0-9-]/g, '-');
   return (/^[a-z]/.test(letters) ? letters : `svc-${letters}`).slice(0, MAX_LENGTH - tail.length) + tail;
 }

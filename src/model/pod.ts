@@ -1,3 +1,4 @@
+import { memoised } from '../util/collections.ts';
 import { consulKey, type Version } from './annotations.ts';
 import type { Labels } from './selector.ts';
 
@@ -66,10 +67,19 @@ export function isLive(pod: Pod): boolean {
 }
 
 /** The entries of connect-service. Like consul-k8s, this trims no spaces. */
-export function declaredNames(pod: PodSettings): string[] {
-  const names = pod.annotations[consulKey.service];
-  return names ? names.split(',') : [];
+export function declaredNames({ annotations }: PodSettings): readonly string[] {
+  return namesIn(annotations).list;
 }
+
+export function declaresName({ annotations }: PodSettings, name: string): boolean {
+  return namesIn(annotations).set.has(name);
+}
+
+const namesIn = memoised((annotations: Labels) => {
+  const names = annotations[consulKey.service];
+  const list = names ? names.split(',') : [];
+  return { list, set: new Set(list) };
+});
 
 export function isMultiPort(pod: PodSettings): boolean {
   return pod.annotations[consulKey.service]?.includes(',') ?? false;

@@ -49,8 +49,11 @@ export function stableLabels(labels: Labels): Labels {
 
 /** Sorted, so equal selectors give equal text. */
 export function formatLabels(labels: Labels): string {
+  return labelPairs(labels).join(',');
+}
+
+export function labelPairs(labels: Labels): string[] {
   return Object.entries(labels)
     .map(([key, value]) => `${key}=${value}`)
-    .toSorted()
-    .join(',');
+    .toSorted();
 }

@@ -1,7 +1,6 @@
 import { consulKey, MANAGER, ownKey } from './annotations.ts';
 import type { Reference } from './pod.ts';
 import { filterLabels, type Labels } from './selector.ts';
-import type { Result } from '../util/result.ts';
 
 export interface Service {
   readonly namespace: string;
@@ -19,8 +18,6 @@ export interface Service {
   readonly ports: readonly { readonly number: number; readonly target: number | string; readonly protocol: string }[];
   /** It has no selector and is no ExternalName, so its Endpoints are written by someone else. */
   readonly manual: boolean;
-  /** The names of the Pods that such Endpoints give to consul-k8s, once they have been asked for. */
-  readonly listed?: Result<ReadonlySet<string>>;
   readonly silenced: readonly string[];
   /** Set only when every one of this install's marks is present and they agree. */
   readonly marks: Marks | undefined;
@@ -53,8 +50,13 @@ export interface ServicePlan {
   readonly pinnedBy?: string;
 }
 
+export type ServiceAction =
+  | { readonly verb: 'create'; readonly plans: readonly ServicePlan[]; readonly owner: Reference }
+  | { readonly verb: 'select'; readonly service: OwnService; readonly selector: Labels; readonly pinnedBy?: string }
+  | { readonly verb: 'delete'; readonly service: OwnService };
+
 /** The least that consul-k8s needs. Without `ownership` it is a manifest for a person to keep. */
-export function serviceManifest(plan: ServicePlan, ownership?: { instance: string; owner: Reference }): object {
+export function serviceManifest(plan: ServicePlan, ownership?: { operatorName: string; owner: Reference }): object {
   return {
     apiVersion: 'v1',
     kind: 'Service',
@@ -62,7 +64,7 @@ export function serviceManifest(plan: ServicePlan, ownership?: { instance: strin
       name: plan.name,
       namespace: plan.namespace,
       ...(ownership && {
-        labels: { [ownKey.managedBy]: MANAGER, [ownKey.instance]: ownership.instance },
+        labels: { [ownKey.managedBy]: MANAGER, [ownKey.instance]: ownership.operatorName },
         ownerReferences: [ownership.owner],
       }),
       // Catalog sync would otherwise register it a second time.

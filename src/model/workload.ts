@@ -20,7 +20,7 @@ export interface Workload extends Reference {
   /** It is a manifest, so the fix is an edit and not a command. */
   readonly declared?: boolean;
   /** Set when the chain could not be read. The workload is then only as far as we got. */
-  readonly unread?: Unknown;
+  readonly unknown?: Unknown;
 }
 
 /** Where each built-in kind lives in the API, and where it keeps its Pod template. */

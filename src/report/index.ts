@@ -5,10 +5,10 @@ import type { Logger } from '../util/log.ts';
 import { known, unknown, type Result } from '../util/result.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Informer } from '../kube/informer.ts';
-import { Store } from '../kube/store.ts';
+import { Store } from '../util/store.ts';
 import { isSameSpec, MESH_HEALTHS, type MeshHealth } from '../inputs/meshhealths.ts';
 import type { Approval, Spec, StoredLedger, Unchecked } from '../model/meshhealth.ts';
-import type { Repair } from '../model/problem.ts';
+import type { RepairName } from '../model/problem.ts';
 import { EventSender } from './events.ts';
 import { FindingStore, type Entry } from './finding-store.ts';
 import type { Metrics } from './metrics.ts';
@@ -19,7 +19,7 @@ import { StatusWriter } from './status-writer.ts';
 /** What the report needs of the engine's ledger. */
 export interface ReportLedger {
   absorb(stored: StoredLedger): void;
-  cap(approvals: readonly Approval[], now: number): Approval[];
+  cap(approvals: readonly Approval[]): Approval[];
   dropUnclaimed(): void;
   toStored(open: readonly (readonly [id: string, time: number])[]): StoredLedger;
 }
@@ -31,7 +31,7 @@ export interface ReportOptions {
   readonly log: Logger;
   readonly metrics: Metrics;
   readonly ledger: ReportLedger;
-  readonly repairs: readonly Repair[];
+  readonly repairs: readonly RepairName[];
   readonly hasConsul: boolean;
   /** The report's own `status` counts whether or not it is listed. */
   readonly inputs: () => readonly InputStatus[];
@@ -118,7 +118,7 @@ export class Report extends EventEmitter<{ spec: [] }> {
     if (failure || !watched) return unknown(`meshhealths: ${failure?.why ?? `${name} does not exist yet`}`);
     if (!this.#writer.started) return unknown('meshhealths: the ledger is not loaded');
     const { spec } = this.#newest(watched);
-    return known({ ...spec, approvals: ledger.cap(spec.approvals, Date.now()) });
+    return known({ ...spec, approvals: ledger.cap(spec.approvals) });
   }
 
   /** Resolves once the ledger as it is now is stored. */
@@ -152,7 +152,7 @@ export class Report extends EventEmitter<{ spec: [] }> {
   /** Deleting the object lifts no suspension. */
   #newSpec(): Partial<Spec> {
     // The watch may have yet to show a suspension that came just before the deletion.
-    if (this.#watched.has('')) throw new Error('the object is gone, and the watch has yet to show that');
+    if (this.#watched.size('') > 0) throw new Error('the object is gone, and the watch has yet to show that');
     const last = this.#lastWatched ? this.#newest(this.#lastWatched) : this.#writer.object;
     return last?.spec.suspend ? { suspend: true } : {};
   }

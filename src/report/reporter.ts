@@ -1,5 +1,5 @@
 import type { Logger } from '../util/log.ts';
-import type { ActionReason, Repair } from '../model/problem.ts';
+import type { ActionReason, RepairName } from '../model/problem.ts';
 import { describeSubject, type Subject } from '../model/finding.ts';
 import { API_VERSION, KIND, type Outcome } from '../model/meshhealth.ts';
 import type { Reference } from '../model/pod.ts';
@@ -18,7 +18,7 @@ export interface Outlets {
 }
 
 export interface RepairReport {
-  readonly repair: Repair;
+  readonly repair: RepairName;
   readonly subject: Subject;
   /** Gets the Event. Undefined stands for the MeshHealth object. */
   readonly object?: Reference;

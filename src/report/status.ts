@@ -1,6 +1,6 @@
 import type { InputStatus } from '../util/input-status.ts';
 import { groupBy, isRecord, valueAt } from '../util/collections.ts';
-import type { Repair } from '../model/problem.ts';
+import type { RepairName } from '../model/problem.ts';
 import type { ReportedFinding } from '../model/finding.ts';
 import {
   LIMITS,
@@ -23,7 +23,7 @@ export interface Snapshot {
   readonly evaluated: boolean;
   readonly unchecked: readonly Unchecked[];
   readonly hasConsul: boolean;
-  readonly repairs: readonly Repair[];
+  readonly repairs: readonly RepairName[];
   readonly recentRepairs: readonly RepairRecord[];
   readonly ledger: StoredLedger;
 }

@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { known, unknown, type Result, type Unknown } from './result.ts';
+import { unknown, type Unknown } from './result.ts';
 import { unknownBecause } from './errors.ts';
 
 /** Whether what a source last told us can still be believed. Emits `change` when the answer, or its reason, changes. */
@@ -38,10 +38,4 @@ export class InputStatus extends EventEmitter<{ change: [] }> {
     this.failure = failure;
     if (changed) this.emit('change');
   }
-}
-
-/** Reads only if every input can be believed. */
-export async function whenFresh<T>(inputs: readonly InputStatus[], read: () => Promise<T>): Promise<Result<T>> {
-  const blind = inputs.find((input) => input.failure);
-  return blind ? unknown(`${blind.source}: ${blind.failure?.why}`) : known(await read());
 }

@@ -7,7 +7,7 @@ import { staleNodes } from '../../src/modules/nodes/stale-node.ts';
 import { checkText } from '../../src/report/check.ts';
 import { known } from '../../src/util/result.ts';
 import { pod } from '../support/objects.ts';
-import { diagnosed } from '../support/survey.ts';
+import { diagnosed } from '../support/rules.ts';
 import { holds } from './run.ts';
 
 const RAW = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/u;
@@ -25,7 +25,7 @@ async function findingsWith(name, kind) {
     ...(await diagnosed([pod('a', { owner, spec: { hostNetwork: true } })])),
     ...(await diagnosed([pod('a', { owner, labels: {} })])),
     ...(await diagnosed([pod('a', { owner, labels: { app: name }, state: 'running' })])),
-    ...staleNodes({ nodes: [node], gossip: [[member]], sessions: new Map([[name, known([kind])]]) }),
+    ...staleNodes({ nodes: [node], gossip: [[member]], sessions: () => known([kind]) }).problems,
   ];
   return problems.map(({ finding }) => finding);
 }

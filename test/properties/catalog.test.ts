@@ -1,14 +1,11 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { toCatalogNode } from '../../src/inputs/catalog.ts';
-import { StatusError } from '../../src/util/errors.ts';
-import { podsOf } from '../../src/inputs/pods.ts';
-import { known, unknown } from '../../src/util/result.ts';
-import { ownershipBy } from '../../src/model/ownership.ts';
-import { outsidePodCidrBy } from '../../src/model/pod-ranges.ts';
 import { staleNodes } from '../../src/modules/nodes/stale-node.ts';
-import { podIndex, readDirectly, surveyGhosts } from '../../src/modules/registration/evaluate.ts';
+import { ghosts } from '../../src/modules/registration/index.ts';
+import { known, unknown } from '../../src/util/result.ts';
 import { pod } from '../support/objects.ts';
+import { evaluated, inputsWith, serverWith } from '../support/rules.ts';
 import { holds, mostly, ranks, shuffled } from './run.ts';
 
 const address = fc.constantFrom('192.0.2.1', '::ffff:192.0.2.1', '192.0.2.2');
@@ -45,15 +42,14 @@ const datacenter = fc.record({
   sessions: mostly(4, known([]), known(['lock']), unknown('filtered')),
 });
 
-const judge = ({ nodes, gossip, sessions }) =>
-  staleNodes({ nodes, gossip, sessions: new Map(nodes.map(({ name }) => [name, sessions])) });
+const judge = ({ nodes, gossip, sessions }) => staleNodes({ nodes, gossip, sessions: () => sessions }).problems;
 
 test("only an agent's row that every server contradicts is replaced, and once is enough", () =>
   holds(datacenter, { runs: 1000, reaching: ['replace', 'IsServer', 'Contested', 'HasSessions'] }, (view, reach) => {
     let { nodes } = view;
     for (;;) {
       const problems = judge({ ...view, nodes });
-      for (const { plan } of problems) reach(plan.hold ?? plan.action.verb);
+      for (const { plan } of problems) reach(plan.hold ?? 'replace');
       if (due(problems).length === 0) return;
       for (const { node, member: live } of due(problems)) {
         expect(view.nodes, 'the rows that have not been replaced yet').toContain(node);
@@ -74,7 +70,7 @@ test("only an agent's row that every server contradicts is replaced, and once is
 test('the order of rows, members and servers changes no stale node', () =>
   holds(fc.tuple(datacenter, ranks), { runs: 300, reaching: ['replace'] }, ([view, order], reach) => {
     const gossip = view.gossip.toReversed().map((seen) => shuffled(seen, order));
-    for (const { verb } of due(judge(view))) reach(verb);
+    if (due(judge(view)).length > 0) reach('replace');
     expect(judge({ ...view, nodes: shuffled(view.nodes, order), gossip })).toEqual(judge(view));
   }));
 
@@ -135,28 +131,19 @@ function catalogOf({ hosts }) {
         podUid: entry.life && `${entry.pod}/${entry.life}`,
       })),
     );
-    return { source, node, instances, readAt: 0 };
+    return { source, node, instances };
   });
 }
 
 async function ghostsIn(nodes, { cached, stored, failing, claim }) {
-  const cache = cached.map((each) => podsOf(undefined).project(rawPod(each)));
-  const get = async (path) => {
-    const found = stored.find(({ name }) => path.endsWith(`/shop/pods/${name}`));
-    if (failing) throw new StatusError(failing, 'refused');
-    if (!found) throw new StatusError(404, `pods "${path.split('/').at(-1)}" not found`);
-    return rawPod(found);
+  const values = inputsWith(cached.map(rawPod), { catalog: nodes, hosts: [KUBE_NODE] });
+  const options = {
+    kube: serverWith(stored.map(rawPod), { failing }),
+    settings: { claim, scope: { excluded: ['unwatched'] } },
+    focus: {},
   };
-  const view = {
-    nodes,
-    critical: new Map(),
-    watches: (namespace) => namespace === 'shop',
-    ownership: ownershipBy([KUBE_NODE], claim),
-    isOutsidePodCidr: outsidePodCidrBy([KUBE_NODE], () => cache, claim),
-    podNamed: (namespace, name) => cache.find((each) => each.namespace === namespace && each.name === name),
-    pods: podIndex(() => cache),
-  };
-  return (await surveyGhosts(view, { read: readDirectly({ get }) })).problems;
+  const evaluations = await Promise.all(nodes.map(({ node }) => evaluated(ghosts, node.name, values, options)));
+  return evaluations.flatMap(({ problems, blastRadius }) => problems.map((problem) => ({ ...problem, blastRadius })));
 }
 
 function isProvedOurs({ host, address: at, cluster }, { soleCluster, marker }) {
@@ -171,9 +158,9 @@ test('only the entries of a Pod that is read to be gone, on a node proved ours, 
     async (mesh, reach) => {
       const catalog = catalogOf(mesh);
       const problems = await ghostsIn(catalog, mesh);
-      for (const { plan } of problems) reach(plan?.hold ?? plan?.action.verb);
+      for (const { plan } of problems) reach(plan && (plan.hold ?? 'remove'));
       if (mesh.failing) expect(problems.filter(({ plan }) => plan?.action)).toEqual([]);
-      for (const { registration } of due(problems)) {
+      for (const registration of due(problems)) {
         const host = catalog.find(({ node }) => node === registration.node);
         expect(host.source.virtual && isProvedOurs(host.source, mesh.claim), 'a virtual node of ours').toBe(true);
         const [{ pod: name, life, namespace, address: at }] = registration.instances;
@@ -194,8 +181,8 @@ test('the order of nodes and entries changes no removal', () =>
   holds(fc.tuple(meshes, ranks), { runs: 100, reaching: ['remove'] }, async ([mesh, order], reach) => {
     const outcomes = async (nodes) =>
       (await ghostsIn(nodes, mesh))
-        .map(({ id, evidence, plan }) =>
-          JSON.stringify([id, evidence, plan?.hold, plan?.blastRadius, plan?.action?.verb]),
+        .map(({ id, evidence, plan, blastRadius }) =>
+          JSON.stringify([id, evidence, plan?.hold, blastRadius, plan?.action && 'remove']),
         )
         .toSorted();
     const catalog = catalogOf(mesh);

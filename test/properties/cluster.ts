@@ -1,6 +1,6 @@
 // One namespace as a list of raw objects, with the controllers that change it.
 import { C, generated, NAMESPACE, pod, reference, service } from '../support/objects.ts';
-import { survey } from '../support/survey.ts';
+import { problemsIn } from '../support/rules.ts';
 import { consulNames, isLive, isMultiPort } from './oracle.ts';
 
 const LONG_AGO = '2020-01-01T00:00:00Z';
@@ -75,8 +75,8 @@ export class Cluster {
     return this.workloads.find(({ pods }) => pods.includes(member));
   }
 
-  survey(options = {}, objects = this.objects) {
-    return survey(objects, { recentlyDeleted: this.recentlyDeleted, ...options });
+  problems(options = {}, objects = this.objects) {
+    return problemsIn(objects, { recentlyDeleted: this.recentlyDeleted, ...options });
   }
 
   /** As the API server would. False when it would refuse: the name exists, or the Service has changed since. */
@@ -223,7 +223,7 @@ export class Cluster {
 const MOST_PASSES = 10;
 
 /** Plays a history, and after each change repairs until nothing is left to do. It throws if that never comes. */
-export async function play({ steps, approving }, { onChange, onWrite, onRest }) {
+export async function play({ steps, approving }, { onChange, onPass, onWrite, onRest }) {
   const cluster = new Cluster();
   const isDue = ({ plan }) => plan?.action && (!plan.hold || (approving && plan.hold === 'ServiceWasDeleted'));
   for (const { change, seen } of steps) {
@@ -231,7 +231,8 @@ export async function play({ steps, approving }, { onChange, onWrite, onRest }) 
     if (!seen) continue;
     await onChange?.(cluster);
     for (let pass = 0; ; pass++) {
-      const problems = await cluster.survey();
+      await onPass?.(cluster);
+      const problems = await cluster.problems();
       if (!problems.some(isDue)) {
         onRest?.(cluster, problems);
         break;

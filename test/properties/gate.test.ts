@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { HOLDS } from '../../src/model/finding.ts';
 import { known, unknown } from '../../src/util/result.ts';
 import { decide } from '../../src/engine/gate.ts';
+import { MODULES } from '../../src/modules/index.ts';
 import { holds, mostly } from './run.ts';
 
 const NOW = Date.parse('2030-01-01T00:00:00Z');
@@ -10,8 +11,8 @@ const node = { name: 'n', id: 'old', modifyIndex: 1 };
 const instances = [{ id: 'web-web', namespace: 'shop', pod: 'web', modifyIndex: 1 }];
 const WORK = {
   services: ['ServiceMissing', { verb: 'create', plans: [] }],
-  nodes: ['StaleNode', { verb: 'replace', node, member: { id: 'new' } }],
-  instances: ['GhostInstance', { verb: 'remove', registration: { node, instances } }],
+  nodes: ['StaleNode', { node, member: { id: 'new' } }],
+  instances: ['GhostInstance', { node, instances }],
 };
 
 const situations = fc.record({
@@ -31,21 +32,27 @@ function verdictOn({ repair, enabled, suspend, unseen, hold, urgent, endSessions
   const finding = { reason, node: 'n', subject: { kind: 'Pod', namespace: 'shop', name: 'web' } };
   const before = new Date(NOW + 1).toISOString();
   const spec = known({ suspend, approvals: approvals.map((name) => ({ reason, name, before })) });
-  const candidate = {
-    repair,
-    problem: { finding, plan: { action, hold, urgent } },
-    firstSeen: NOW - age,
-    steadySince: NOW - age,
-    blind: unseen === 'input' ? unknown('down') : undefined,
-  };
   const policy = {
     repairs: enabled ? [repair] : [],
-    settleMs: { [repair]: 20_000 },
-    endSessions,
+    waived: endSessions ? ['HasSessions'] : [],
     budget: { nodes: 5, instances: 5, windowMs: 600_000 },
     breaker: { nodes: 3, instances: 3, percent: 20 },
   };
-  return decide(candidate, { now: NOW, policy, spec: unseen === 'spec' ? unknown('down') : spec, removals: [] });
+  const candidate = {
+    repair: { name: repair, limits: MODULES.find((module) => module.repair?.name === repair).repair.limits(policy) },
+    settleMs: 20_000,
+    problem: { finding, plan: { action, hold, urgent } },
+    firstSeen: NOW - age,
+    steadySince: NOW - age,
+    unknown: unseen === 'input' ? unknown('down') : undefined,
+  };
+  return decide(candidate, {
+    now: NOW,
+    wall: NOW,
+    policy,
+    spec: unseen === 'spec' ? unknown('down') : spec,
+    removals: [],
+  });
 }
 
 test('neither urgency nor an approval gets past an unknown source, a suspension or a repair that is off', () =>

@@ -58,9 +58,11 @@ export function isUnsound(pod) {
   return CRASHING.some((bad) => Object.entries(bad).every(([key, value]) => annotation(pod, key) === value));
 }
 
-/** Whether a Service selects a Pod that it must not: an unsound one, or a multi-port one that does not list it. */
+/** Whether a Service selects a Pod that it must not: a gateway, an unsound one, or a multi-port one that does not list it. */
 export function harms(service, pod) {
-  if (!selects(service, pod) || isGateway(pod)) return false;
+  if (!selects(service, pod)) return false;
+  // Once a gateway has an address, the greater harm is to leave it.
+  if (isGateway(pod)) return !pod.status.podIP;
   const unlisted = isMultiPort(pod) && !listed(pod).includes(service.metadata.name);
   return isUnsound(pod) || (unlisted && registeredName(service, pod) !== undefined);
 }

@@ -8,9 +8,10 @@ import { Manifests } from '../../src/manifests/index.ts';
 import { canonicalAddress } from '../../src/model/catalog.ts';
 import { upstreamFaults } from '../../src/modules/workloads/annotations/upstreams.ts';
 import { derivedName } from '../../src/model/naming.ts';
-import { checkManifestSet } from '../../src/engine/check/manifests.ts';
+import { checkManifestSet } from '../../src/engine/check-manifests.ts';
+import { MODULES } from '../../src/modules/index.ts';
 import { deployment, pod, service, workload } from '../support/objects.ts';
-import { survey } from '../support/survey.ts';
+import { problemsIn, SETTINGS } from '../support/rules.ts';
 import { holds } from './run.ts';
 
 /** Random text is nearly always refused at its first character, so most of this is made of a grammar's own pieces. */
@@ -113,7 +114,7 @@ test('any annotations give a valid Service, or a finding that a terminal can sho
     fc.tuple(fc.dictionary(fc.constantFrom(...ANNOTATIONS), annotationText, { maxKeys: 3 }), fc.boolean()),
     { runs: 400, reaching: ['create', 'InvalidAnnotation', 'NameInvalid', 'ServiceAccountMismatch'] },
     async ([consul, acls], reach) => {
-      const problems = await survey([deployment('web', { consul, acls, spec: { serviceAccountName: 'web' } })]);
+      const problems = await problemsIn([deployment('web', { consul, acls, spec: { serviceAccountName: 'web' } })]);
       expect(problems).not.toEqual([]);
       for (const { finding, plan } of problems) {
         reach(plan?.hold ?? plan?.action?.verb ?? finding.reason);
@@ -169,8 +170,8 @@ test('any manifest is checked, or refused in one line that names its file', () =
     { runs: 150, reaching: ['finding', 'refusal'] },
     (documents, reach) => {
       const file = { file: 'app.yaml', text: documents.join('\n---\n'), incidental: false };
-      const assumed = { instance: 'cluster', acls: false, defaultInject: false, defaultTransparentProxy: true };
-      const { findings, unseen } = checkManifestSet(new Manifests([file], assumed));
+      const assumed = { operatorName: 'cluster', acls: false, defaultInject: false, defaultTransparentProxy: true };
+      const { findings, unseen } = checkManifestSet(MODULES, new Manifests([file], assumed), SETTINGS);
       if (findings.length > 0) reach('finding');
       for (const problem of unseen) {
         reach('refusal');

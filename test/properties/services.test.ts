@@ -1,5 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { unregistered } from '../../src/modules/registration/index.ts';
+import { services as servicesModule } from '../../src/modules/services/index.ts';
+import { follower } from '../support/follower.ts';
+import { rendered } from '../support/rules.ts';
 import { histories } from './changes.ts';
 import { play } from './cluster.ts';
 import {
@@ -132,11 +136,42 @@ test('the order of the objects changes no finding and no action', () =>
   holds(fc.tuple(histories, ranks), { runs: 50, reaching: ['create', 'pin', 'delete'] }, ([history, order], reach) =>
     play(history, {
       onChange: async (cluster) => {
-        const problems = await cluster.survey();
+        const problems = await cluster.problems();
         for (const { plan } of problems) if (plan?.action) reach(verbOf(plan.action));
-        expect(await cluster.survey({}, shuffled(cluster.objects, order))).toEqual(problems);
+        expect(await cluster.problems({}, shuffled(cluster.objects, order))).toEqual(problems);
       },
     }),
+  ));
+
+test('a pass over what has changed finds what a pass over everything would', () =>
+  holds(
+    histories,
+    { runs: 100, reaching: ['ServiceMissing', 'ServiceSuperseded', 'MultipleServices', 'PodNotRegistered'] },
+    (history, reach) => {
+      const followers = [
+        [servicesModule, 'shop'],
+        [unregistered, 'all'],
+      ].map(([module, key]) => ({ module, key, follow: follower(module, key) }));
+      return play(history, {
+        onPass: async ({ objects, pods, recentlyDeleted }) => {
+          // Which Pods have an entry changes with their number.
+          const registered = pods.filter((_, index) => (index + pods.length) % 3 === 0);
+          const instances = registered.map(({ metadata: { name, uid } }) => ({
+            namespace: 'shop',
+            pod: name,
+            podUid: uid,
+          }));
+          const options = { recentlyDeleted, catalog: [{ node: { name: 'n', meta: {}, address: '' }, instances }] };
+          for (const { module, key, follow } of followers) {
+            const { problems } = await follow(objects, options);
+            for (const { finding } of problems) reach(finding?.reason);
+            expect(problems.map(rendered)).toEqual(
+              (await follower(module, key)(objects, options)).problems.map(rendered),
+            );
+          }
+        },
+      });
+    },
   ));
 
 test('a workload that cannot be read gets no Service, and its Service is not widened', () =>
@@ -146,7 +181,7 @@ test('a workload that cannot be read gets no Service, and its Service is not wid
     ([history, failing], reach) =>
       play(history, {
         onChange: async (cluster) => {
-          for (const { plan: { action, hold } = {} } of await cluster.survey({ failing })) {
+          for (const { plan: { action, hold } = {} } of await cluster.problems({ failing })) {
             reach(hold);
             // Withdrawing rests on Pods and Services alone.
             if (!action || action.verb === 'delete' || verbOf(action) === 'pin') continue;

@@ -3,10 +3,9 @@ import fc from 'fast-check';
 import { load } from 'js-yaml';
 import { expect, test } from 'vitest';
 import * as z from 'zod';
-import { NODES } from '../../src/inputs/nodes.ts';
 import { buildStatus } from '../../src/report/status.ts';
 import { pod, service } from '../support/objects.ts';
-import { survey } from '../support/survey.ts';
+import { problemsIn } from '../support/rules.ts';
 import { holds } from './run.ts';
 
 const time = '2030-01-01T00:00:00.000Z';
@@ -43,7 +42,7 @@ test('whatever the cluster and the catalog hold, the status fits the CRD and cou
     async (input, reach) => {
       const { catalogName: node, value, many } = input;
       const several = (make) => Array.from({ length: many }, make);
-      const found = (await survey(objectsOf(input))).flatMap(({ finding }) => finding ?? []);
+      const found = (await problemsIn(objectsOf(input))).flatMap(({ finding }) => finding ?? []);
       const subject = { kind: 'Pod', namespace: node, name: node };
       const ghosts = several(() => ({
         reason: 'GhostInstance',
@@ -54,7 +53,6 @@ test('whatever the cluster and the catalog hold, the status fits the CRD and cou
         advice: node,
       }));
       const findings = [...found, ...ghosts];
-      const deleted = NODES.project({ metadata: { name: 'n', uid: 'u' }, status: { addresses: [{ address: value }] } });
       const snapshot = {
         now: Date.parse(time),
         entries: findings.map((finding) => ({ open: true, finding: { ...finding, since: time } })),
@@ -74,7 +72,7 @@ test('whatever the cluster and the catalog hold, the status fits the CRD and cou
           removals: [
             { repair: 'nodes', name: node, fingerprint: 'f', time, state: 'done', awaiting: several(() => node) },
           ],
-          deletedNodes: [{ name: deleted.name, addresses: deleted.addresses, time }],
+          deletedNodes: [{ name: 'n', addresses: [value], time }],
           firstSeen: [],
         },
       };

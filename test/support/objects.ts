@@ -99,7 +99,7 @@ export function service(name, selector, { metadata, spec, namespace = NAMESPACE 
 
 /** A Service as this install generates it. */
 export function generated(name, selector, owner, { pinnedBy, namespace = NAMESPACE } = {}) {
-  const manifest = serviceManifest({ namespace, name, selector, pinnedBy }, { instance: 'cluster', owner });
+  const manifest = serviceManifest({ namespace, name, selector, pinnedBy }, { operatorName: 'cluster', owner });
   const managedFields = [{ manager: 'meshhealth', fieldsV1: { 'f:spec': {} } }];
   Object.assign(manifest.metadata, { uid: `uid-Service-${name}`, resourceVersion: '1', managedFields });
   return JSON.parse(JSON.stringify(manifest));

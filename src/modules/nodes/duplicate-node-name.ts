@@ -1,5 +1,6 @@
 import { step, run } from '../../model/advice.ts';
 import type { Gossip } from '../../model/catalog.ts';
+import { compareText } from '../../model/finding.ts';
 import { groupBy } from '../../util/collections.ts';
 import type { Problem } from '../../model/problem.ts';
 import { listOf, quoted } from '../../util/text.ts';
@@ -7,7 +8,12 @@ import { byName } from '../../model/namespace.ts';
 
 /** Gossip tells `Web` from `web` and the catalog does not, so such agents overwrite each other's row. */
 export function duplicateNodeNames(gossip: Gossip): Problem<never>[] {
-  const alive = gossip[0]?.filter(({ status }) => status === 'alive') ?? [];
+  // Every server's view counts, since which of them answers first is chance.
+  const seen = gossip
+    .flat()
+    .filter(({ status }) => status === 'alive')
+    .toSorted((a, b) => compareText(a.address, b.address));
+  const alive = new Map(seen.map((member) => [member.name, member])).values();
   const clashes = [...groupBy(alive, ({ name }) => name.toLowerCase())].filter(([, members]) => members.length > 1);
   return clashes.map(([name, members]) => {
     const agents = members.toSorted(byName).map((member) => `${quoted(member.name)} at ${member.address}`);

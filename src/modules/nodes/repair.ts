@@ -1,83 +1,79 @@
-import { readContents, readNodes, registrations, transact } from '../../inputs/catalog.ts';
-import type { ConsulClient } from '../../consul/client.ts';
-import { readGossip } from '../../inputs/members.ts';
-import { everyNamespace, requireReadIn } from '../../consul/namespaces.ts';
-import { isRefusal, StatusError } from '../../util/errors.ts';
-import type { Logger } from '../../util/log.ts';
+import type { Reader, Repair } from '../../contracts/repair.ts';
+import { CATALOG } from '../../inputs/catalog.ts';
+import { MEMBERS } from '../../inputs/members.ts';
+import { NODE_CONTENTS, registrations } from '../../inputs/node-contents.ts';
+import { SESSIONS } from '../../inputs/sessions.ts';
 import { swapOperations, type Member } from '../../model/catalog.ts';
+import { LIMITS } from '../../model/meshhealth.ts';
 import { unique } from '../../util/collections.ts';
-import type { Problem, NodeAction } from '../../model/problem.ts';
-import { LIMITS, type Removal } from '../../model/meshhealth.ts';
-import { listOf, printable, quoted } from '../../util/text.ts';
-import { surveyNodes } from './evaluate.ts';
-import type { Repairer, Written } from '../../engine/execute.ts';
-import { logRemoval } from '../removal-log.ts';
+import { isRefusal, StatusError } from '../../util/errors.ts';
+import { digest } from '../../util/digest.ts';
+import { listOf, quoted } from '../../util/text.ts';
+import type { Mismatch } from './stale-node.ts';
 
 /** A refused agent retries every 15 to 30 s, and less often in a large cluster. */
 const RETURN_DEADLINE_MS = 180_000;
 
-export class NodeRepair implements Repairer<NodeAction> {
-  readonly #client: ConsulClient;
-  readonly #log: Logger;
-
-  constructor(client: ConsulClient, log: Logger) {
-    this.#client = client;
-    this.#log = log;
-  }
-
-  async recheck(): Promise<Problem<NodeAction>[]> {
-    this.#client.setup.forget();
-    const [nodes, gossip] = await Promise.all([readNodes(this.#client), readGossip(this.#client)]);
-    return surveyNodes(this.#client, nodes.value, gossip);
-  }
+export const nodeRepair: Repair<Mismatch> = {
+  name: 'nodes',
+  permissions: [{ consul: 'node', access: 'write' }],
+  // A removal ripples through every watcher of the catalog, so they go one at a time.
+  limits: ({ budget, breaker }) => ({
+    batch: 1,
+    intervalMs: 1000,
+    removals: {
+      budget: budget.nodes,
+      breaker: breaker.nodes,
+      identify: ({ node }) => ({ name: node.name, fingerprint: digest(`${node.id}/${node.modifyIndex}`) }),
+    },
+  }),
+  target: ({ node, member }) => `${node.name} ${node.id} ${member.id}`,
+  rereads: [CATALOG, MEMBERS],
+  focus: (actions) => ({ catalogNodes: actions.map(({ node }) => node.name) }),
 
   /** The services are left to the agent: it knows their addresses and health, and we would be guessing. */
-  async write({ node, member }: NodeAction): Promise<Written> {
-    // Services that the token cannot see would be missing from the record of what was removed.
-    const scope = await everyNamespace(this.#client, node.name);
-    await requireReadIn(this.#client, scope, 'service');
-    const contents = await readContents(this.#client, node.name, scope);
+  async write({ node, member }, writer, lifted) {
+    const contents = await writer.read(NODE_CONTENTS, { node: node.name, everywhere: true });
     if (!contents) throw new StatusError(404, 'the node has gone');
+    // No transaction can say "only if it has no sessions", so they are read last.
+    if (lifted !== 'HasSessions' && (await writer.read(SESSIONS, node.name)).length > 0) {
+      throw new StatusError(409, 'the node has a session now');
+    }
     const restore = registrations(contents);
-    logRemoval(this.#log, node.name, [restore.node, ...restore.services]);
-    await transact(this.#client, swapOperations(node, member)).catch(async (error: unknown) => {
-      // If only the reply was lost, the node's services still have to be seen to return.
-      if (isRefusal(error) || !(await this.#isRegistered(member).catch(() => false))) throw error;
-    });
+    await writer
+      .transact(swapOperations(node, member), { node: node.name, restore: [restore.node, ...restore.services] })
+      .catch(async (error: unknown) => {
+        // If only the reply was lost, the node's services still have to be seen to return.
+        if (isRefusal(error) || !(await isRegistered(member, writer).catch(() => false))) throw error;
+      });
     const names = unique(contents.services.map(({ Service }) => Service));
     return {
       event: 'NodeReplaced',
-      message: printable(
-        `Replaced node ${node.name}, ${node.address} (${node.id}), with the live member ${member.address} (${member.id}).`,
-      ),
+      message: `Replaced node ${node.name}, ${node.address} (${node.id}), with the live member ${member.address} (${member.id}).`,
       verified: false,
       awaiting: names.filter((name) => name.length <= LIMITS.name).slice(0, LIMITS.awaiting),
     };
-  }
+  },
 
-  /** Whether a replaced node's services came back. Undefined while it is too early to say. */
-  async verify(
-    { name, time, awaiting = [] }: Removal,
-    now: number,
-  ): Promise<Pick<Written, 'verified' | 'message'> | undefined> {
-    const contents = await readContents(this.#client, name, await everyNamespace(this.#client, name));
+  async verify({ name, awaiting = [] }, reader, ageMs) {
+    const contents = await reader.read(NODE_CONTENTS, { node: name, everywhere: true });
     const missing = awaiting.filter((service) => !contents?.services.some(({ Service }) => Service === service));
-    if (contents && missing.length === 0) {
-      return {
-        verified: true,
-        message: `Node ${printable(name)} was replaced, and its agent has restored its services.`,
-      };
-    }
-    if (now - Date.parse(time) < RETURN_DEADLINE_MS) return undefined;
+    const verified = contents !== null && missing.length === 0;
+    if (!verified && ageMs < RETURN_DEADLINE_MS) return undefined;
     const lost = contents ? listOf(missing.map(quoted)) : 'the node itself';
+    const outcome = verified
+      ? 'and its agent has restored its services'
+      : `but ${lost} did not come back. Read its agent's log`;
     return {
-      verified: false,
-      message: `Node ${printable(name)} was replaced, but ${lost} did not come back. Read its agent's log.`,
+      event: 'NodeReplaced',
+      subjectKind: 'ConsulNode',
+      message: `Node ${name} was replaced, ${outcome}.`,
+      verified,
     };
-  }
+  },
+};
 
-  async #isRegistered({ name, id, address }: Member): Promise<boolean> {
-    const row = (await readContents(this.#client, name))?.node;
-    return row?.ID === id && row.Address === address;
-  }
+async function isRegistered({ name, id, address }: Member, reader: Reader): Promise<boolean> {
+  const row = (await reader.read(NODE_CONTENTS, { node: name }))?.node;
+  return row?.ID === id && row.Address === address;
 }

@@ -1,55 +1,74 @@
 import { isDeepStrictEqual } from 'node:util';
 import { canonicalAddress, swapOperations, type CatalogNode, type Gossip, type Member } from '../../model/catalog.ts';
 import { groupBy } from '../../util/collections.ts';
-import type { Problem, NodeAction } from '../../model/problem.ts';
-import type { HoldReason } from '../../model/finding.ts';
+import type { BlastRadius, Problem } from '../../model/problem.ts';
+import { compareText, type HoldReason } from '../../model/finding.ts';
 import type { Result } from '../../util/result.ts';
 import { count, listOf, quoted } from '../../util/text.ts';
 import { curl, run, step, steps, transaction, type Step } from '../../model/advice.ts';
 import { byName } from '../../model/namespace.ts';
 
+/** Consul's leader corrects an address on its next pass, once a minute. This allows for two and a half. */
+const LEADER_GRACE_MS = 150_000;
+
 export interface Mismatch {
   readonly node: CatalogNode;
   readonly member: Member;
+  /** Not every server sees this member as it is. */
+  readonly disputed: boolean;
 }
 
 export interface NodesView {
   readonly nodes: readonly CatalogNode[];
   readonly gossip: Gossip;
-  /** The names of each mismatched node's sessions. */
-  readonly sessions: ReadonlyMap<string, Result<readonly string[]>>;
+  /** Before a write: the nodes that it is about. */
+  readonly only?: readonly string[];
+  readonly sessions: (node: string) => Result<readonly string[]>;
 }
 
-/** The rows that disagree with a live member on which every server agrees. A row with no member is never one. */
-export function mismatches(nodes: readonly CatalogNode[], gossip: Gossip): Mismatch[] {
+/** The rows that disagree with a live member. A row with no member is never one. */
+function mismatches(nodes: readonly CatalogNode[], gossip: Gossip): Mismatch[] {
   // The catalog ignores letter case and gossip does not, so two members can share one row.
   const views = gossip.map((members) => groupBy(members, ({ name }) => name.toLowerCase()));
   const found = nodes.flatMap((node) => {
-    const [namesakes, ...others] = views.map((view) => view.get(node.name.toLowerCase()));
-    if (node.agentless || namesakes?.length !== 1) return [];
-    const [member] = namesakes;
-    if (member.status !== 'alive' || member.datacenter !== node.datacenter) return [];
-    // With no partition set, the catalog is read in the token's and the members in the server's.
-    if ((member.partition || 'default') !== (node.partition ?? 'default')) return [];
-    if (!idDiffers(node, member) && !addressDiffers(node, member)) return [];
-    return others.every((other) => isDeepStrictEqual(other, namesakes)) ? [{ node, member }] : [];
+    const seen = node.agentless ? [] : views.map((view) => view.get(node.name.toLowerCase()));
+    const [member] = seen
+      .flatMap((namesakes) => (namesakes?.length === 1 && contradicts(namesakes[0], node) ? namesakes : []))
+      .toSorted((a, b) => compareText(JSON.stringify(a), JSON.stringify(b)));
+    return member ? { node, member, disputed: !seen.every((each) => isDeepStrictEqual(each, [member])) } : [];
   });
   return found.toSorted((a, b) => byName(a.node, b.node));
 }
 
-export function staleNodes(view: NodesView): Problem<NodeAction>[] {
+function contradicts(member: Member, node: CatalogNode): boolean {
+  if (member.status !== 'alive' || member.datacenter !== node.datacenter) return false;
+  // With no partition set, the catalog is read in the token's and the members in the server's.
+  if ((member.partition || 'default') !== (node.partition ?? 'default')) return false;
+  return idDiffers(node, member) || addressDiffers(node, member);
+}
+
+export function staleNodes(view: NodesView): { problems: Problem<Mismatch>[]; blastRadius: BlastRadius } {
   const stale = mismatches(view.nodes, view.gossip);
   const clients = view.gossip.map((members) => members.filter(({ server, status }) => !server && status === 'alive'));
   // Where servers disagree, the breaker goes by the one that sees fewest.
-  const blastRadius = { affected: stale.length, of: Math.min(...clients.map(({ length }) => length)) };
-  return stale.map(({ node, member }) => {
-    const held = holdOn({ node, member }, stale, view);
+  const blastRadius = {
+    affected: stale.length,
+    of: clients.length > 0 ? Math.min(...clients.map(({ length }) => length)) : 0,
+  };
+  // Setting an ID that another row holds, or is about to be given, would rename that row.
+  const claims = [...view.nodes.map((node) => ({ node, member: node })), ...stale];
+  const claimants = groupBy(stale.length > 0 ? claims : [], ({ member }) => member.id.toLowerCase());
+  const wanted = stale.filter(({ node }) => view.only?.includes(node.name) ?? true);
+  const problems = wanted.map((mismatch): Problem<Mismatch> => {
+    const { node, member, disputed } = mismatch;
+    const rival = claimants.get(member.id.toLowerCase())?.find((other) => other.node !== node)?.node;
+    const held = holdOn(mismatch, rival, view);
     const actionable = !held || held.hold === 'HasSessions';
     return {
       id: `StaleNode/${node.name}/${node.id}`,
-      evidence: [node.id, node.address, member.id, member.address].join(' '),
+      evidence: [node.id, node.address, member.id, member.address, disputed].join(' '),
       // Only another ID on the row stops Consul's leader from correcting it.
-      leftToConsul: node.id === '' || !idDiffers(node, member),
+      leastSettleMs: node.id === '' || !idDiffers(node, member) ? LEADER_GRACE_MS : 0,
       finding: {
         reason: 'StaleNode',
         severity: 'error',
@@ -61,9 +80,10 @@ export function staleNodes(view: NodesView): Problem<NodeAction>[] {
         ),
       },
       objects: [],
-      plan: { action: actionable ? { verb: 'replace', node, member } : undefined, hold: held?.hold, blastRadius },
+      plan: { action: actionable ? mismatch : undefined, hold: held?.hold },
     };
   });
+  return { problems, blastRadius };
 }
 
 function idDiffers(node: Pick<CatalogNode, 'id'>, member: Member): boolean {
@@ -83,10 +103,17 @@ function describe(node: CatalogNode, member: Member): string {
 }
 
 function holdOn(
-  { node, member }: Mismatch,
-  stale: readonly Mismatch[],
+  { node, member, disputed }: Mismatch,
+  holder: CatalogNode | undefined,
   view: NodesView,
 ): { hold: HoldReason; why: string; advice: Step } | undefined {
+  if (disputed) {
+    return {
+      hold: 'Contested',
+      why: "Consul's servers disagree about that member, so either may be right.",
+      advice: step('Compare what each server says', run('consul', ['members', '-detailed'])),
+    };
+  }
   if (member.server) {
     return {
       hold: 'IsServer',
@@ -97,10 +124,6 @@ function holdOn(
       ),
     };
   }
-  // Setting an ID that another row holds, or is about to be given, would rename that row.
-  const holder =
-    view.nodes.find((other) => other !== node && !idDiffers(other, member)) ??
-    stale.find((other) => other.node !== node && !idDiffers(other.member, member))?.node;
   if (holder && member.id !== '') {
     return {
       hold: 'Contested',
@@ -111,14 +134,14 @@ function holdOn(
       ),
     };
   }
-  const sessions = view.sessions.get(node.name);
-  if (sessions?.known && sessions.value.length === 0) return undefined;
+  const sessions = view.sessions(node.name);
+  if (sessions.known && sessions.value.length === 0) return undefined;
   const scope = node.partition ? `?ns=*&partition=${encodeURIComponent(node.partition)}` : '';
   return {
     hold: 'HasSessions',
-    why: sessions?.known
+    why: sessions.known
       ? `Replacing it would end ${count(sessions.value.length, 'session')} (${listOf(sessions.value.map(quoted))}) and release the locks held there.`
-      : `Replacing it would end any session it has, and they cannot be seen: ${sessions?.why ?? 'not read'}.`,
+      : `Replacing it would end any session it has, and they cannot be seen: ${sessions.why}.`,
     advice: step('See the sessions', curl(`/v1/session/node/${encodeURIComponent(node.name)}${scope}`)),
   };
 }

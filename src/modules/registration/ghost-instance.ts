@@ -1,39 +1,34 @@
-import { canonicalAddress, type CatalogNode } from '../../model/catalog.ts';
-import { groupBy, unique } from '../../util/collections.ts';
-import type { Problem, InstanceAction, BlastRadius } from '../../model/problem.ts';
+import type { Evaluation, View } from '../../contracts/module.ts';
+import { INSTANCES } from '../../inputs/instances.ts';
+import { NODES } from '../../inputs/nodes.ts';
+import { POD_READS, PODS, type PodRead } from '../../inputs/pods.ts';
+import { inTurn, run, step, steps, transaction, type Advice } from '../../model/advice.ts';
+import { canonicalAddress } from '../../model/catalog.ts';
 import {
+  nodesWithEntriesOf,
+  podKey,
   removalOperations,
-  type Critical,
   type Instance,
   type NodeInstances,
   type Registration,
 } from '../../model/instance.ts';
 import type { Pod } from '../../model/pod.ts';
+import type { Problem } from '../../model/problem.ts';
+import { inScope } from '../../model/scope.ts';
+import { groupBy, unique } from '../../util/collections.ts';
 import type { Result } from '../../util/result.ts';
-import { listOf } from '../../util/text.ts';
-import { inTurn, run, step, steps, transaction, type Advice } from '../../model/advice.ts';
-import { isEntryOf, type Ownership } from '../../model/ownership.ts';
+import type { Indexer, Objects } from '../../util/store.ts';
+import { listOf, quoted } from '../../util/text.ts';
+import { isEntryOf, ownershipBy, type Ownership } from '../ownership.ts';
 
-export interface InstancesView {
-  readonly nodes: readonly NodeInstances[];
-  readonly critical: Critical;
-  readonly watches: (namespace: string) => boolean;
-  readonly ownership: (node: CatalogNode) => Ownership;
-  readonly isOutsidePodCidr: (node: CatalogNode, instance: Instance) => boolean;
-  readonly podNamed: (namespace: string, name: string) => Pod | undefined;
-  /** Of the mesh Pods that have not finished. */
-  readonly pods: () => { withUid: ReadonlySet<string>; atAddress: ReadonlyMap<string | undefined, readonly Pod[]> };
+/** A registration whose Pod our cache lacks. */
+interface Suspect extends Registration {
+  readonly ownership: Exclude<Ownership, 'foreign'>;
+  /** No check keeps traffic from it. */
+  readonly live: boolean;
+  /** Undefined where only the cache was asked, which is enough to report but never to remove. */
+  readonly read: Result<PodRead> | undefined;
 }
-
-export interface Suspect extends Registration {
-  /** A stray is on a node of ours, with an address that is not. */
-  readonly ownership: Exclude<Ownership, 'foreign'> | 'outsidePodCidr';
-  /** Every entry has a critical check of its own. */
-  readonly failed: boolean;
-}
-
-/** What a direct read of a Pod gave. Null is the API server's word that there is none. */
-export type PodRead = Result<{ readonly uid: string; readonly finished: boolean } | null>;
 
 const DOUBTS = {
   unproven: {
@@ -46,67 +41,85 @@ const DOUBTS = {
   },
 } as const;
 
-/** The registrations whose Pod our cache lacks, and how many Pods are registered on nodes that are proved ours. */
-export function suspectsIn(view: InstancesView): { suspects: Suspect[]; registered: number } {
+const byUid: Indexer<Pod> = ({ uid }) => [uid];
+const podsByAddress: Indexer<Pod> = ({ address, state }) => (address && state !== 'finished' ? [plain(address)] : []);
+const nodesByAddress: Indexer<NodeInstances> = ({ instances }) =>
+  unique(instances.map(({ address }) => plain(address)));
+
+export function ghostsOn(view: View, name: string): Evaluation<Registration> {
+  const [pods, { nodes, unreadable }] = [view.get(PODS), view.get(INSTANCES)];
+  const why = unreadable.get(name);
+  if (why)
+    return { problems: [], unchecked: { reason: 'GhostInstance', why: `Node ${quoted(name)} cannot be read: ${why}` } };
+  const found = nodes.get('', name);
+  if (!found) return { problems: [] };
+  const { node, instances, failing } = found;
+  const ownershipOf = ownershipBy(view.get(NODES), () => pods.values(), view.settings.claim);
+  const watched = instances.filter(
+    ({ namespace, pod }) => inScope(view.settings.scope, namespace) && (view.focus?.pods?.includes(pod) ?? true),
+  );
   const suspects: Suspect[] = [];
   let registered = 0;
-  for (const { node, instances, readAt } of view.nodes) {
-    const ownership = instances.length > 0 ? view.ownership(node) : 'foreign';
-    if (ownership === 'foreign') continue;
-    const watched = instances.filter(({ namespace }) => view.watches(namespace));
-    const byPod = groupBy(watched, ({ namespace, pod, podUid }) => podUid ?? `${namespace}/${pod}`);
-    for (const group of byPod.values()) {
-      const failing = view.critical.get(node.name);
-      const failed = group.every(({ id }) => failing?.has(id));
-      const orphan = !hasPod(group[0], failed, view);
-      const owner =
-        orphan && ownership === 'ours' && view.isOutsidePodCidr(node, group[0]) ? 'outsidePodCidr' : ownership;
-      if (owner === 'ours') registered++;
-      if (orphan) suspects.push({ node, instances: group, readAt, ownership: owner, failed });
-    }
+  for (const group of groupBy(watched, podKey).values()) {
+    const [entry] = group;
+    const failed = group.every(({ id }) => failing?.has(id));
+    // consul-k8s is draining a terminating Pod's entries, and keeps a finished Pod's, failed, until it is deleted.
+    const pod = podOf(entry, pods);
+    const accounted = pod !== undefined && (pod.state !== 'finished' || failed);
+    const ownership = ownershipOf(node, accounted ? undefined : entry);
+    if (ownership === 'ours') registered++;
+    if (accounted || ownership === 'foreign') continue;
+    // Another cluster's thousands of Pods cost no reads, until one is about to be removed.
+    const question = { namespace: entry.namespace, name: entry.pod, occasion: `${entry.id}@${entry.modifyIndex}` };
+    const read = ownership === 'ours' || view.focus ? view.ask(POD_READS, question) : undefined;
+    // Absent, unknown and present are three states, and only the first makes a ghost that can be removed.
+    const present = read?.known && read.value && isEntryOf(entry, read.value) && (!read.value.finished || failed);
+    if (!present) suspects.push({ node, instances: group, ownership, read, live: !failing?.has('') && !failed });
   }
-  return { suspects, registered };
+  const affected = suspects.filter((suspect) => suspect.ownership === 'ours' && suspect.node.virtual).length;
+  return {
+    problems: suspects.map((suspect) => ghostInstance(suspect, view)),
+    blastRadius: { affected, of: registered },
+  };
 }
 
-/** consul-k8s is draining a terminating Pod's entries, and keeps a finished Pod's, failed, until it is deleted. */
-function hasPod(instance: Instance, failed: boolean, view: InstancesView): boolean {
-  const pod = view.podNamed(instance.namespace, instance.pod);
-  if (isEntryOf(instance, pod)) return pod?.state !== 'finished' || failed;
+/** The nodes whose findings a Pod can alter: by accounting for an entry, or by having its address now. */
+export function nodesConcerning(pod: Pod, view: View): string[] {
+  const instances = view.get(INSTANCES);
+  const sharing = pod.address ? instances.nodes.find(nodesByAddress, plain(pod.address)) : [];
+  return [...nodesWithEntriesOf(pod, instances), ...sharing].map(({ name }) => name);
+}
+
+export function podOf(entry: Instance, pods: Objects<Pod>): Pod | undefined {
+  const named = pods.get(entry.namespace, entry.pod);
+  if (isEntryOf(entry, named)) return named;
   // An annotation can overwrite the name or the namespace in an entry's metadata.
-  return instance.podUid !== undefined && view.pods().withUid.has(instance.podUid);
+  return [...pods.find(byUid, entry.podUid ?? '')][0];
 }
 
-/** Absent, unknown and present are three states, and only the first makes a ghost that can be removed. */
-export function isGone({ instances: [instance], failed }: Suspect, read: PodRead): boolean {
-  return read.known && (read.value === null || !isEntryOf(instance, read.value) || (read.value.finished && !failed));
+/** Parsing is slow, and only an IPv6 address has several spellings. */
+function plain(address: string): string {
+  return address.includes(':') ? canonicalAddress(address) : address;
 }
 
-/** `read` is undefined where only the cache was asked, which is enough to report but never to remove. */
-export function ghostInstance(
-  suspect: Suspect,
-  read: PodRead | undefined,
-  blastRadius: BlastRadius,
-  view: InstancesView,
-): Problem<InstanceAction> {
-  const { node, instances, ownership, readAt } = suspect;
+function ghostInstance(suspect: Suspect, view: View): Problem<Registration> {
+  const { node, instances, ownership, live, read } = suspect;
   const [{ namespace, pod, podUid = '' }] = instances;
-  const failing = view.critical.get(node.name);
-  const live = !failing?.has('') && instances.some(({ id }) => !failing?.has(id));
-  const unread = read?.known === false ? read : undefined;
+  const failure = read?.known === false ? read : undefined;
   const unproven = ownership !== 'ours';
-  const present = read?.known ? read.value : view.podNamed(namespace, pod);
+  const present = read?.known ? read.value : view.get(PODS).get(namespace, pod);
   const sentences = [
     `The Pod ${isEntryOf(instances[0], present ?? undefined) ? 'has finished' : 'is gone'}, but node ${node.name} still has ${listOf(instances.map(({ id }) => id))}.`,
     live ? 'No check fails, so it can still get traffic.' : 'Its checks fail, so it gets no traffic.',
     addressReuse(suspect, view),
     unproven && DOUBTS[ownership].why,
-    unread && `A direct read of the Pod failed: ${unread.why}.`,
+    failure && `A direct read of the Pod failed: ${failure.why}.`,
   ];
-  const hold = unread && (unread.denied ? 'PermissionDenied' : 'SourceUnknown');
+  const hold = failure && (failure.denied ? 'PermissionDenied' : 'SourceUnknown');
   return {
     id: `GhostInstance/${node.name}/${namespace}/${pod}/${podUid}`,
     evidence: [ownership, ...instances.map(({ id, modifyIndex }) => `${id}@${modifyIndex}`).toSorted()].join(),
-    observedAt: readAt,
+    observed: { at: view.get(INSTANCES).readAt([node.name]), part: node.name },
     quiet: unproven,
     finding: {
       reason: 'GhostInstance',
@@ -120,21 +133,17 @@ export function ghostInstance(
     // An agent would restore what we removed.
     plan: node.virtual
       ? {
-          action: unread ? undefined : { verb: 'remove', registration: suspect },
+          action: failure ? undefined : { node, instances },
           hold: hold ?? (unproven ? 'OwnerUnproven' : undefined),
-          blastRadius,
         }
       : undefined,
   };
 }
 
-function addressReuse({ instances }: Registration, view: InstancesView): string | undefined {
-  const [address = ''] = unique(instances.map((instance) => canonicalAddress(instance.address)));
-  const heirs = view
-    .pods()
-    .atAddress.get(address)
-    ?.map(({ namespace, name }) => `${namespace}/${name}`);
-  return heirs
+function addressReuse({ instances }: Registration, view: View): string {
+  const address = plain(instances[0].address);
+  const heirs = [...view.get(PODS).find(podsByAddress, address)].map(({ namespace, name }) => `${namespace}/${name}`);
+  return heirs.length > 0
     ? `Its address ${address} now belongs to Pod ${listOf(heirs.toSorted(), 1)}.`
     : 'No other mesh Pod has its address.';
 }
@@ -151,13 +160,4 @@ function adviceFor(suspect: Suspect): Advice {
       inTurn(commands),
     ),
   );
-}
-
-/** The instances that may be another cluster's: on a node that is not proved ours, and of no Pod that we have. */
-export function foreignInstances({ nodes, ownership, podNamed }: InstancesView): Instance[] {
-  return nodes
-    .filter(({ node, instances }) => instances.length > 0 && ownership(node) !== 'ours')
-    .flatMap(({ instances }) =>
-      instances.filter((instance) => !isEntryOf(instance, podNamed(instance.namespace, instance.pod))),
-    );
 }

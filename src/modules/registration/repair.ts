@@ -1,80 +1,53 @@
-import { requireRead } from '../../consul/acl.ts';
-import { CONSISTENT, readContents, registrations, transact } from '../../inputs/catalog.ts';
-import type { ConsulClient } from '../../consul/client.ts';
-import type { InstanceWatch } from '../../inputs/instance-watch.ts';
-import { readCritical, readInstances } from '../../inputs/instances.ts';
-import { StatusError } from '../../util/errors.ts';
-import type { Logger } from '../../util/log.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import type { Repair } from '../../contracts/repair.ts';
+import { INSTANCES, NODE_INSTANCES } from '../../inputs/instances.ts';
+import { NODE_CONTENTS, registrations } from '../../inputs/node-contents.ts';
+import { removalOperations, type Registration } from '../../model/instance.ts';
 import { unique } from '../../util/collections.ts';
-import type { Problem, InstanceAction, BlastRadius } from '../../model/problem.ts';
-import { removalOperations } from '../../model/instance.ts';
-import { listOf, printable } from '../../util/text.ts';
-import type { InstancesView } from './ghost-instance.ts';
-import { readDirectly, surveyGhosts } from './evaluate.ts';
-import type { Repairer, Written } from '../../engine/execute.ts';
-import { logRemoval } from '../removal-log.ts';
-
-export interface InstanceRepairOptions {
-  readonly consul: ConsulClient;
-  readonly kube: KubeClient;
-  readonly watch: InstanceWatch;
-  readonly log: Logger;
-  readonly view: () => InstancesView;
-  /** Over the whole catalog, which a live read of a few nodes cannot tell. */
-  readonly blastRadius: () => BlastRadius;
-}
+import { digest } from '../../util/digest.ts';
+import { StatusError } from '../../util/errors.ts';
+import { listOf } from '../../util/text.ts';
 
 /** The virtual node is left in place, since no transaction can say "only if it is empty". */
-export class InstanceRepair implements Repairer<InstanceAction> {
-  readonly #options: InstanceRepairOptions;
-
-  constructor(options: InstanceRepairOptions) {
-    this.#options = options;
-  }
-
-  async recheck(actions: readonly InstanceAction[]): Promise<Problem<InstanceAction>[]> {
-    const { consul, kube, view, blastRadius, watch } = this.#options;
-    consul.setup.forget();
-    const names = unique(actions.map(({ registration }) => registration.node.name));
-    const wanted = new Set(actions.map(({ registration: { instances } }) => instances[0].pod));
-    // The catalog is read before the Pods, so an entry is never newer than what we know of its Pod.
-    const reads = await Promise.all(names.map((name) => readInstances(consul, name, { query: CONSISTENT })));
-    const critical = await readCritical(consul, { query: CONSISTENT });
-    await requireRead(consul, 'service');
-    const nodes = reads.flatMap((read) =>
-      read ? { ...read, instances: read.instances.filter(({ pod }) => wanted.has(pod)) } : [],
-    );
-    const { problems } = await surveyGhosts(
-      { ...view(), nodes, critical },
-      { read: readDirectly(kube), blastRadius: blastRadius() },
-    );
-    if (problems.length < actions.length) watch.request(names);
-    return problems;
-  }
-
-  async write({ registration }: InstanceAction): Promise<Written> {
-    const { consul, watch, log } = this.#options;
-    const { node, instances } = registration;
+export const instanceRepair: Repair<Registration> = {
+  name: 'instances',
+  permissions: [{ consul: 'service', access: 'write' }],
+  limits: ({ budget, breaker }) => ({
+    batch: 10,
+    intervalMs: 1000,
+    removals: { budget: budget.instances, breaker: breaker.instances, identify },
+  }),
+  target: (registration) => JSON.stringify(identify(registration)),
+  // The Pods are looked up after this, so an entry is never newer than what we know of its Pod.
+  rereads: [INSTANCES],
+  focus: (actions) => ({
+    catalogNodes: unique(actions.map(({ node }) => node.name)),
+    pods: actions.map(({ instances }) => instances[0].pod),
+  }),
+  async write(registration, writer) {
+    const { name: node } = registration.node;
+    const { instances } = registration;
     const ids = instances.map(({ id }) => id);
-    const contents = await readContents(consul, node.name);
+    const contents = await writer.read(NODE_CONTENTS, { node });
     const services = contents?.services.filter(({ ID }) => ids.includes(ID)) ?? [];
     if (!contents || services.length !== ids.length) throw new StatusError(404, 'an entry has gone');
-    logRemoval(log, node.name, registrations({ ...contents, services }).services);
-    await transact(consul, removalOperations(registration)).catch((error: unknown) => {
-      watch.request([node.name]);
-      throw error;
+    await writer.transact(removalOperations(registration), {
+      node,
+      restore: registrations({ ...contents, services }).services,
     });
-    const left = await watch.refresh(node.name).then(
-      (read) => read?.instances ?? [],
-      () => instances,
-    );
+    const left = await writer.read(NODE_INSTANCES, node).catch(() => instances);
     return {
       event: 'InstanceRemoved',
-      message: printable(
-        `Removed ${listOf(ids)} from node ${node.name}: Pod ${instances[0].namespace}/${instances[0].pod} is gone.`,
-      ),
+      message: `Removed ${listOf(ids)} from node ${node}: Pod ${instances[0].namespace}/${instances[0].pod} is gone.`,
       verified: !left.some(({ id }) => ids.includes(id)),
     };
-  }
+  },
+};
+
+function identify({ node, instances }: Registration): { name: string; fingerprint: string } {
+  const [{ namespace, pod, podUid, address }] = instances;
+  return {
+    // A StatefulSet's next Pod has the same name, and its ghost is not the return of this one.
+    name: `${digest(`${node.name}/${podUid ?? address}`)} ${namespace}/${pod}`,
+    fingerprint: digest(instances.map(({ modifyIndex }) => modifyIndex).join()),
+  };
 }

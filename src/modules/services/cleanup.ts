@@ -1,30 +1,32 @@
 // The changes to our own Services that no finding calls for.
-import type { Problem, ServiceAction } from '../../model/problem.ts';
-import { unpinnedSelector, type OwnService } from '../../model/service.ts';
+import { OWNERS } from '../../inputs/workloads.ts';
+import type { Problem } from '../../model/problem.ts';
+import { unpinnedSelector, type OwnService, type ServiceAction } from '../../model/service.ts';
 import { isBuiltIn } from '../../model/workload.ts';
-import { conflicts } from './conflicts.ts';
+import { conflictOf } from './conflicts.ts';
 import { asAdmitted, unsafeReason } from '../workloads/unsafe.ts';
 import { lacksService, type Namespace } from '../../model/namespace.ts';
-import type { View } from '../../model/rule.ts';
+import type { NamespaceView } from '../rule.ts';
 
-/** Our Services whose next step depends on their owner, which is not watched. */
-export function awaitingCleanup(namespace: Namespace): OwnService[] {
-  return namespace.ownServices.filter(
-    (service) => service.marks.pinnedBy !== undefined || (isOfJob(service) && isIdle(service, namespace)),
-  );
+/** The next step of such a Service depends on its owner, which is not watched. */
+export function mayNeedCleanup({ marks: { pinnedBy, owner } }: OwnService): boolean {
+  return pinnedBy !== undefined || (owner.kind === 'Job' && isBuiltIn(owner));
 }
 
-export function cleanup(view: View): Problem<ServiceAction>[] {
-  return awaitingCleanup(view.namespace).flatMap((service) => {
-    const action = nextStep(service, view);
-    if (!action) return [];
-    return [{ id: `cleanup/${service.uid}`, evidence: action.verb, objects: [service.marks.owner], plan: { action } }];
-  });
+export function cleanup(service: OwnService, view: NamespaceView): Problem<ServiceAction>[] {
+  const { uid, namespace, marks } = service;
+  const due = mayNeedCleanup(service) && (marks.pinnedBy !== undefined || isIdle(service, view.namespace));
+  const action = due && nextStep(service, view);
+  return action
+    ? [{ id: `cleanup/${uid}`, evidence: action.verb, objects: [marks.owner], namespace, plan: { action } }]
+    : [];
 }
 
-function nextStep(service: OwnService, { namespace, owners }: View): ServiceAction | undefined {
-  const owner = owners.get(service.marks.owner.uid);
-  if (owner?.unread || owner?.terminating) return undefined;
+function nextStep(service: OwnService, { namespace, ask }: NamespaceView): ServiceAction | undefined {
+  const reference = service.marks.owner;
+  const read = isBuiltIn(reference) ? ask(OWNERS, { ...reference, namespace: namespace.name }) : undefined;
+  if (read && (!read.known || read.value.terminating)) return undefined;
+  const owner = read?.value;
   const idle = isIdle(service, namespace);
   if (owner?.finished && idle) return { verb: 'delete', service };
   if (service.marks.pinnedBy === undefined) return undefined;
@@ -33,16 +35,12 @@ function nextStep(service: OwnService, { namespace, owners }: View): ServiceActi
   const pods = namespace.livePods(selector);
   const template = owner?.template;
   const causeRemains =
-    conflicts(namespace).has(service) ||
+    conflictOf(service, namespace) !== undefined ||
     // Between two bad Pods there is a moment with none, so the template has to be sound too.
     pods.some((pod) => pod.systemPod || (template && unsafeReason(asAdmitted(template, pod))));
   if (causeRemains || pods.length === 0) return idle ? { verb: 'delete', service } : undefined;
   // If a Pod lacks a Service, that is a finding, and its holds decide.
   return pods.some((pod) => lacksService(pod, namespace)) ? undefined : { verb: 'select', service, selector };
-}
-
-function isOfJob({ marks: { owner } }: OwnService): boolean {
-  return owner.kind === 'Job' && isBuiltIn(owner);
 }
 
 /** A terminating Pod still counts: a StatefulSet makes its replacement only once it has gone. */

@@ -1,58 +1,50 @@
 import { silencedBy } from '../../model/annotations.ts';
-import { groupBy } from '../../util/collections.ts';
-import type { Problem, ServiceAction } from '../../model/problem.ts';
 import { compareText, type Reason } from '../../model/finding.ts';
-import { podReference, type Pod, type Reference } from '../../model/pod.ts';
-import type { Service } from '../../model/service.ts';
-import { referenceTo, type Workload } from '../../model/workload.ts';
-import { asAdmitted, unsafeReason, revisionApartFrom } from '../workloads/unsafe.ts';
-import { headlessProxyUnsupported } from '../workloads/headless-proxy.ts';
-import { hostNetworkInjected } from '../workloads/host-network.ts';
-import { ignoreMisplaced } from './ignore-misplaced.ts';
-import { invalidAnnotation } from '../workloads/invalid-annotation.ts';
-import { multipleServices } from './multiple-services.ts';
 import { byName, type Namespace } from '../../model/namespace.ts';
-import type { Case, Explanation, PodRule, ServiceRule, View } from '../../model/rule.ts';
-import { serviceAccountMismatch } from '../workloads/service-account.ts';
-import { serviceMissing } from './service-missing.ts';
-import { serviceSuperseded, serviceTakenOver } from './service-superseded.ts';
-import { sidecarMissing } from '../workloads/sidecar-missing.ts';
-import { targetPortMissing } from '../workloads/target-port.ts';
+import { podReference, type Pod, type Reference } from '../../model/pod.ts';
+import type { Problem } from '../../model/problem.ts';
+import { isOurs, type Service, type ServiceAction } from '../../model/service.ts';
+import { referenceTo, type Workload } from '../../model/workload.ts';
+import { groupBy } from '../../util/collections.ts';
+import type { Case, Explanation, NamespaceView, PodRule, ServiceRule } from '../rule.ts';
+import { asAdmitted, revisionApartFrom, unsafeReason } from '../workloads/unsafe.ts';
 import { cleanup } from './cleanup.ts';
 
-const RULES: readonly PodRule[] = [
-  hostNetworkInjected,
-  invalidAnnotation,
-  serviceAccountMismatch,
-  multipleServices,
-  targetPortMissing,
-  serviceMissing,
-  sidecarMissing,
-  headlessProxyUnsupported,
-  serviceSuperseded,
-];
-const SERVICE_RULES: readonly ServiceRule[] = [ignoreMisplaced, serviceTakenOver];
+export interface Rules {
+  readonly pods: readonly PodRule[];
+  readonly services: readonly ServiceRule[];
+}
 
 /** Enough that `kubectl describe` explains a stuck Pod of most workloads, without an Event for each of thousands. */
 const PODS_TOLD = 10;
 
-/** The Pods whose workloads `diagnose` needs. */
-export function troubledPods(namespace: Namespace): Pod[] {
-  return namespace.applications.filter((pod) => rulesFor(pod).some((rule) => rule.applies(pod, namespace)));
-}
-
-/** A Pod that is never injected starts by itself, and can harm nothing. */
-function rulesFor(pod: Pod): readonly PodRule[] {
-  return pod.exempt ? [sidecarMissing] : RULES;
+export function causesOf(pod: Pod, rules: Rules, namespace: Namespace): PodRule[] {
+  const special = pod.systemPod ? 'systemPod' : pod.exempt ? 'exempt' : undefined;
+  return rules.pods.filter(({ also, applies }) => (!special || also === special) && applies(pod, namespace));
 }
 
 /** One problem per workload and cause, in an order that does not depend on the order of the input. */
-export function diagnose(view: View): Problem<ServiceAction>[] {
-  const pods = [...view.workloads.keys()].filter((pod) => !pod.systemPod).toSorted(byName);
-  const problems = [...groupBy(pods, (pod) => view.workloads.get(pod)?.uid).values()].flatMap((group) => {
-    const workload = view.workloads.get(group[0]);
-    if (!workload) return [];
-    const found = diagnoseWorkload({ workload, pods: group }, view);
+export function diagnose(
+  rules: Rules,
+  suspects: { readonly pods: readonly Pod[]; readonly services: readonly Service[] },
+  view: NamespaceView,
+): Problem<ServiceAction>[] {
+  const causes = new Map(suspects.pods.map((pod) => [pod, causesOf(pod, rules, view.namespace)]));
+  const troubled = suspects.pods.filter((pod) => causes.get(pod)?.length).toSorted(byName);
+  // A root cause replaces its symptoms.
+  const shows = (pod: Pod, rule: PodRule): boolean => {
+    const found = causes.get(pod) ?? [];
+    return found.includes(rule) && !found.some(({ replaces }) => replaces?.includes(rule.reason));
+  };
+  const problems = [...groupBy(troubled, (pod) => view.workloadOf(pod).uid).values()].flatMap((pods) => {
+    const workload = view.workloadOf(pods[0]);
+    const unsafe = pods.filter((pod) => !pod.systemPod && unsafeReason(pod));
+    const found = rules.pods.flatMap((rule) => {
+      const affected = pods.filter((pod) => shows(pod, rule));
+      const [first, ...rest] =
+        rule.reason === 'ServiceMissing' && unsafe.length > 0 ? corrected(affected, unsafe, workload, view) : affected;
+      return first ? [problemOf(rule, { workload, pods: [first, ...rest] }, view)] : [];
+    });
     // A workload that is being deleted has no findings, but its Pods can do harm for as long as they live.
     return workload.terminating
       ? found.flatMap((problem) =>
@@ -60,32 +52,25 @@ export function diagnose(view: View): Problem<ServiceAction>[] {
         )
       : found;
   });
-  return [...problems, ...view.namespace.services.flatMap(diagnoseService), ...cleanup(view)]
+  const ofServices = suspects.services.flatMap((service) => [
+    ...diagnoseService(service, rules),
+    ...(isOurs(service) ? cleanup(service, view) : []),
+  ]);
+  return [...problems, ...ofServices]
     .filter(({ finding, plan }) => finding ?? plan)
     .toSorted((a, b) => compareText(a.id, b.id));
-}
-
-function diagnoseWorkload({ workload, pods }: Case, view: View): Problem<ServiceAction>[] {
-  // A root cause replaces its symptoms.
-  const causes = new Map(pods.map((pod) => [pod, rulesFor(pod).filter((rule) => rule.applies(pod, view.namespace))]));
-  const shows = (pod: Pod, rule: PodRule): boolean => {
-    const rules = causes.get(pod) ?? [];
-    return rules.includes(rule) && !rules.some(({ replaces }) => replaces?.includes(rule.reason));
-  };
-  const unsafe = pods.filter(unsafeReason);
-  return RULES.flatMap((rule) => {
-    const affected = pods.filter((pod) => shows(pod, rule));
-    const [first, ...rest] =
-      rule === serviceMissing && unsafe.length > 0 ? corrected(affected, unsafe, workload, view) : affected;
-    return first ? [problemOf(rule, { workload, pods: [first, ...rest] }, view)] : [];
-  });
 }
 
 /**
  * A workload that must not have a Service does not lack one, until its template is corrected. A Deployment then keeps
  * its bad Pod until a good one is ready, and the good one cannot be without a Service.
  */
-function corrected(pods: readonly Pod[], unsafe: readonly Pod[], { template }: Workload, { namespace }: View): Pod[] {
+function corrected(
+  pods: readonly Pod[],
+  unsafe: readonly Pod[],
+  { template }: Workload,
+  { namespace }: NamespaceView,
+): Pod[] {
   return pods.filter(
     (pod) =>
       template &&
@@ -95,7 +80,11 @@ function corrected(pods: readonly Pod[], unsafe: readonly Pod[], { template }: W
   );
 }
 
-function problemOf({ reason, explain }: PodRule, { workload, pods }: Case, view: View): Problem<ServiceAction> {
+function problemOf(
+  { reason, explain }: PodRule,
+  { workload, pods }: Case,
+  view: NamespaceView,
+): Problem<ServiceAction> {
   const waiting = pods.filter((pod) => pod.state === 'waiting' && pod.uid !== workload.uid).slice(0, PODS_TOLD);
   const silenced =
     workload.silenced?.includes(reason) || pods.every((pod) => silencedBy(pod.annotations).includes(reason));
@@ -103,8 +92,8 @@ function problemOf({ reason, explain }: PodRule, { workload, pods }: Case, view:
   return { ...problem, objects: [...problem.objects, ...waiting.map(podReference)] };
 }
 
-function diagnoseService(service: Service): Problem<ServiceAction>[] {
-  return SERVICE_RULES.flatMap(({ reason, explain }) => {
+function diagnoseService(service: Service, rules: Rules): Problem<ServiceAction>[] {
+  return rules.services.flatMap(({ reason, explain }) => {
     const explanation = explain(service);
     if (!explanation) return [];
     return toProblem(
@@ -129,6 +118,7 @@ function toProblem(
     evidence,
     finding: silenced ? undefined : { reason, severity, subject: { kind, namespace, name }, message, advice },
     objects: [referenceTo(object)],
+    namespace,
     ...rest,
   };
 }

@@ -1,4 +1,5 @@
 // Every reason not to create the Service that a workload lacks, in the order in which they are shown.
+import { SERVICES } from '../../inputs/services.ts';
 import { consulKey, ownKey } from '../../model/annotations.ts';
 import type { HoldReason } from '../../model/finding.ts';
 import { acceptsName, consulName, declaredNames, isMultiPort, type Pod, type PodSettings } from '../../model/pod.ts';
@@ -7,11 +8,12 @@ import { isOurs, type Service } from '../../model/service.ts';
 import { listOf, quoted } from '../../util/text.ts';
 import type { Workload } from '../../model/workload.ts';
 import { addLabels, annotate, kubectl, step, steps, type Advice, type Step } from '../../model/advice.ts';
-import { isUnlisted } from './conflicts.ts';
+import { harmTo } from './conflicts.ts';
+import { hasForeignNamesake, holderOf } from './names.ts';
 import { asAdmitted, unsafeReason, revisionApartFrom, wantsGeneratedService } from '../workloads/unsafe.ts';
 import { byName, lacksService } from '../../model/namespace.ts';
 import { derivedName, isServiceName, type Naming } from '../../model/naming.ts';
-import type { Case, View } from '../../model/rule.ts';
+import type { Case, NamespaceView } from '../rule.ts';
 
 export interface Proposal extends Case {
   /** The workload, or one run of it. */
@@ -27,13 +29,13 @@ export interface Hold {
   readonly advice: Advice;
 }
 
-type Check = (proposal: Proposal, view: View) => Hold | undefined;
+type Check = (proposal: Proposal, view: NamespaceView) => Hold | undefined;
 
-export function holdOn(proposal: Proposal, view: View): Hold | undefined {
+export function holdOn(proposal: Proposal, view: NamespaceView): Hold | undefined {
   // The only approvable hold is last, so an approval can never uncover a check that was not made.
   for (const check of [
-    unreadOwner,
-    unreadEndpoints,
+    unknownOwner,
+    unknownEndpoints,
     optedOut,
     nameTaken,
     nameInvalid,
@@ -48,17 +50,18 @@ export function holdOn(proposal: Proposal, view: View): Hold | undefined {
   return undefined;
 }
 
-const unreadOwner: Check = ({ owner }) =>
-  owner.unread && {
-    hold: owner.unread.denied ? 'PermissionDenied' : 'SourceUnknown',
-    why: `${owner.kind} ${owner.name} could not be read: ${owner.unread.why}.`,
+const unknownOwner: Check = ({ owner }) =>
+  owner.unknown && {
+    hold: owner.unknown.denied ? 'PermissionDenied' : 'SourceUnknown',
+    why: `${owner.kind} ${owner.name} could not be read: ${owner.unknown.why}.`,
     advice: steps(`Let meshhealth get ${owner.kind}s in this namespace, or give the Pods a Service of your own.`),
   };
 
 /** Without the right to read them, which the first release did not ask for, they are taken to name no Pod. */
-const unreadEndpoints: Check = (_, { namespace }) => {
-  for (const { name, listed } of namespace.services) {
-    if (listed?.known !== false || listed.denied) continue;
+const unknownEndpoints: Check = (_, { namespace }) => {
+  for (const { service, listed } of namespace.endpoints.reads) {
+    if (listed.known || listed.denied) continue;
+    const { name } = service;
     return {
       hold: 'SourceUnknown',
       why: `The Endpoints of Service ${name} may name them, and could not be read: ${listed.why}.`,
@@ -112,7 +115,7 @@ const nameTaken: Check = (proposal, view) => {
 };
 
 /** Our own Service for this owner can take a new selector, as long as no registered Pod falls out of it. */
-function canReselect(service: Service, owner: Workload, { namespace }: View): boolean {
+function canReselect(service: Service, owner: Workload, { namespace }: NamespaceView): boolean {
   return (
     isOurs(service) &&
     service.marks.owner.uid === owner.uid &&
@@ -162,10 +165,7 @@ const nameInUse: Check = ({ workload, pods: [pod], naming: { names, from } }, vi
   const [name] = names;
   if (name === undefined || (from !== 'workload' && from !== 'account')) return undefined;
   const borrowed = from === 'account' && /^(Cron)?Job$/.test(workload.kind) && name !== workload.name;
-  const holder = borrowed
-    ? `whatever else uses the ServiceAccount ${name}`
-    : (view.nameHolder(name, pod) ??
-      (view.foreign?.().some(({ service }) => service === name) && "another cluster's Pods"));
+  const holder = borrowed ? `whatever else uses the ServiceAccount ${name}` : holderOf(name, pod, view);
   if (!holder) return undefined;
   // With ACLs on, the Consul name has to be the ServiceAccount's.
   const purpose = from === 'account' ? 'If sharing that name is intended, say so' : 'Give it a Consul name of its own';
@@ -178,19 +178,15 @@ const nameInUse: Check = ({ workload, pods: [pod], naming: { names, from } }, vi
 };
 
 /** consul-k8s finds a Service's instances by name and namespace, and deregisters any that its Endpoints lack. */
-const foreignNamesake: Check = (proposal, { foreign }) => {
+const foreignNamesake: Check = (proposal, view) => {
   const { owner, naming } = proposal;
-  const rival = foreign?.().find(
-    ({ namespace, kubernetesService = '' }) =>
-      namespace === owner.namespace && naming.names.includes(kubernetesService),
-  );
-  return (
-    rival && {
-      hold: 'NameInUse',
-      why: `Another cluster seems to have a Service ${owner.namespace}/${rival.kubernetesService}, and one here would make consul-k8s deregister its Pods.`,
-      advice: steps(chooseAnotherName(proposal), 'If no other cluster shares this Consul, say so with --sole-cluster.'),
-    }
-  );
+  const rival = naming.names.find((name) => hasForeignNamesake(owner.namespace, name, view));
+  if (rival === undefined) return undefined;
+  return {
+    hold: 'NameInUse',
+    why: `Another cluster seems to have a Service ${owner.namespace}/${rival}, and one here would make consul-k8s deregister its Pods.`,
+    advice: steps(chooseAnotherName(proposal), 'If no other cluster shares this Consul, say so with --sole-cluster.'),
+  };
 };
 
 const noSafeSelector: Check = (proposal, view) => {
@@ -217,27 +213,28 @@ const noSafeSelector: Check = (proposal, view) => {
   };
 };
 
-function selectorProblem(proposal: Proposal, view: View): string | undefined {
+function selectorProblem(proposal: Proposal, view: NamespaceView): string | undefined {
   const { owner, pods } = proposal;
   const missed = pods.find((pod) => !selects(owner.selector, pod.labels));
   if (missed) return `would miss Pod ${missed.name}`;
-  for (const pod of view.namespace.livePods(owner.selector).toSorted(byName)) {
-    const harm = harmTo(pod, proposal, view);
+  for (const pod of view.namespace.livePods(owner.selector)) {
+    const harm = objectionTo(pod, proposal, view);
     if (harm) return `would also catch Pod ${pod.name}, which ${harm}`;
   }
   const coming = owner.template && unsafeReason(asAdmitted(owner.template, pods[0]));
   return coming && `would also catch the next revision, which ${coming}`;
 }
 
-function harmTo(pod: Pod, { workload, naming }: Proposal, { namespace, workloads }: View): string | undefined {
-  if (pod.systemPod) return "is one of consul-k8s's own";
-  const unsafe = unsafeReason(pod);
-  if (unsafe) return unsafe;
-  if (workloads.get(pod)?.uid !== workload.uid) return 'belongs to another workload';
+function objectionTo(
+  pod: Pod,
+  { workload, naming }: Proposal,
+  { namespace, workloadOf }: NamespaceView,
+): string | undefined {
+  const harm =
+    harmTo(pod, []) ??
+    (workloadOf(pod).uid === workload.uid ? harmTo(pod, naming.names) : 'belongs to another workload');
+  if (harm || isMultiPort(pod)) return harm;
   const added = naming.names.filter((name) => acceptsName(pod, name));
-  if (isMultiPort(pod)) {
-    return added.some((name) => isUnlisted(pod, name)) ? 'lists other Services by name' : undefined;
-  }
   if (added.length === 0) return undefined;
   const serving = namespace.serving(pod);
   const theirs = serving.find((service) => !isOurs(service));
@@ -247,19 +244,22 @@ function harmTo(pod: Pod, { workload, naming }: Proposal, { namespace, workloads
 }
 
 /** A stand-in would hide the loss of the user's Service, and might block its return. */
-const wasDeleted: Check = ({ workload, owner }, { namespace, recentlyDeleted }) => {
+const wasDeleted: Check = ({ workload, owner }, view) => {
+  const { namespace } = view;
   // The Pods that run were made before the template opted in.
   if (workload.template && wantsGeneratedService(workload.template)) return undefined;
   const lastOf = (pod: Pod): Service | undefined =>
-    recentlyDeleted.findLast(({ selector }) => selects(selector, pod.labels));
+    view
+      .lastKnown(SERVICES)
+      ?.recentlyDeleted.findLast((lost) => lost.namespace === pod.namespace && selects(lost.selector, pod.labels));
   // A pinned Service was on its way out, so it was not the one that the Pods depended on.
   const wasOurs = (lost?: Service): boolean =>
     lost !== undefined && isOurs(lost) && lost.marks.owner.uid === owner.uid && lost.marks.pinnedBy === undefined;
   // Not only the Pods that want this name: the Service would pick up any that it selects.
   const unserved = namespace.livePods(owner.selector).filter((pod) => lacksService(pod, namespace));
-  const bereft = unserved
-    .toSorted(byName)
-    .find((pod) => pod.state === 'started' && !wantsGeneratedService(pod) && !wasOurs(lastOf(pod)));
+  const bereft = unserved.find(
+    (pod) => pod.state === 'started' && !wantsGeneratedService(pod) && !wasOurs(lastOf(pod)),
+  );
   if (!bereft) return undefined;
   const lost = lastOf(bereft);
   return {

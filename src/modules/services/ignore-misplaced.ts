@@ -1,6 +1,6 @@
 import { consulKey } from '../../model/annotations.ts';
 import { kubectl, step, steps } from '../../model/advice.ts';
-import type { ServiceRule } from '../../model/rule.ts';
+import type { ServiceRule } from '../rule.ts';
 
 export const ignoreMisplaced: ServiceRule = {
   reason: 'IgnoreMisplaced',

@@ -1,25 +1,29 @@
 import { consulKey } from '../../model/annotations.ts';
 import { unique } from '../../util/collections.ts';
 import { consulName, isMultiPort, type Pod } from '../../model/pod.ts';
+import { formatLabels } from '../../model/selector.ts';
 import { isOurs, type Service } from '../../model/service.ts';
 import { listOf, quoted } from '../../util/text.ts';
 import type { Workload } from '../../model/workload.ts';
 import { annotate, kubectl, restart, step, steps } from '../../model/advice.ts';
 import { isUnlisted } from './conflicts.ts';
 import type { Namespace } from '../../model/namespace.ts';
-import type { PodRule } from '../../model/rule.ts';
+import type { Case, Explanation, PodRule } from '../rule.ts';
 import { withdrawalFrom } from './withdrawal.ts';
 
 export const multipleServices: PodRule = {
   reason: 'MultipleServices',
   replaces: ['ServiceAccountMismatch', 'ServiceSuperseded'],
+  also: 'systemPod',
   applies: (pod, namespace) => {
+    if (pod.systemPod) return namespace.selecting(pod).some(isOurs);
     const serving = namespace.serving(pod);
     if (isMultiPort(pod)) return serving.some(({ name }) => isUnlisted(pod, name));
     return serving.length > 1 && unique(serving.map(({ name }) => consulName(pod, name))).length > 1;
   },
   explain: ({ workload, pods }, { namespace }) => {
     const [pod] = pods;
+    if (pods.some(({ systemPod }) => systemPod)) return caughtGateway({ workload, pods }, namespace);
     const serving = namespace.serving(pod);
     const theirs = serving.filter((service) => !isOurs(service));
     const keeper = isMultiPort(pod) ? undefined : likeliestIntended(theirs, pod, workload);
@@ -54,6 +58,25 @@ export const multipleServices: PodRule = {
     };
   },
 };
+
+function caughtGateway({ workload, pods }: Case, namespace: Namespace): Explanation {
+  const ours = unique(pods.flatMap((pod) => (pod.systemPod ? namespace.selecting(pod).filter(isOurs) : [])));
+  const withdrawal = withdrawalFrom(pods, namespace);
+  const staying = 'It stays, since leaving would deregister them.';
+  return {
+    severity: 'error',
+    message: `Its Pods are consul-k8s's own, and ${listOf(ours.map(({ name }) => name))}, generated for another workload, selects them. ${withdrawal?.note ?? staying}`,
+    advice: steps(
+      `Take ${listOf(ours.map(({ selector }) => formatLabels(selector)))} out of these Pods' labels.`,
+      restart(
+        workload,
+        'Or replace the Pods, from which the generated Service then withdraws before they are registered',
+      ),
+    ),
+    evidence: ours.map(({ uid }) => uid).join(),
+    plan: withdrawal?.plan ?? { hold: 'NoSafeSelector' },
+  };
+}
 
 function describe(pod: Pod, namespace: Namespace): string {
   const names = namespace.serving(pod).map(({ name }) => name);

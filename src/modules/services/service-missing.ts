@@ -1,15 +1,14 @@
-import { groupBy } from '../../util/collections.ts';
-import type { ServiceAction } from '../../model/problem.ts';
+import { groupBy, memoised } from '../../util/collections.ts';
 import type { Pod } from '../../model/pod.ts';
 import { filterLabels, formatLabels, isEmpty } from '../../model/selector.ts';
-import { isOurs, type ServicePlan } from '../../model/service.ts';
+import { isOurs, type ServiceAction, type ServicePlan } from '../../model/service.ts';
 import { listOf, quoted } from '../../util/text.ts';
 import { referenceTo, type Workload } from '../../model/workload.ts';
 import { createServices, steps } from '../../model/advice.ts';
 import { unsafeReason, revisionApartFrom } from '../workloads/unsafe.ts';
 import { lacksService, unserved, type Namespace } from '../../model/namespace.ts';
 import { namingOf, type Naming } from '../../model/naming.ts';
-import type { Case, Explanation, PodRule, View } from '../../model/rule.ts';
+import type { Case, Explanation, PodRule, NamespaceView } from '../rule.ts';
 import { holdOn, type Proposal } from './holds.ts';
 
 export const serviceMissing: PodRule = {
@@ -17,7 +16,7 @@ export const serviceMissing: PodRule = {
   applies: lacksService,
   explain: (subject, view) => {
     // Mid-rollout, Pods may want different names. One that is held must not keep the others waiting.
-    const groups = groupBy(subject.pods, (pod) => wanted(pod, subject.workload, view).naming.names.join());
+    const groups = groupBy(subject.pods, (pod) => wanted(pod, view).naming.names.join());
     const explanation = [...groups.values()]
       .map((pods) => explainProposal(propose({ ...subject, pods }, view), view))
       .reduce((best, next) => (best.plan?.hold && !next.plan?.hold ? next : best));
@@ -26,30 +25,36 @@ export const serviceMissing: PodRule = {
 };
 
 /** A CronJob with no label that all its runs share can only have a Service per run. */
-export function serviceOwner(workload: Workload, pod: Pod): Workload {
+function serviceOwner(workload: Workload, pod: Pod): Workload {
   const perRun = isEmpty(workload.selector) && namingOf(pod, workload.name).from === 'suffix';
   return (perRun && workload.run) || workload;
 }
 
-function wanted(pod: Pod, workload: Workload, view: View): Pick<Proposal, 'owner' | 'naming'> {
-  const owner = serviceOwner(view.workloads.get(pod) ?? workload, pod);
+function wanted(pod: Pod, view: NamespaceView): Pick<Proposal, 'owner' | 'naming'> {
+  const owner = serviceOwner(view.workloadOf(pod), pod);
   const { names, from } = namingOf(pod, owner.name);
   return { owner, naming: { names: unserved(names, pod, view.namespace), from } };
 }
 
-function propose({ workload, pods }: Case, view: View): Proposal {
+/** This also asks for every matching Pod's workload at once, where the holds would ask one after another. */
+const unsafeByWorkload = memoised(({ workloadOf }: NamespaceView) =>
+  memoised((pods: readonly Pod[]) => {
+    pods.forEach((pod) => workloadOf(pod));
+    return groupBy(pods.filter(unsafeReason), (pod) => workloadOf(pod).uid);
+  }),
+);
+
+function propose({ workload, pods }: Case, view: NamespaceView): Proposal {
   const [pod] = pods;
-  const { owner, naming } = wanted(pod, workload, view);
+  const { owner, naming } = wanted(pod, view);
   // While the workload's own bad Pods linger, its Service starts out pinned to the corrected revision.
-  const lingering = view.namespace
-    .livePods(owner.selector)
-    .filter((other) => unsafeReason(other) && view.workloads.get(other)?.uid === workload.uid);
+  const lingering = unsafeByWorkload(view)(view.namespace.livePods(owner.selector)).get(workload.uid) ?? [];
   const pinnedBy = lingering.length > 0 ? revisionApartFrom(lingering, pod) : undefined;
   const pin = filterLabels(pod.labels, (key) => key === pinnedBy);
   return { workload, owner: { ...owner, selector: { ...owner.selector, ...pin } }, pods, naming, pinnedBy };
 }
 
-function explainProposal(proposal: Proposal, view: View): Explanation {
+function explainProposal(proposal: Proposal, view: NamespaceView): Explanation {
   const { owner, pods, naming, pinnedBy } = proposal;
   const { names } = naming;
   const plans = names.map((name) => ({ namespace: owner.namespace, name, selector: owner.selector, pinnedBy }));

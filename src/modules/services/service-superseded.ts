@@ -3,8 +3,8 @@ import { unique } from '../../util/collections.ts';
 import { isOurs } from '../../model/service.ts';
 import { listOf } from '../../util/text.ts';
 import { kubectl, restart, step } from '../../model/advice.ts';
-import { conflicts } from './conflicts.ts';
-import type { PodRule, ServiceRule } from '../../model/rule.ts';
+import { conflictOf } from './conflicts.ts';
+import type { PodRule, ServiceRule } from '../rule.ts';
 import { withdrawalFrom } from './withdrawal.ts';
 
 export const serviceSuperseded: PodRule = {
@@ -13,7 +13,7 @@ export const serviceSuperseded: PodRule = {
   applies: (pod, namespace) =>
     namespace
       .selecting(pod)
-      .some((service) => isOurs(service) && conflicts(namespace).get(service)?.cause === 'superseded'),
+      .some((service) => isOurs(service) && conflictOf(service, namespace)?.cause === 'superseded'),
   explain: ({ workload, pods }, { namespace }) => {
     const theirs = unique(pods.flatMap((pod) => namespace.serving(pod))).filter((service) => !isOurs(service));
     const withdrawal = withdrawalFrom(pods, namespace);

@@ -1,11 +1,11 @@
 // Deleting a Service deregisters its Pods, so ours steps back only as far as it has to.
-import { groupBy, unique } from '../../util/collections.ts';
-import type { Plan, ServiceAction } from '../../model/problem.ts';
+import { getOrCreate, groupBy, memoised, unique } from '../../util/collections.ts';
+import type { Plan } from '../../model/problem.ts';
 import type { Pod } from '../../model/pod.ts';
 import { filterLabels, formatLabels, REVISION_LABELS, selects, type Labels } from '../../model/selector.ts';
-import { unpinnedSelector, type OwnService } from '../../model/service.ts';
-import { conflicts, type Conflict } from './conflicts.ts';
-import { redirectsNode } from '../workloads/unsafe.ts';
+import { unpinnedSelector, type OwnService, type ServiceAction } from '../../model/service.ts';
+import { conflictOf, type Conflict } from './conflicts.ts';
+import { labelsAmong, redirectsNode } from '../workloads/unsafe.ts';
 import { byName, type Namespace } from '../../model/namespace.ts';
 import { honours } from '../../model/registration.ts';
 
@@ -15,16 +15,20 @@ export interface Withdrawal {
   readonly plan?: Plan<ServiceAction>;
 }
 
+/** Thousands of workloads can be under one Service. */
+const worked = memoised<Namespace, Map<OwnService, Withdrawal>>(() => new Map());
+
 /** What our Services must do about these Pods. One step at a time: each step brings a new pass. */
 export function withdrawalFrom(pods: readonly Pod[], namespace: Namespace): Withdrawal | undefined {
-  const services = unique(pods.flatMap((pod) => namespace.reaching(pod))).toSorted(byName);
-  const concerned = new Set(pods);
-  const steps = services.flatMap((service) => {
-    const conflict = conflicts(namespace).get(service);
-    if (!conflict?.pods.some((pod) => concerned.has(pod))) return [];
-    const { cause } = conflict;
-    return [cause === 'harm' ? escape(service, conflict.pods, namespace) : stepAside(service, cause, namespace)];
-  });
+  const inTheWay = (pod: Pod): OwnService[] =>
+    namespace.reaching(pod).filter((service) => conflictOf(service, namespace)?.pods.has(pod));
+  const services = unique(pods.flatMap(inTheWay)).toSorted(byName);
+  const steps = services.map((service) =>
+    getOrCreate(worked(namespace), service, () => {
+      const { cause = 'harm', pods: concerned = new Set<Pod>() } = conflictOf(service, namespace) ?? {};
+      return cause === 'harm' ? escape(service, concerned, namespace) : stepAside(service, cause, namespace);
+    }),
+  );
   return steps.find((step) => step.plan?.action) ?? steps[0];
 }
 
@@ -50,14 +54,15 @@ function stepAside(service: OwnService, cause: Conflict['cause'], namespace: Nam
 }
 
 /** From Pods that must not have a Service, and so at once. */
-function escape(service: OwnService, avoid: readonly Pod[], namespace: Namespace): Withdrawal {
+function escape(service: OwnService, harmed: ReadonlySet<Pod>, namespace: Namespace): Withdrawal {
+  const avoid = [...harmed];
   const { name } = service;
   const isSelected = (pod: Pod): boolean => selects(service.selector, pod.labels);
   if (!avoid.some(isSelected)) {
     return { note: `The generated Service ${name} is pinned to the Pods that were running, and passes these by.` };
   }
   const note = `The generated Service ${name} selects these Pods and has to withdraw.`;
-  const keep = registeredThrough(service, namespace).filter((pod) => !avoid.includes(pod));
+  const keep = registeredThrough(service, namespace).filter((pod) => !harmed.has(pod));
   // A new pin replaces the old one, and must not let in the Pods that that kept out.
   const passedBy = namespace.livePods(unpinnedSelector(service)).filter((pod) => !isSelected(pod));
   const nodeAtRisk = avoid.filter(isSelected).some(redirectsNode);
@@ -88,7 +93,7 @@ function separatingLabel(keep: readonly Pod[], avoid: readonly Pod[], nodeAtRisk
   const isRevision = (label: Labels): number => Number(REVISION_LABELS.some((key) => key in label));
   const candidates = [...groupBy(pairs, formatLabels)]
     .map(([name, [label, ...others]]) => ({ name, label, kept: others.length + 1 }))
-    .filter(({ label }) => !avoid.some((pod) => selects(label, pod.labels)))
+    .filter(({ name }) => !labelsAmong(avoid).has(name))
     // Giving up some running Pods is only worth it for a revision, or for the node's sake.
     .filter(({ label, kept }) => kept === keep.length || isRevision(label) || nodeAtRisk);
   candidates.sort((a, b) => b.kept - a.kept || isRevision(b.label) - isRevision(a.label) || byName(a, b));

@@ -1,7 +1,7 @@
 import { consulKey, type Version } from '../../model/annotations.ts';
 import { listOf } from '../../util/text.ts';
 import { annotate, steps } from '../../model/advice.ts';
-import type { PodRule } from '../../model/rule.ts';
+import type { PodRule } from '../rule.ts';
 
 export const headlessProxyUnsupported: PodRule = {
   reason: 'HeadlessProxyUnsupported',

@@ -4,7 +4,7 @@ import { isOurs } from '../../model/service.ts';
 import { annotate, changeTemplate, steps } from '../../model/advice.ts';
 import { isUnsafeOnHost, redirectsNode } from './unsafe.ts';
 import type { Namespace } from '../../model/namespace.ts';
-import type { PodRule } from '../../model/rule.ts';
+import type { PodRule } from '../rule.ts';
 import { withdrawalFrom } from '../services/withdrawal.ts';
 
 export const hostNetworkInjected: PodRule = {

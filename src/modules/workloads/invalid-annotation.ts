@@ -7,7 +7,7 @@ import { annotationFaults } from './annotations/index.ts';
 import { unsafeReason } from './unsafe.ts';
 import type { Namespace } from '../../model/namespace.ts';
 import { accepts, mixesProtocols } from '../../model/registration.ts';
-import type { PodRule } from '../../model/rule.ts';
+import type { PodRule } from '../rule.ts';
 import { withdrawalFrom } from '../services/withdrawal.ts';
 
 /** Enough to show the pattern, of the dozens that a Pod can have. */

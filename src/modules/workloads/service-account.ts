@@ -4,7 +4,7 @@ import { quoted } from '../../util/text.ts';
 import { annotate, changeTemplate, kubectl, steps } from '../../model/advice.ts';
 import type { Namespace } from '../../model/namespace.ts';
 import { derivedName, isServiceName } from '../../model/naming.ts';
-import type { PodRule } from '../../model/rule.ts';
+import type { PodRule } from '../rule.ts';
 
 export const serviceAccountMismatch: PodRule = {
   reason: 'ServiceAccountMismatch',

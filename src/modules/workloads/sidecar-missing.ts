@@ -1,11 +1,13 @@
-import { consulKey, parseBool } from '../../model/annotations.ts';
+import { consulKey } from '../../model/annotations.ts';
+import { parseBool } from '../../util/text.ts';
 import { restart, steps } from '../../model/advice.ts';
 import { annotationFaults } from './annotations/index.ts';
 import { unsafeReason } from './unsafe.ts';
-import type { PodRule } from '../../model/rule.ts';
+import type { PodRule } from '../rule.ts';
 
 export const sidecarMissing: PodRule = {
   reason: 'SidecarMissing',
+  also: 'exempt',
   // Its advice would be to inject a Pod that is better left as it is.
   applies: (pod) =>
     !pod.injected &&

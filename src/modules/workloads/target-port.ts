@@ -5,7 +5,7 @@ import { kubectl, step, steps, type Command } from '../../model/advice.ts';
 import { isUnlisted } from '../services/conflicts.ts';
 import type { Namespace } from '../../model/namespace.ts';
 import { accepts, hasEndpoint, unknownTarget } from '../../model/registration.ts';
-import type { Explanation, PodRule } from '../../model/rule.ts';
+import type { Explanation, PodRule } from '../rule.ts';
 
 export const targetPortMissing: PodRule = {
   reason: 'TargetPortMissing',

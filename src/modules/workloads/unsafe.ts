@@ -1,7 +1,9 @@
 // The Pods that must not have a Service. While none selects them they are stuck, and harmless.
-import { consulKey, ownKey, parseBool } from '../../model/annotations.ts';
+import { consulKey, ownKey } from '../../model/annotations.ts';
+import { parseBool } from '../../util/text.ts';
 import type { Pod, PodSettings } from '../../model/pod.ts';
-import { REVISION_LABELS } from '../../model/selector.ts';
+import { labelPairs, REVISION_LABELS } from '../../model/selector.ts';
+import { memoised } from '../../util/collections.ts';
 import { annotationFaults } from './annotations/index.ts';
 
 /** Undefined when the Pod does not say. A misspelt value counts as no. */
@@ -34,8 +36,13 @@ export function isDisputed(pod: Pod): boolean {
 
 /** The key of a label that holds this Pod's revision, if none of the others is of that revision. */
 export function revisionApartFrom(others: readonly PodSettings[], { labels }: PodSettings): string | undefined {
-  return REVISION_LABELS.find((key) => key in labels && others.every((other) => other.labels[key] !== labels[key]));
+  return REVISION_LABELS.find((key) => key in labels && !labelsAmong(others).has(`${key}=${labels[key]}`));
 }
+
+/** Each as KEY=VALUE. */
+export const labelsAmong = memoised(
+  (pods: readonly PodSettings[]): ReadonlySet<string> => new Set(pods.flatMap(({ labels }) => labelPairs(labels))),
+);
 
 /** A template as it is likely to be admitted, going by a Pod that was. */
 export function asAdmitted(template: PodSettings, sibling: PodSettings | undefined): PodSettings {

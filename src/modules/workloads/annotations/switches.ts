@@ -1,4 +1,5 @@
-import { consulKey, CONTROLLER_SWITCHES, parseBool, WEBHOOK_SWITCHES } from '../../../model/annotations.ts';
+import { consulKey, CONTROLLER_SWITCHES, WEBHOOK_SWITCHES } from '../../../model/annotations.ts';
+import { parseBool } from '../../../util/text.ts';
 import type { PodSettings } from '../../../model/pod.ts';
 import type { AnnotationFault } from './fault.ts';
 

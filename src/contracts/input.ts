@@ -1,0 +1,130 @@
+// What is read. An input is watched; a lookup is read only when a rule asks for it.
+import type { ConsulClient } from '../consul/client.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { KubeNode } from '../model/catalog.ts';
+import type { Pod } from '../model/pod.ts';
+import type { Labels } from '../model/selector.ts';
+import type { Service } from '../model/service.ts';
+import type { Settings } from '../model/settings.ts';
+import type { Workload } from '../model/workload.ts';
+import type { InputStatus } from '../util/input-status.ts';
+import type { Logger } from '../util/log.ts';
+
+export interface KubePermission {
+  readonly group: string;
+  readonly resources: readonly string[];
+  readonly verbs: readonly string[];
+  readonly clusterWide?: boolean;
+}
+
+export interface ConsulPermission {
+  readonly consul: 'node' | 'service' | 'session';
+  readonly access: 'read' | 'write';
+}
+
+export type Permission = KubePermission | ConsulPermission;
+
+/** `T` is what a rule sees of it, and `C` is one change to that. */
+export interface Input<T = unknown, C = unknown> {
+  /** As in `status.sources` and the metrics. */
+  readonly name: string;
+  /** In a sentence, after "cannot read". */
+  readonly title: string;
+  /** One that needs Consul is absent while no address is set. */
+  readonly permissions: readonly Permission[];
+  watch(sources: Watching, changed: (changes: readonly C[]) => void): Watch<T>;
+  /** Whole, or it rejects, unless `reading.onGap` is set. */
+  read(sources: Sources, reading: Reading): Promise<T>;
+  /** Absent where files cannot tell. */
+  declared?(manifests: Declared): T;
+  /** How much a check has covered, as words for its summary. */
+  covered?(value: T): string;
+}
+
+export interface Watch<T = unknown> {
+  /** The last that was known, whether or not it can still be believed. */
+  readonly value: T;
+  /** One for each connection that it depends on. */
+  readonly statuses: readonly InputStatus[];
+  run(signal: AbortSignal): Promise<unknown>;
+  /** For an input that is swept: has these parts read ahead of their turn. */
+  refresh?(parts: readonly string[]): void;
+}
+
+export interface Lookup<A = unknown, V = unknown> {
+  /** A noun for one answer. */
+  readonly name: string;
+  readonly permissions: readonly Permission[];
+  /** What a check lacks when this cannot be read, unless the findings say so themselves. */
+  readonly consequence?: string;
+  /** Equal for two questions that have one answer. */
+  key(question: A): string;
+  /** `ask` shares its answers with every other question of the same pass. */
+  read(question: A, sources: Sources, ask: Ask): Promise<V>;
+  /** An answer that takes no read. */
+  atHand?(question: A): V | undefined;
+  /** An answer that can never change is not read again. */
+  isFinal?(answer: V): boolean;
+  /** Absent where files cannot tell. */
+  declared?(question: A, manifests: Declared): V | undefined;
+}
+
+export type Ask = <A, V>(lookup: Lookup<A, V>, question: A) => Promise<V>;
+
+export interface Sources {
+  readonly kube: KubeClient;
+  /** Throws while no address is set. */
+  readonly consul: () => ConsulClient;
+  readonly settings: Settings;
+}
+
+export interface Watching extends Sources {
+  readonly log: Logger;
+  /** Outlives the process. */
+  readonly memory: {
+    readonly deletedNodes: readonly Omit<KubeNode, 'uid'>[];
+    recordDeletedNode(node: KubeNode): void;
+  };
+  /** The watch of another input, and its changes. */
+  readonly follow: <T, C>(input: Input<T, C>, changed?: (changes: readonly C[]) => void) => Watch<T>;
+}
+
+/** Narrows a read to what a repair depends on. */
+export interface Focus {
+  readonly namespace?: string;
+  /** Of Pods. */
+  readonly selectors?: readonly Labels[];
+  /** Nothing is taken away, so the API server's cache will do. */
+  readonly cached?: boolean;
+  readonly catalogNodes?: readonly string[];
+  /** Whose catalog entries are wanted, by name. */
+  readonly pods?: readonly string[];
+}
+
+export interface Reading extends Focus {
+  /** Another input of the same pass. */
+  readonly get: <T>(input: Input<T>) => Promise<T>;
+  /** For a check, which goes on without what it cannot read. */
+  readonly onGap?: (gap: Gap) => void;
+  readonly onProgress?: (step: string) => void;
+}
+
+export interface Gap {
+  readonly message: string;
+  /** Set when nothing of this namespace is known. */
+  readonly namespace?: string;
+  /** No finding can be missed for it. */
+  readonly harmless?: boolean;
+}
+
+/** What a set of manifests would give. */
+export interface Declared {
+  readonly workloads: ReadonlyMap<Pod, Workload>;
+  readonly services: readonly Service[];
+  /** The Pods that hand-written Endpoints name, by NAMESPACE/NAME. */
+  readonly listed: ReadonlyMap<string, ReadonlySet<string>>;
+}
+
+export function needsConsul({ permissions }: Pick<Input, 'permissions'>): boolean {
+  return permissions.some((permission) => 'consul' in permission);
+}

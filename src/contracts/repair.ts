@@ -1,0 +1,77 @@
+// A change to the world. The engine reads again, holds, charges, paces and records it, and lends it the only writer.
+import type { Resource } from '../kube/resource.ts';
+import type { HoldReason } from '../model/finding.ts';
+import type { Removal } from '../model/meshhealth.ts';
+import type { ActionReason, RepairName } from '../model/problem.ts';
+import type { Policy, Settings } from '../model/settings.ts';
+import type { Named } from '../util/store.ts';
+import type { Focus, Input, Lookup, Permission } from './input.ts';
+
+export interface Repair<A = unknown> {
+  /** As in `--repair`. */
+  readonly name: RepairName;
+  readonly permissions: readonly Permission[];
+  limits(policy: Policy): Limits<A>;
+  /** Equal for two actions that make the same change to the same object. */
+  target(action: A): string;
+  /** Read live before each write. The module's rules must then call for the same action. */
+  readonly rereads: readonly Input[];
+  focus(actions: readonly A[], key: string): Focus;
+  /** Carries a precondition that the server checks. `lifted` is the rule's hold, if a person has lifted it. */
+  write(action: A, writer: Writer, lifted: HoldReason | undefined): Promise<Written>;
+  /** Whether what a write left `awaiting` has come. Undefined while it is too early to say. */
+  verify?(removal: Removal, reader: Reader, ageMs: number): Promise<Verified | undefined>;
+}
+
+export interface Limits<A = unknown> {
+  /** At most this many actions share one live read. */
+  readonly batch: number;
+  /** Between batches, approved or not. With none, each key's batches go by themselves. */
+  readonly intervalMs: number;
+  readonly removals: RemovalLimits<A> | { readonly exemptBecause: string };
+}
+
+/** The cooldown and the budget's window are the same for every repair. */
+export interface RemovalLimits<A = unknown> {
+  readonly budget: number;
+  /** It trips above both this count and the policy's share. */
+  readonly breaker: number;
+  identify(action: A): Pick<Removal, 'name' | 'fingerprint'>;
+}
+
+export interface Reader {
+  readonly settings: Settings;
+  /** Live, and never from a cache. */
+  read<Q, V>(lookup: Lookup<Q, V>, question: Q): Promise<V>;
+}
+
+/** An object as it was read. The server refuses the write if it has changed since. */
+export type Versioned = Named & { readonly resourceVersion: string };
+
+/** Each write is fenced by the Lease at the last moment, and is never sent twice. */
+export interface Writer extends Reader {
+  /** A POST, never an apply: if the name is taken it fails, and adopts nothing. */
+  create<T extends Named>(resource: Resource<T>, namespace: string, body: object): Promise<T | undefined>;
+  patch<T extends Named>(resource: Resource<T>, object: Versioned, patch: Patch): Promise<T | undefined>;
+  /** Resolves with the finalizers that keep the object for now. */
+  delete<T extends Named>(resource: Resource<T>, object: Versioned): Promise<readonly string[]>;
+  /** `restore` are the registrations that would undo it. They are logged first, at any log level. */
+  transact(operations: readonly object[], undo: { node: string; restore: readonly object[] }): Promise<void>;
+}
+
+export interface Patch {
+  readonly metadata?: object;
+  readonly spec?: object;
+}
+
+export interface Verified {
+  readonly event: ActionReason;
+  readonly subjectKind: string;
+  readonly message: string;
+  readonly verified: boolean;
+}
+
+export interface Written extends Omit<Verified, 'subjectKind'> {
+  /** What must come back before the repair counts as verified. */
+  readonly awaiting?: string[];
+}

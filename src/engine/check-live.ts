@@ -1,0 +1,105 @@
+// One pass of every module, with no caches and no memory.
+import type { Gap, Input, Sources } from '../contracts/input.ts';
+import type { Module } from '../contracts/module.ts';
+import { NAMESPACES } from '../inputs/workloads.ts';
+import type { CheckedFinding, CheckResult } from '../model/check.ts';
+import { renderFinding, worstFirst, type Finding } from '../model/finding.ts';
+import type { Problem } from '../model/problem.ts';
+import { inScope } from '../model/scope.ts';
+import { SYSTEM_CLOCK } from '../util/clock.ts';
+import { groupBy, unique } from '../util/collections.ts';
+import { describeError } from '../util/errors.ts';
+import { count, listOf } from '../util/text.ts';
+import { inputsOf } from './inputs.ts';
+import { Lookups } from './lookups.ts';
+import { evaluate, reader, viewOf } from './view.ts';
+
+const ONE_PASS =
+  'This is one pass, so it cannot tell whether a finding lasts. A rollout or a restart can cause one briefly.';
+
+export interface LiveCheck {
+  readonly modules: readonly Module[];
+  readonly sources: Sources;
+  readonly hasConsul: boolean;
+  readonly onProgress: (step: string) => void;
+}
+
+export async function checkLive({ modules, sources, hasConsul, onProgress }: LiveCheck): Promise<CheckResult> {
+  const since = new Date().toISOString();
+  const { scope } = sources.settings;
+  const gaps: Gap[] = [];
+  const values = new Map<Input, unknown>();
+  const get = reader(sources, { onProgress, onGap: (gap) => gaps.push(gap) });
+  const failed = new Set<Input>();
+  const inputs = inputsOf(modules, hasConsul);
+  const isPossible = ({ requires }: Module): boolean =>
+    requires.every((input) => inputs.includes(input) && !failed.has(input));
+  // In turn, so that a Service or an entry that is made along with a Pod is not missed.
+  for (const input of inputs) {
+    if (!modules.some((module) => module.requires.includes(input) && isPossible(module))) continue;
+    onProgress(`reading ${input.name}`);
+    try {
+      values.set(input, await get(input));
+    } catch (error) {
+      failed.add(input);
+      gaps.push({ message: `cannot read ${input.title}: ${describeError(error)}` });
+    }
+  }
+  // In a namespace whose Pods were not read, every entry would look like a ghost.
+  const excluded = gaps.flatMap(({ namespace }) => namespace ?? []);
+  const parts = { settings: { ...sources.settings, scope: { ...scope, excluded } }, now: SYSTEM_CLOCK.now(), values };
+  const lookups = new Lookups(sources);
+  const problems: Problem[] = [];
+  for (const module of modules.filter(isPossible)) {
+    const keys = [...module.keys(viewOf(parts))];
+    for (const [index, key] of keys.entries()) {
+      onProgress(`checking ${module.name}, ${index + 1} of ${keys.length}`);
+      const evaluation = await evaluate(module, { key }, parts, lookups);
+      if (evaluation.unchecked) gaps.push({ message: evaluation.unchecked.why, harmless: true });
+      for (const problem of evaluation.problems) {
+        problems.push(
+          module.transient && problem.finding ? { ...problem, finding: seenOnce(problem.finding) } : problem,
+        );
+      }
+    }
+  }
+  for (const [{ name, consequence }, [{ why }, ...more]] of groupBy(lookups.failures, ({ lookup }) => lookup)) {
+    if (consequence) gaps.push({ message: `cannot read ${count(more.length + 1, name)}, so ${consequence}: ${why}` });
+  }
+  for (const name of scope.namespaces?.filter((each) => inScope(parts.settings.scope, each)) ?? []) {
+    if ((await lookups.read(NAMESPACES, name).catch(() => undefined)) !== 'absent') continue;
+    gaps.push({ namespace: name, message: `cannot read namespace ${name}: it does not exist. Check the spelling` });
+  }
+
+  const findings = problems.flatMap(({ finding, plan }): CheckedFinding[] =>
+    finding ? [{ ...renderFinding(finding), since, held: plan?.hold }] : [],
+  );
+  // A namespace is told once, though each input fails in it.
+  const told = [...groupBy(gaps, ({ namespace, message }) => namespace ?? message).values()].map(([first]) => first);
+  return {
+    findings: findings.toSorted(worstFirst),
+    services: problems.flatMap(({ finding, suggestion }) => (finding && suggestion) ?? []),
+    unseen: told.flatMap(({ message, harmless }) => (harmless ? [] : message)),
+    notes: [
+      ...told.flatMap(({ message, harmless }) => (harmless ? message : [])),
+      ...unique(scope.namespaces ?? [])
+        .filter((name) => !inScope(scope, name))
+        .map(skippedNote),
+      ...(hasConsul ? [] : ["Consul's catalog was not checked. Give --consul-address to include it."]),
+      ...(findings.length > 0 ? [ONE_PASS] : []),
+    ],
+    covered: listOf([...values].flatMap(([input, value]) => input.covered?.(value) ?? [])) || 'nothing',
+  };
+}
+
+export function skippedNote(namespace: string): string {
+  return `Namespace ${namespace} was not checked, since consul-k8s skips it.`;
+}
+
+function seenOnce(finding: Finding): Finding {
+  return {
+    ...finding,
+    message: `Seen once, and perhaps only passing: ${finding.message}`,
+    advice: [{ prose: 'Check again in three minutes, and act only if it is still there.' }, ...finding.advice],
+  };
+}

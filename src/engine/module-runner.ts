@@ -1,0 +1,129 @@
+import type { Input } from '../contracts/input.ts';
+import type { Evaluation, Module, View } from '../contracts/module.ts';
+import type { Unchecked } from '../model/meshhealth.ts';
+import type { BlastRadius } from '../model/problem.ts';
+import { getOrCreate, unique } from '../util/collections.ts';
+import type { InputStatus } from '../util/input-status.ts';
+import { unknown, type Unknown } from '../util/result.ts';
+import type { Context } from './context.ts';
+import type { Candidate, Situation } from './gate.ts';
+import type { WorkQueue } from './queue.ts';
+import { Reconciler } from './reconciler.ts';
+import { Repairer } from './repairer.ts';
+import { viewOf } from './view.ts';
+
+/** Turns changes to one module's inputs into passes over its keys. */
+export class ModuleRunner {
+  readonly module: Module;
+  readonly settleMs: number;
+  readonly repair: Candidate['repair'];
+  readonly repairer: Repairer | undefined;
+  /** Keys that have had no pass since their inputs became known. */
+  readonly unevaluated = new Set<Reconciler>();
+  readonly unchecked = new Map<string, Unchecked>();
+  blastRadius: BlastRadius = { affected: 0, of: 0 };
+  readonly #context: Context;
+  readonly #queue: WorkQueue;
+  readonly #required: readonly InputStatus[];
+  readonly #keys = new Map<string, Reconciler>();
+
+  constructor(module: Module, queue: WorkQueue, context: Context) {
+    const { inputs, policy } = context;
+    const { repair, requires, optional = [] } = module;
+    this.module = module;
+    this.settleMs = module.settleMs(policy);
+    this.repair = repair && { name: repair.name, limits: repair.limits(policy) };
+    this.repairer = repair && new Repairer(repair, this, context);
+    this.#context = context;
+    this.#queue = queue;
+    this.#required = inputs.statuses(requires);
+    for (const status of inputs.statuses([...requires, ...optional])) status.on('change', () => this.evaluateAll());
+    inputs.on('change', (input, changes) => this.#changed(input, changes));
+  }
+
+  /** Why the module cannot be evaluated now. */
+  get failure(): Unknown | undefined {
+    const failing = this.#required.find(({ failure }) => failure);
+    return failing && unknown(`${failing.source}: ${failing.failure?.why}`);
+  }
+
+  /** Settle timers compare this, so they restart even after a failure too brief for a pass to meet. */
+  get epoch(): number {
+    return this.#required.reduce((sum, { failures }) => sum + failures, 0);
+  }
+
+  situation(): Situation {
+    const { clock, policy, report, ledger } = this.#context;
+    return { now: clock.now(), wall: clock.wall(), policy, spec: report.spec(), removals: ledger.removals };
+  }
+
+  evaluateAll(): void {
+    for (const key of unique([...this.#keys.keys(), ...(this.failure ? [] : this.module.keys(this.#view()))])) {
+      const reconciler = this.#reconciler(key);
+      reconciler.evaluator.touch();
+      this.unevaluated.add(reconciler);
+      this.requeue(reconciler);
+    }
+    this.#context.report.touch();
+  }
+
+  /** For a change that can only alter the holds. */
+  decideAgain(withinMs = 0, concerns = (reconciler: Reconciler): boolean => reconciler.hasProblems): void {
+    for (const reconciler of this.#keys.values()) if (concerns(reconciler)) this.requeue(reconciler, withinMs);
+  }
+
+  requeue(reconciler: Reconciler, withinMs = 0): void {
+    if (this.#keys.get(reconciler.key) === reconciler) this.#queue.add(reconciler, withinMs);
+  }
+
+  evaluated(reconciler: Reconciler, { blastRadius: part, unchecked }: Evaluation): void {
+    if (unchecked?.why !== this.unchecked.get(reconciler.key)?.why) {
+      if (unchecked) this.#context.log.warn(unchecked.why);
+      if (unchecked) this.unchecked.set(reconciler.key, unchecked);
+      else this.unchecked.delete(reconciler.key);
+      this.#context.report.touch();
+    }
+    const { affected: before = 0, of = 0 } = reconciler.blastRadius ?? {};
+    const more = (part?.affected ?? 0) - before;
+    this.blastRadius = { affected: this.blastRadius.affected + more, of: this.blastRadius.of + (part?.of ?? 0) - of };
+    reconciler.blastRadius = part;
+    const complete = this.unevaluated.delete(reconciler) && this.unevaluated.size === 0;
+    if (complete) this.#context.report.touch();
+    // Every key that has a part in the breaker goes by the whole.
+    if (complete || (more !== 0 && this.unevaluated.size === 0)) {
+      this.decideAgain(this.module.gatherMs, (other) => other !== reconciler && Boolean(other.blastRadius?.affected));
+    }
+  }
+
+  refresh(parts: readonly string[]): void {
+    if (parts.length > 0)
+      for (const input of this.module.requires) this.#context.inputs.watchOf(input)?.refresh?.(parts);
+  }
+
+  forget(reconciler: Reconciler): void {
+    if (this.#keys.get(reconciler.key) === reconciler) this.#keys.delete(reconciler.key);
+  }
+
+  #changed(input: Input, changes: readonly unknown[]): void {
+    // Everything is evaluated once the inputs are known again.
+    if (this.failure) return;
+    for (const trigger of this.module.triggers.filter((each) => each.input === input)) {
+      const view = this.#view();
+      for (const change of changes) {
+        for (const reconciler of trigger.keys(change, view).map((key) => this.#reconciler(key))) {
+          reconciler.evaluator.touch(input, change);
+          this.requeue(reconciler, this.module.gatherMs);
+        }
+      }
+    }
+  }
+
+  #view(): View {
+    const { inputs, sources, clock } = this.#context;
+    return viewOf({ settings: sources.settings, now: clock.now(), values: inputs.values() });
+  }
+
+  #reconciler(key: string): Reconciler {
+    return getOrCreate(this.#keys, key, () => new Reconciler(key, this, this.#context));
+  }
+}

@@ -1,0 +1,180 @@
+import PQueue from 'p-queue';
+import type { Limits, Repair } from '../contracts/repair.ts';
+import type { Problem } from '../model/problem.ts';
+import { getOrCreate, groupBy, unique } from '../util/collections.ts';
+import { describeError, unknownBecause } from '../util/errors.ts';
+import { backoffMs } from '../util/retry.ts';
+import type { Context } from './context.ts';
+import { execute, type Attempted } from './execute.ts';
+import { removalOf } from './gate.ts';
+import type { ModuleRunner } from './module-runner.ts';
+import type { ProblemState } from './problem-states.ts';
+import type { Reconciler } from './reconciler.ts';
+import { reread, type ViewParts } from './view.ts';
+
+const LANES_AT_ONCE = 8;
+/** Time for our caches to show a write of our own, before the same problem can mean that it did not hold. */
+const ECHO_MS = 3000;
+
+interface Due {
+  readonly reconciler: Reconciler;
+  readonly state: ProblemState;
+}
+
+/** Carries out one module's repairs, in lanes of one batch at a time. Urgent work has lanes of its own. */
+export class Repairer {
+  readonly #repair: Repair;
+  readonly #limits: Limits;
+  readonly #runner: ModuleRunner;
+  readonly #context: Context;
+  /** The keys that wait in each lane that is running. */
+  readonly #lanes = new Map<string, Set<Reconciler>>();
+  readonly #routine = new PQueue({ concurrency: LANES_AT_ONCE });
+  readonly #urgent = new PQueue();
+  #stopped = false;
+
+  constructor(repair: Repair, runner: ModuleRunner, context: Context) {
+    this.#repair = repair;
+    this.#limits = repair.limits(context.policy);
+    this.#runner = runner;
+    this.#context = context;
+  }
+
+  target({ plan }: Problem): string {
+    return plan?.action === undefined ? '' : this.#repair.target(plan.action);
+  }
+
+  offer(reconciler: Reconciler, state: ProblemState): void {
+    const urgent = isUrgent(state);
+    const lane = `${urgent} ${this.#limits.intervalMs > 0 ? '' : reconciler.key}`;
+    const idle = !this.#lanes.has(lane);
+    const waiting = getOrCreate(this.#lanes, lane, () => new Set<Reconciler>()).add(reconciler);
+    if (idle) void this.#drain(lane, waiting, urgent);
+  }
+
+  /** Lets the batches in hand finish, and starts no other. */
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    await Promise.all([this.#routine.onIdle(), this.#urgent.onIdle()]);
+  }
+
+  /** Follows up the writes whose effect takes time. */
+  async verify(): Promise<void> {
+    const { ledger, writer, report, clock } = this.#context;
+    const { name: repair } = this.#repair;
+    for (const removal of this.#repair.verify ? ledger.removals : []) {
+      if (removal.repair !== repair || !removal.awaiting) continue;
+      const result = await this.#repair.verify?.(removal, writer, clock.wall() - Date.parse(removal.time));
+      if (!result) continue;
+      const { verified, event, subjectKind: kind, message } = result;
+      ledger.record({ ...removal, awaiting: undefined });
+      const subject = { kind, name: removal.name };
+      report.repair({
+        repair,
+        subject,
+        message,
+        ...(verified ? { outcome: 'succeeded' } : { outcome: 'unverified', event }),
+      });
+    }
+  }
+
+  async #drain(lane: string, waiting: Set<Reconciler>, urgent: boolean): Promise<void> {
+    const { intervalMs } = this.#limits;
+    while (waiting.size > 0 && !this.#stopped) {
+      const acted = await (urgent ? this.#urgent : this.#routine).add(() => this.#batch(waiting, urgent));
+      if (acted) await new Promise<void>((resolve) => this.#context.clock.after(intervalMs, resolve));
+    }
+    this.#lanes.delete(lane);
+  }
+
+  async #batch(waiting: Set<Reconciler>, urgent: boolean): Promise<boolean> {
+    const batch = this.#stopped ? [] : this.#choose(waiting, urgent);
+    if (batch.length === 0) return false;
+    const { ledger, report, writer } = this.#context;
+    const due = new Map(batch.map((each) => [each.state.problem.id, { ...each, problem: each.state.problem }]));
+    for (const { state } of batch) state.busy = true;
+    const results = await execute(
+      batch.map(({ state }) => state.problem),
+      {
+        reread: () => this.#reread(batch),
+        target: (problem) => this.target(problem),
+        permits: (problem) => {
+          const { reconciler, state } = due.get(problem.id) ?? {};
+          return Boolean(state && reconciler?.decide({ ...state, problem }, this.#runner.situation()).act);
+        },
+        removal: ({ plan }) => removalOf({ name: this.#repair.name, limits: this.#limits }, plan?.action),
+        ledger,
+        persist: () => report.persist(),
+        write: ({ plan }) => this.#repair.write(plan?.action, writer, plan?.hold),
+      },
+    );
+    for (const [id, each] of due)
+      this.#conclude(each, each.problem, results.get(id) ?? { abandoned: 'it was not tried' });
+    return true;
+  }
+
+  #choose(waiting: Set<Reconciler>, urgent: boolean): Due[] {
+    const runner = this.#runner;
+    const situation = runner.situation();
+    const due = [...waiting].flatMap((reconciler) => {
+      // The breaker needs every key's count.
+      const early = reconciler.blastRadius !== undefined && runner.unevaluated.size > 0;
+      const states = early ? [] : reconciler.due(situation).filter((state) => isUrgent(state) === urgent);
+      // A pass tells why it is no longer due, and offers it again when it is.
+      if (states.length === 0 && waiting.delete(reconciler)) runner.requeue(reconciler, early ? 1000 : 0);
+      return states.map((state) => ({ reconciler, state }));
+    });
+    const oldest = due.toSorted((a, b) => a.state.firstSeen - b.state.firstSeen).slice(0, this.#limits.batch);
+    // Two findings can call for one change.
+    return [...groupBy(oldest, ({ state }) => this.target(state.problem)).values()].map(([first]) => first);
+  }
+
+  #reread(batch: readonly Due[]): Promise<Problem[]> {
+    const { sources, inputs, clock } = this.#context;
+    const keys = unique(batch.map(({ reconciler }) => reconciler.key));
+    const actions = batch.map(({ state }) => state.problem.plan?.action);
+    const known = (): Pick<ViewParts, 'now' | 'values'> => ({ now: clock.now(), values: inputs.values() });
+    return reread(this.#runner.module, { repair: this.#repair, keys, actions }, sources, known);
+  }
+
+  /** Any action that has to be repeated backs off, also one that seems to succeed each time. */
+  #conclude({ reconciler, state }: Due, problem: Problem, result: Attempted): void {
+    const { report, metrics, clock } = this.#context;
+    const { name: repair } = this.#repair;
+    const written = 'written' in result;
+    const error = 'error' in result ? result.error : undefined;
+    const tries = (reconciler.lastAttempt({ ...state, problem })?.tries ?? 0) + 1;
+    const retryAt = clock.now() + Math.max(backoffMs(tries, error), written ? ECHO_MS : 0);
+    state.attempt = {
+      target: this.target(problem),
+      tries,
+      written,
+      retryAt,
+      error: error ? unknownBecause(error) : undefined,
+    };
+    state.busy = false;
+    this.#runner.requeue(reconciler);
+    if (problem.observed) this.#runner.refresh([problem.observed.part]);
+
+    const [object] = problem.objects;
+    const subject = problem.finding?.subject ?? {
+      kind: object?.kind ?? '',
+      namespace: problem.namespace,
+      name: object?.name ?? '',
+    };
+    if (written) {
+      const { event, message, verified, awaiting } = result.written;
+      const outcome = verified ? 'succeeded' : 'unverified';
+      metrics.repairLatency.observe({ repair }, Math.max(clock.wall() - state.firstSeen, 0) / 1000);
+      report.repair({ repair, subject, object, message, event, outcome: awaiting ? undefined : outcome });
+    } else if ('abandoned' in result) {
+      report.repair({ repair, subject, outcome: 'abandoned', message: `Left alone: ${result.abandoned}.` });
+    } else {
+      report.repair({ repair, subject, outcome: 'failed', message: `The repair failed: ${describeError(error)}` });
+    }
+  }
+}
+
+function isUrgent({ problem }: ProblemState): boolean {
+  return problem.plan?.urgent === true;
+}

@@ -1,0 +1,75 @@
+// The one way in which a module is given its view: by the operator, by a check, and before a write.
+import { needsConsul, type Input, type Reading, type Sources } from '../contracts/input.ts';
+import type { Evaluation, Module, View } from '../contracts/module.ts';
+import type { Repair } from '../contracts/repair.ts';
+import type { Problem } from '../model/problem.ts';
+import { getOrCreate } from '../util/collections.ts';
+import { unknown } from '../util/result.ts';
+import { Lookups } from './lookups.ts';
+
+/** An answer can raise new questions, and so can a cluster that keeps changing. After this many, they stay unknown. */
+const ROUNDS = 5;
+
+export interface ViewParts extends Pick<View, 'settings' | 'now' | 'focus'> {
+  /** The inputs that can be believed. */
+  readonly values: ReadonlyMap<Input, unknown>;
+  readonly lastKnown?: ReadonlyMap<Input, unknown>;
+  readonly changes?: ReadonlyMap<Input, ReadonlySet<unknown>>;
+}
+
+/** The casts hold because each value and each change is stored under the input that gave it. */
+export function viewOf(
+  { values, lastKnown = values, changes, ...rest }: ViewParts,
+  ask: View['ask'] = () => unknown('it cannot be read here'),
+): View {
+  return {
+    ...rest,
+    ask,
+    get<T>(input: Input<T>): T {
+      if (!values.has(input)) throw new Error(`a module reads ${input.name} without requiring it`);
+      return values.get(input) as T;
+    },
+    lastKnown: <T>(input: Input<T>) => lastKnown.get(input) as T | undefined,
+    changes: <C>(input: Input<unknown, C>) => changes && ([...(changes.get(input) ?? [])] as C[]),
+  };
+}
+
+/** Runs a module's rules on one key, and again until every lookup that they ask for is answered. */
+export async function evaluate<A, M>(
+  module: Module<A, M>,
+  { key, memo }: { key: string; memo?: M },
+  parts: ViewParts,
+  lookups: Lookups,
+): Promise<Evaluation<A, M> & { complete: boolean }> {
+  const view = viewOf(parts, lookups.ask);
+  for (let round = 1; ; round++) {
+    const evaluation = module.evaluate(view, key, memo);
+    const asked = await lookups.answered();
+    if (!asked || round === ROUNDS) return { ...evaluation, complete: !asked };
+  }
+}
+
+/** Reads inputs live, each at most once, also where one needs another. */
+export function reader(sources: Sources, reading: Omit<Reading, 'get'>): Reading['get'] {
+  const reads = new Map<Input, Promise<unknown>>();
+  const get = <T>(input: Input<T>): Promise<T> =>
+    getOrCreate(reads, input, () => input.read(sources, { ...reading, get })) as Promise<T>;
+  return get;
+}
+
+/** The same rules, on a live read of all that these actions depend on, beside the last that is known of the rest. */
+export async function reread<A>(
+  module: Module<A>,
+  { repair, keys, actions }: { repair: Repair<A>; keys: readonly string[]; actions: readonly A[] },
+  sources: Sources,
+  known: () => Pick<ViewParts, 'now' | 'values'>,
+): Promise<Problem<A>[]> {
+  if (repair.rereads.some(needsConsul)) sources.consul().setup.forget();
+  const focus = repair.focus(actions, keys[0] ?? '');
+  const get = reader(sources, focus);
+  const live = await Promise.all(repair.rereads.map(async (input) => [input, await get(input)] as const));
+  const { now, values: lastKnown } = known();
+  const parts = { settings: sources.settings, now, focus, values: new Map([...lastKnown, ...live]), lastKnown };
+  const evaluations = await Promise.all(keys.map((key) => evaluate(module, { key }, parts, new Lookups(sources))));
+  return evaluations.flatMap(({ problems }) => problems);
+}

@@ -1,0 +1,47 @@
+// The only code that changes anything in the mesh. The clients that it is given check the Lease before each write.
+import * as z from 'zod';
+import type { Sources } from '../contracts/input.ts';
+import type { Versioned, Writer } from '../contracts/repair.ts';
+import { collectionPath, objectPath, optional } from '../kube/resource.ts';
+import { MANAGER } from '../model/annotations.ts';
+import { validate } from '../util/http.ts';
+import type { Logger } from '../util/log.ts';
+import { Lookups } from './lookups.ts';
+
+const AS_MANAGER = { fieldManager: MANAGER };
+const UNDO = 'removing from the catalog; PUT each body in "restore" to /v1/catalog/register to undo';
+
+const deleted = z.object({ metadata: z.object({ finalizers: optional(z.array(z.string()), []) }) });
+
+/** `onDeleting` is told before the request is sent, since a watch may report the deletion before the reply does. */
+export function writerOf(sources: Sources, log: Logger, onDeleting: (object: Versioned) => void): Writer {
+  const { kube, settings } = sources;
+  return {
+    settings,
+    read: (lookup, question) => new Lookups(sources).read(lookup, question),
+    create: async (resource, namespace, body) =>
+      resource.project(await kube.call('POST', collectionPath(resource, namespace), { body, query: AS_MANAGER })),
+    async patch(resource, object, { metadata, spec }) {
+      const headers = { 'content-type': 'application/merge-patch+json' };
+      const body = { metadata: { ...metadata, ...preconditions(object) }, spec };
+      return resource.project(
+        await kube.call('PATCH', objectPath(resource, object), { query: AS_MANAGER, headers, body }),
+      );
+    },
+    async delete(resource, object) {
+      const body = { preconditions: preconditions(object) };
+      onDeleting(object);
+      return validate(deleted, await kube.call('DELETE', objectPath(resource, object), { body })).metadata.finalizers;
+    },
+    async transact(operations, undo) {
+      log.child({}, { level: 'info' }).info(undo, UNDO);
+      await sources.consul().write('/v1/txn', operations);
+    },
+  };
+}
+
+/** The server takes an empty precondition for none. */
+function preconditions({ name, uid, resourceVersion }: Versioned): { uid: string; resourceVersion: string } {
+  if (!uid || !resourceVersion) throw new Error(`refusing to change ${name} without preconditions`);
+  return { uid, resourceVersion };
+}

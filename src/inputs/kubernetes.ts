@@ -1,0 +1,61 @@
+// What every input of Kubernetes objects does alike.
+import type { Reading, Sources, Watch, Watching } from '../contracts/input.ts';
+import { Informer } from '../kube/informer.ts';
+import { list } from '../kube/list.ts';
+import type { Resource } from '../kube/resource.ts';
+import { inScope, requestNamespaces, type Scope } from '../model/scope.ts';
+import { describeError, hasStatus } from '../util/errors.ts';
+import { Store, type Named } from '../util/store.ts';
+
+/** In the namespaces in scope, unless the kind has none. */
+export function watchObjects<T extends Named>(
+  resource: Resource<T>,
+  { kube: client, log, settings: { scope } }: Watching,
+  changed: (objects: readonly T[]) => void,
+  clusterScoped = false,
+): Watch<Store<T>> {
+  const store = new Store<T>().on('change', (_, objects) => changed(objects));
+  const informers = (clusterScoped ? [undefined] : requestNamespaces(scope)).map(
+    (namespace) => new Informer({ client, resource: withinScope(resource, scope), store, namespace, log }),
+  );
+  return {
+    value: store,
+    statuses: informers.map(({ status }) => status),
+    run: (signal) => Promise.all(informers.map((informer) => informer.run(signal))),
+  };
+}
+
+/** Of the namespaces in scope, or of the one in focus. */
+export async function readObjects<T extends Named>(
+  resource: Resource<T>,
+  { kube, settings: { scope } }: Sources,
+  { namespace: only, onGap, onProgress }: Reading,
+): Promise<Store<T>> {
+  const { plural } = resource;
+  const lists: T[][] = [];
+  for (const namespace of only === undefined ? requestNamespaces(scope) : [only]) {
+    try {
+      const { items } = await list(kube, withinScope(resource, scope), {
+        namespace,
+        onProgress: (objects) => onProgress?.(`read ${objects} ${plural}`),
+        onMalformed:
+          onGap && ((error) => onGap({ message: `cannot read one of the ${plural}: ${describeError(error)}` })),
+      });
+      lists.push(items);
+    } catch (error) {
+      if (!onGap) throw error;
+      const fix = hasStatus(error, 403) ? '. Name the namespaces that you can read with -n' : '';
+      if (namespace === undefined) throw new Error(describeError(error) + fix, { cause: error });
+      onGap({ namespace, message: `cannot read namespace ${namespace}: ${describeError(error)}` });
+    }
+  }
+  return new Store(lists.flat());
+}
+
+function withinScope<T extends Named>(resource: Resource<T>, scope: Scope): Resource<T> {
+  const project = (raw: unknown): T | undefined => {
+    const object = resource.project(raw);
+    return object?.namespace === undefined || inScope(scope, object.namespace) ? object : undefined;
+  };
+  return { ...resource, project };
+}

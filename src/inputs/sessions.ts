@@ -1,0 +1,25 @@
+import * as z from 'zod';
+import { everyNamespace, requireReadIn } from '../consul/namespaces.ts';
+import type { Lookup } from '../contracts/input.ts';
+import { path } from '../util/http.ts';
+import { CONSISTENT } from './catalog.ts';
+
+const sessions = z.array(z.object({ ID: z.string(), Name: z.string().nullish() })).nullable();
+
+/** A catalog node's, by name. An ID would let its reader end the session, so only its start stands in for no name. */
+export const SESSIONS: Lookup<string, readonly string[]> = {
+  name: 'list of sessions',
+  permissions: [{ consul: 'session', access: 'read' }],
+  key: (node) => node,
+  async read(node, { consul }) {
+    const client = consul();
+    const scope = await everyNamespace(client, node);
+    await requireReadIn(client, scope, 'session', node);
+    const { value } = await client.call(path`/v1/session/node/${node}`, sessions, {
+      query: { ...CONSISTENT, ...scope },
+    });
+    // Asked again, in case the token was narrowed or swapped in between.
+    await requireReadIn(client, scope, 'session', node);
+    return value?.map(({ ID, Name }) => Name || ID.slice(0, 8)).toSorted() ?? [];
+  },
+};

@@ -1,0 +1,33 @@
+import { on, type Module } from '../../contracts/module.ts';
+import { CATALOG } from '../../inputs/catalog.ts';
+import { MEMBERS } from '../../inputs/members.ts';
+import { NODE_CONTENTS } from '../../inputs/node-contents.ts';
+import { SESSIONS } from '../../inputs/sessions.ts';
+import { duplicateNodeNames } from './duplicate-node-name.ts';
+import { nodeRepair } from './repair.ts';
+import { staleNodes, type Mismatch } from './stale-node.ts';
+
+const ALL = ['all'];
+
+/** Catalog nodes against gossip. */
+export const nodes: Module<Mismatch> = {
+  name: 'nodes',
+  reasons: ['StaleNode', 'DuplicateNodeName'],
+  requires: [CATALOG, MEMBERS],
+  lookups: [SESSIONS, NODE_CONTENTS],
+  keys: () => ALL,
+  triggers: [on(CATALOG, () => ALL), on(MEMBERS, () => ALL)],
+  settleMs: ({ settleMs }) => settleMs.nodes,
+  transient: true,
+  evaluate(view) {
+    const gossip = view.get(MEMBERS);
+    const { problems, blastRadius } = staleNodes({
+      nodes: [...view.get(CATALOG).values()],
+      gossip,
+      only: view.focus?.catalogNodes,
+      sessions: (node) => view.ask(SESSIONS, node),
+    });
+    return { problems: [...problems, ...duplicateNodeNames(gossip)], blastRadius };
+  },
+  repair: nodeRepair,
+};

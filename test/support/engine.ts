@@ -1,0 +1,135 @@
+// The real engine on a manual clock, with one made-up module: it removes each name that is put into `world`.
+import { on } from '../../src/contracts/module.ts';
+import { Controller } from '../../src/engine/controller.ts';
+import { Inputs, inputsOf } from '../../src/engine/inputs.ts';
+import { Ledger } from '../../src/engine/ledger.ts';
+import { Metrics } from '../../src/report/metrics.ts';
+import { InputStatus } from '../../src/util/input-status.ts';
+import { known } from '../../src/util/result.ts';
+import { ManualClock } from './clock.ts';
+
+const metrics = new Metrics();
+const log = { warn() {} };
+
+export const SETTLE_MS = 20_000;
+
+export class Rig {
+  clock = new ManualClock();
+  status = new InputStatus('things');
+  /** What the server has, by KEY/NAME. */
+  world = new Map();
+  /** What our watch has been told of it. */
+  cache = new Map();
+  spec = { suspend: false, approvals: [] };
+  /** The ledger as it was last stored. */
+  stored;
+  /** Each write that was sent: its name, and when. */
+  sent = [];
+  outcomes = [];
+  /** Each that a finding has had. */
+  messages = new Set();
+  /** Stands for the server's part in a write. It may throw or hang. */
+  onWrite: (name: string) => unknown = () => {};
+  onPersist: () => unknown = () => {};
+  controller;
+  #entries = new Map();
+  #changed: (names: string[]) => void = () => {};
+  #limits;
+
+  constructor({ budget = 100, breaker = 100, ...limits } = {}) {
+    const removals = { budget, breaker, identify: (name) => ({ name, fingerprint: 'f' }) };
+    this.#limits = { batch: 1, intervalMs: 1000, removals, ...limits };
+    this.status.succeed();
+  }
+
+  start() {
+    const { clock } = this;
+    const input = {
+      permissions: [],
+      watch: (_, changed) => ((this.#changed = changed), { value: this.cache, statuses: [this.status] }),
+      read: async () => new Map(this.world),
+    };
+    const modules = [this.#module(input)];
+    const policy = { repairs: ['nodes'], waived: [], budget: { windowMs: 600_000 }, breaker: { percent: 20 } };
+    const ledger = new Ledger(policy.budget.windowMs, clock);
+    if (this.stored) ledger.absorb(this.stored);
+    const report = {
+      spec: () => known({ ...this.spec, approvals: ledger.cap(this.spec.approvals) }),
+      persist: async () => {
+        await this.onPersist();
+        this.stored = ledger.toStored([]);
+      },
+      findings: (key, entries) => {
+        this.#entries.set(key, entries);
+        for (const { finding } of entries) this.messages.add(finding.message);
+      },
+      repair: ({ outcome }) => this.outcomes.push(outcome),
+      touch() {},
+    };
+    const sources = { settings: { operatorName: 'cluster' } };
+    const inputs = new Inputs(inputsOf(modules, false), sources);
+    this.controller = new Controller(modules, { clock, policy, inputs, sources, ledger, report, metrics, log });
+    return this;
+  }
+
+  put(name, thing = {}) {
+    for (const map of [this.world, this.cache]) map.set(name, thing);
+    this.#changed([name]);
+  }
+
+  delete(name) {
+    for (const map of [this.world, this.cache]) map.delete(name);
+    this.#changed([name]);
+  }
+
+  setSpec(spec) {
+    Object.assign(this.spec, spec);
+    this.controller.specChanged();
+  }
+
+  get written() {
+    return this.sent.map(({ name }) => name);
+  }
+
+  /** Each finding's hold, by its name. */
+  get holds() {
+    const findings = [...this.#entries.values()].flat().map(({ finding }) => finding);
+    return Object.fromEntries(findings.map(({ subject, held }) => [subject.name, held]));
+  }
+
+  #module(input) {
+    const keyOf = (name) => name.split('/')[0];
+    return {
+      name: 'things',
+      requires: [input],
+      keys: (view) => new Set([...view.get(input).keys()].map(keyOf)),
+      triggers: [on(input, (name) => [keyOf(name)])],
+      settleMs: () => SETTLE_MS,
+      evaluate(view, key) {
+        const things = [...view.get(input)].filter(([name]) => keyOf(name) === key);
+        if (things.some(([, { malformed }]) => malformed)) throw new Error('a slip in a rule');
+        const problems = things.map(([name, { evidence = '', ...plan }]) => ({
+          id: name,
+          evidence,
+          objects: [],
+          finding: { reason: 'StaleNode', subject: { kind: 'Thing', name }, message: '', advice: [] },
+          plan: { action: name, ...plan },
+        }));
+        return { problems, blastRadius: { affected: things.length, of: things.length } };
+      },
+      repair: {
+        name: 'nodes',
+        limits: () => this.#limits,
+        target: (name) => name,
+        rereads: [input],
+        focus: () => ({}),
+        write: async (name) => {
+          this.sent.push({ name, at: this.clock.now() });
+          await this.onWrite(name);
+          this.delete(name);
+          return { message: '', verified: true };
+        },
+      },
+    };
+  }
+}

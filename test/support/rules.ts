@@ -1,0 +1,93 @@
+// Runs a module as the engine does, on objects in memory.
+import { Lookups } from '../../src/engine/lookups.ts';
+import { evaluate } from '../../src/engine/view.ts';
+import { INSTANCES } from '../../src/inputs/instances.ts';
+import { NODES } from '../../src/inputs/nodes.ts';
+import { podsOf } from '../../src/inputs/pod-projection.ts';
+import { PODS } from '../../src/inputs/pods.ts';
+import { SERVICES, servicesOf } from '../../src/inputs/services.ts';
+import { renderFinding } from '../../src/model/finding.ts';
+import { formatLabels } from '../../src/model/selector.ts';
+import { services } from '../../src/modules/services/index.ts';
+import { StatusError } from '../../src/util/errors.ts';
+import { Store } from '../../src/util/store.ts';
+import { NAMESPACE } from './objects.ts';
+
+export const SETTINGS = { operatorName: 'cluster', scope: { excluded: [] }, claim: {} };
+
+export function projected(objects, kind, version) {
+  const resource = kind === 'Pod' ? podsOf(version) : servicesOf('cluster');
+  return objects.filter((raw) => raw.kind === kind).flatMap((raw) => resource.project(raw) ?? []);
+}
+
+/** `catalog` holds `{ node, instances, failing }`, and `hosts` Kubernetes Nodes. */
+export function inputsWith(objects, { recentlyDeleted = [], catalog = [], hosts = [], version, readAt = 0 } = {}) {
+  const nodes = new Store(catalog.map((each) => ({ name: each.node.name, uid: '', ...each })));
+  return new Map<object, unknown>([
+    [PODS, new Store(projected(objects, 'Pod', version))],
+    [
+      SERVICES,
+      { store: new Store(projected(objects, 'Service')), recentlyDeleted: projected(recentlyDeleted, 'Service') },
+    ],
+    [NODES, (name) => hosts.filter((host) => host.name === name)],
+    [INSTANCES, { nodes, readAt: () => readAt, unreadable: new Map() }],
+  ]);
+}
+
+/** An API server that has these objects. `failing` is an error, or a status, for every read but a namespace's. */
+export function serverWith(objects, { failing, namespace = {} } = {}) {
+  const get = async (path) => {
+    const [plural, name] = path.split('/').slice(-2).map(decodeURIComponent);
+    if (plural === 'namespaces') return { metadata: namespace };
+    if (failing) throw failing instanceof Error ? failing : new StatusError(failing, 'refused');
+    const found = objects.find(({ kind, metadata }) =>
+      path.endsWith(
+        `/${metadata.namespace}/${kind.toLowerCase().replace(/s?$/, 's')}/${encodeURIComponent(metadata.name)}`,
+      ),
+    );
+    return found ?? Promise.reject(new StatusError(404, `${plural} "${name}" not found`));
+  };
+  return { get };
+}
+
+export function evaluated(module, key, values, { kube, settings, memo, ...parts } = {}) {
+  const view = { settings: { ...SETTINGS, ...settings }, now: 0, values, ...parts };
+  return evaluate(module, { key, memo }, view, new Lookups({ kube, settings: view.settings }));
+}
+
+/** The problems of one namespace of these objects. */
+export async function diagnosed(nested, options = {}) {
+  const objects = nested.flat();
+  const kube = serverWith(objects, options);
+  return (await evaluated(services, NAMESPACE, inputsWith(objects, options), { kube })).problems;
+}
+
+/** The same, with each finding as it is shown. */
+export async function problemsIn(objects, options) {
+  return (await diagnosed(objects, options)).map(rendered);
+}
+
+export function rendered(problem) {
+  return { ...problem, finding: problem.finding && renderFinding(problem.finding) };
+}
+
+/** One problem in a line: its reason and subject, then its hold and its action. */
+export function brief({ finding, plan }) {
+  const { action, hold, urgent } = plan ?? {};
+  const steps = {
+    create: () =>
+      action.plans.map(({ name, selector }) => `create ${name} ${formatLabels(selector)}`).join(' + ') +
+      ` for ${action.owner.kind}`,
+    select: () => `${action.pinnedBy ? 'pin' : 'select'} ${action.service.name} ${formatLabels(action.selector)}`,
+    delete: () => `delete ${action.service.name}`,
+  };
+  const head = finding ? `${finding.reason} ${finding.subject.name}` : 'cleanup';
+  const warning = finding?.severity === 'warning' && 'warning';
+  return [head, warning, hold && `held ${hold}`, action && steps[action.verb](), action && urgent && 'at once']
+    .filter(Boolean)
+    .join(', ');
+}
+
+export async function briefs(objects, options) {
+  return (await problemsIn(objects, options)).map(brief);
+}
