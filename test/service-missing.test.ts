@@ -242,3 +242,13 @@ describe('a change of mind in the template', () => {
     expect(await briefs([web(...revisions)])).toEqual([`ServiceMissing web, ${expected}`]);
   });
 });
+
+test.for([
+  [100, 'create'],
+  [101, 'held NameInvalid'],
+])('a Pod that lists %i names: %s', async ([length, expected]) => {
+  const names = Array.from({ length: Number(length) }, (_, i) => `name-${i}`);
+  expect(await briefs([web({ consul: { 'connect-service': names.join() } })])).toEqual([
+    expect.stringContaining(`web, ${expected}`),
+  ]);
+});

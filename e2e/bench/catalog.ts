@@ -6,7 +6,7 @@ import { eventually, startLab, type Lab, type Operator } from '../lab/index.ts';
 import { uidOf } from './fleet.ts';
 import { cpuSeconds, letSettle, note, peakMiB, seconds, verdict } from './gauges.ts';
 
-const PODS_PER_NODE = 5;
+export const PODS_PER_NODE = 5;
 const LOAD_SECONDS = 30;
 
 /** A virtual node, with a service and a proxy for each of its Pods. */
@@ -30,7 +30,7 @@ function nodeOperations(index: number): object[] {
   return [{ Node: { Verb: 'set', Node: { Node, Address, Meta: { 'synthetic-node': 'true' } } } }, ...entries.flat()];
 }
 
-async function register(server: ConsulAgent, from: number, to: number): Promise<void> {
+export async function register(server: ConsulAgent, from: number, to: number): Promise<void> {
   console.error(`registering catalog nodes ${from} to ${to}`);
   const transactions = Array.from(
     { length: to - from },

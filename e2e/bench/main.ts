@@ -4,6 +4,7 @@ import { burst } from './burst.ts';
 import { catalog } from './catalog.ts';
 import { checkFiles } from './check.ts';
 import { endurance } from './endurance.ts';
+import { scaling, scalingOfFiles } from './scaling.ts';
 import { sideBySide } from './side-by-side.ts';
 import { synthetic } from './synthetic.ts';
 
@@ -14,6 +15,8 @@ const BENCHMARKS = new Map<string, () => Promise<void> | void>([
   ['synthetic', synthetic],
   ['endurance', endurance],
   ['check', checkFiles],
+  ['scaling', scaling],
+  ['scaling-files', scalingOfFiles],
 ]);
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : [...BENCHMARKS.keys()];

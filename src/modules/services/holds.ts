@@ -145,7 +145,18 @@ function chooseAnotherName({ workload, owner, naming }: Proposal): Step | string
   return annotate(workload, 'To have a Service generated under another name', annotations);
 }
 
+/** Far more ports than any Pod has. Without a limit, one annotation could fill a namespace with Services. */
+const MOST_NAMES = 100;
+
 const nameInvalid: Check = ({ workload, pods: [pod], naming }) => {
+  const { length } = declaredNames(pod);
+  if (length > MOST_NAMES) {
+    return {
+      hold: 'NameInvalid',
+      why: `Its ${consulKey.service} lists ${length} names, and at most ${MOST_NAMES} Services are generated for one Pod.`,
+      advice: steps('List fewer names, or give the Pods Services of your own.'),
+    };
+  }
   const invalid = naming.names.find((name) => !isServiceName(name));
   if (invalid === undefined) return undefined;
   const valid = (name: string): string => derivedName(name.trim() || workload.name);
