@@ -17,7 +17,8 @@ export default defineConfig({
     fileParallelism: false,
     sequence: { sequencer: ByName },
     reporters: ['verbose'],
-    testTimeout: 300_000,
+    // The upgrade test builds two images, which on a busy machine takes five minutes.
+    testTimeout: 600_000,
     hookTimeout: 600_000,
   },
 });
