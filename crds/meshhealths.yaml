@@ -1,4 +1,4 @@
-# Generated from src/model/meshhealth.ts by `npm run generate`. Do not edit.
+# Generated from src/model/ by `npm run generate`. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -87,6 +87,10 @@ spec:
                         type: string
                         format: date-time
                         description: Only findings first seen before this time, and before the approval itself was seen.
+                      by:
+                        description: Who approves. With the chart's policies, the API server refuses any name but the writer's.
+                        type: string
+                        maxLength: 512
                     required:
                       - reason
                       - before
@@ -187,26 +191,32 @@ spec:
                           - DuplicateNodeName
                           - GhostInstance
                           - PodNotRegistered
+                        description: The cause, in one word.
                       severity:
                         type: string
                         enum:
                           - error
                           - warning
+                        description: An error makes Healthy false.
                       subject:
                         type: object
                         properties:
                           kind:
                             type: string
                             maxLength: 512
+                            description: A kind of Kubernetes, or ConsulNode, or Controller.
                           namespace:
+                            description: Absent for a subject that has none.
                             type: string
                             maxLength: 512
                           name:
                             type: string
                             maxLength: 512
+                            description: Its name.
                         required:
                           - kind
                           - name
+                        description: What it is about.
                       node:
                         description: The catalog node that an instance is on.
                         type: string
@@ -214,14 +224,42 @@ spec:
                       message:
                         type: string
                         maxLength: 4096
+                        description: What is wrong, and what follows from it.
                       advice:
                         type: string
                         maxLength: 4096
+                        description: One option a line. A command at the end of a line runs as printed.
                       since:
                         type: string
                         format: date-time
+                        description: When it was first seen.
                       held:
                         description: Why it has not been repaired.
+                        type: string
+                        enum:
+                          - Settling
+                          - ObserveOnly
+                          - Suspended
+                          - SourceUnknown
+                          - PermissionDenied
+                          - OptedOut
+                          - NameTaken
+                          - NameInvalid
+                          - NameInUse
+                          - NoSafeSelector
+                          - IsServer
+                          - Contested
+                          - ServiceWasDeleted
+                          - HasSessions
+                          - OwnerUnproven
+                          - TooWidespread
+                          - BudgetSpent
+                      plan:
+                        description: What the repair would write.
+                        type: string
+                        maxLength: 4096
+                      wouldHold:
+                        description: The hold that ObserveOnly or Suspended hides.
                         type: string
                         enum:
                           - Settling
@@ -306,15 +344,19 @@ spec:
                           kind:
                             type: string
                             maxLength: 512
+                            description: A kind of Kubernetes, or ConsulNode, or Controller.
                           namespace:
+                            description: Absent for a subject that has none.
                             type: string
                             maxLength: 512
                           name:
                             type: string
                             maxLength: 512
+                            description: Its name.
                         required:
                           - kind
                           - name
+                        description: What it is about.
                       outcome:
                         type: string
                         enum:

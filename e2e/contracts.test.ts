@@ -72,8 +72,8 @@ function declared(repairs: string[]) {
 const grants = (group: string, resources: readonly string[], verbs: readonly string[]) =>
   resources.flatMap((resource) => verbs.map((verb) => `${verb} ${resource}.${group}`));
 
-/** The engine's own: its Lease, its object and its Events. */
-const OWN = / (events|leases|meshhealths(\/status)?)\./;
+/** The engine's own: its Lease, its objects, its Events, and the policy that vouches for approvers. */
+const OWN = / (events|leases|mesh[\w/]+|validatingadmissionpolicybindings)\./;
 
 describe.for([[['services']], [[]]])('with the repairs %j', ([repairs]) => {
   test.for([[[]], [['shop']]])(

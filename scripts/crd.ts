@@ -1,5 +1,7 @@
 import { dump } from 'js-yaml';
 import * as z from 'zod';
+import { MESH_FINDING, meshFindingFields } from '../src/model/meshfinding.ts';
+import { MESH_REPAIR, meshRepairFields } from '../src/model/meshrepair.ts';
 import { GROUP, KIND, PLURAL, specSchema, statusSchema, VERSION } from '../src/model/meshhealth.ts';
 
 function openApi(schema: z.ZodType): object {
@@ -14,66 +16,112 @@ function openApi(schema: z.ZodType): object {
   });
 }
 
-function column(name: string, type: string, jsonPath: string): object {
-  return { name, type, jsonPath };
+function column(name: string, type: string, jsonPath: string, priority?: 1): object {
+  return { name, type, jsonPath, ...(priority && { priority }) };
 }
 
-const crd = {
-  apiVersion: 'apiextensions.k8s.io/v1',
-  kind: 'CustomResourceDefinition',
-  metadata: { name: `${PLURAL}.${GROUP}` },
-  spec: {
-    group: GROUP,
-    scope: 'Cluster',
-    names: { kind: KIND, plural: PLURAL, singular: KIND.toLowerCase(), shortNames: ['mh'] },
-    versions: [
-      {
-        name: VERSION,
-        served: true,
-        storage: true,
-        subresources: { status: {} },
-        additionalPrinterColumns: [
-          column('Ready', 'string', '.status.conditions[?(@.type=="Ready")].status'),
-          column('Healthy', 'string', '.status.conditions[?(@.type=="Healthy")].status'),
-          column('Errors', 'integer', '.status.counts.errors'),
-          column('Warnings', 'integer', '.status.counts.warnings'),
-          column('Mode', 'string', '.status.mode'),
-          column('Summary', 'string', '.status.summary'),
-          column('Heartbeat', 'date', '.status.heartbeat'),
-        ],
-        schema: {
-          openAPIV3Schema: {
-            type: 'object',
-            description: 'Where Kubernetes and Consul disagree, and what the operator has done about it.',
-            properties: { spec: { ...openApi(specSchema), default: {} }, status: openApi(statusSchema.partial()) },
-          },
-        },
-      },
-    ],
-  },
-};
+interface Kind {
+  readonly kind: string;
+  readonly plural: string;
+  readonly shortName: string;
+  readonly scope: 'Cluster' | 'Namespaced';
+  readonly subresources?: object;
+  readonly columns: readonly object[];
+  readonly schema: object;
+}
 
-const HEADER = '# Generated from src/model/meshhealth.ts by `npm run generate`. Do not edit.\n';
+const KINDS: readonly Kind[] = [
+  {
+    kind: KIND,
+    plural: PLURAL,
+    shortName: 'mh',
+    scope: 'Cluster',
+    subresources: { status: {} },
+    columns: [
+      column('Ready', 'string', '.status.conditions[?(@.type=="Ready")].status'),
+      column('Healthy', 'string', '.status.conditions[?(@.type=="Healthy")].status'),
+      column('Errors', 'integer', '.status.counts.errors'),
+      column('Warnings', 'integer', '.status.counts.warnings'),
+      column('Mode', 'string', '.status.mode'),
+      column('Summary', 'string', '.status.summary'),
+      column('Heartbeat', 'date', '.status.heartbeat'),
+    ],
+    schema: {
+      type: 'object',
+      description: 'Where Kubernetes and Consul disagree, and what the operator has done about it.',
+      properties: { spec: { ...openApi(specSchema), default: {} }, status: openApi(statusSchema.partial()) },
+    },
+  },
+  {
+    ...MESH_FINDING,
+    shortName: 'mhf',
+    scope: 'Namespaced',
+    columns: [
+      column('Reason', 'string', '.finding.reason'),
+      column('Severity', 'string', '.finding.severity'),
+      column('Kind', 'string', '.finding.subject.kind'),
+      column('Subject', 'string', '.finding.subject.name'),
+      column('Held', 'string', '.finding.held'),
+      column('Age', 'date', '.finding.since'),
+      column('Would hold', 'string', '.finding.wouldHold', 1),
+      column('Plan', 'string', '.finding.plan', 1),
+      column('Message', 'string', '.finding.message', 1),
+    ],
+    schema: openApi(meshFindingFields.describe('Something that is wrong with the mesh, and what to do about it.')),
+  },
+  {
+    ...MESH_REPAIR,
+    shortName: 'mhr',
+    scope: 'Cluster',
+    columns: [
+      column('Repair', 'string', '.record.repair'),
+      column('Namespace', 'string', '.record.subject.namespace'),
+      column('Subject', 'string', '.record.subject.name'),
+      column('Outcome', 'string', '.status.outcome'),
+      column('Approved by', 'string', '.record.approval.by'),
+      column('Undo', 'string', '.status.undo'),
+      column('Age', 'date', '.record.time'),
+      column('Plan', 'string', '.record.plan', 1),
+    ],
+    schema: openApi(meshRepairFields.describe('One repair that the operator made or tried.')),
+  },
+];
+
+function definition({ kind, plural, shortName, scope, subresources, columns, schema }: Kind): Record<string, unknown> {
+  const version = { name: VERSION, served: true, storage: true, ...(subresources && { subresources }) };
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.${GROUP}` },
+    spec: {
+      group: GROUP,
+      scope,
+      names: { kind, plural, singular: kind.toLowerCase(), shortNames: [shortName] },
+      versions: [{ ...version, additionalPrinterColumns: columns, schema: { openAPIV3Schema: schema } }],
+    },
+  };
+}
+
+const HEADER = '# Generated from src/model/ by `npm run generate`. Do not edit.\n';
 
 const YAML_STYLE = { lineWidth: -1, noRefs: true, quotingType: '"' } as const;
 
 /** A template, since Helm never upgrades what is in a chart's crds folder. */
-function chartTemplate(): string {
-  const { spec, ...head } = crd;
-  return `{{- if .Values.crds.enabled }}
-${HEADER}${dump(head, YAML_STYLE)}  labels: {{- include "meshhealth.labels" . | nindent 4 }}
+function templated(kind: Kind): string {
+  const { spec, ...head } = definition(kind);
+  return `${dump(head, YAML_STYLE)}  labels: {{- include "meshhealth.labels" . | nindent 4 }}
   {{- if .Values.crds.keep }}
   annotations:
     helm.sh/resource-policy: keep
   {{- end }}
-${dump({ spec }, YAML_STYLE)}{{- end }}
-`;
+${dump({ spec }, YAML_STYLE)}`;
 }
 
 /** The generated files, by their path from the root of the repository. */
 export function generatedFiles(): Map<string, string> {
+  const chart = `{{- if .Values.crds.enabled }}\n${HEADER}${KINDS.map(templated).join('---\n')}{{- end }}\n`;
   return new Map([
-    ['crds/meshhealths.yaml', HEADER + dump(crd, YAML_STYLE)],
-    ['config/chart/templates/crd.yaml', chartTemplate()],
+    ...KINDS.map((kind) => [`crds/${kind.plural}.yaml`, HEADER + dump(definition(kind), YAML_STYLE)] as const),
+    ['config/chart/templates/crd.yaml', chart],
   ]);
 }

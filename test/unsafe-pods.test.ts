@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { servicesOf } from '../src/inputs/services.ts';
+import { servicesOf } from '../src/inputs/service-projection.ts';
 import { isOurs } from '../src/model/service.ts';
 import { deployment, generated, pod, reference, service, workload } from './support/objects.ts';
 import { briefs, problemsIn } from './support/rules.ts';

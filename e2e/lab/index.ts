@@ -39,6 +39,8 @@ export interface LabOptions {
   nodes?: number;
   /** Installs the MeshHealth CRD. Default: true. */
   crd?: boolean;
+  /** Installs the MeshFinding and MeshRepair CRDs too. */
+  records?: boolean;
 }
 
 function present<T>(part: T | undefined, option: keyof LabOptions): T {
@@ -86,6 +88,7 @@ export class Lab {
     kubelet = false,
     nodes = 2,
     crd = true,
+    records = false,
   }: LabOptions): Promise<void> {
     const settings = typeof consulK8s === 'object' ? consulK8s : {};
     const binary = consulK8s && !standIn ? namedProgram('MESHHEALTH_LAB_CONSUL_K8S') : undefined;
@@ -112,6 +115,7 @@ export class Lab {
       await this.#consulK8s.start();
     }
     if (crd) await installCrd(this.api);
+    if (records) await Promise.all(['meshfindings', 'meshrepairs'].map((plural) => installCrd(this.api, plural)));
   }
 
   namespace(name: string, labels?: Record<string, string>): Promise<Namespace> {

@@ -23,6 +23,8 @@ const NEEDED = [
   { group: 'coordination.k8s.io', resources: ['leases'], verbs: ['get', 'create', 'update'] },
   { group: 'meshhealth.dev', resources: ['meshhealths'], verbs: ['get', 'list', 'watch', 'create'] },
   { group: 'meshhealth.dev', resources: ['meshhealths/status'], verbs: ['update'] },
+  { group: 'meshhealth.dev', resources: ['meshfindings'], verbs: ['list', 'watch', 'create', 'update', 'delete'] },
+  { group: 'meshhealth.dev', resources: ['meshrepairs'], verbs: ['get', 'list', 'watch', 'create', 'patch', 'delete'] },
 ];
 
 export interface Account {
@@ -41,9 +43,9 @@ function rulesWithout(denied: string[]): V1PolicyRule[] {
   ).filter(({ verbs }) => verbs.length > 0);
 }
 
-export async function installCrd(api: KubeApi): Promise<void> {
-  await api.apply(load(readFileSync(join(repositoryRoot, 'crds', 'meshhealths.yaml'), 'utf8')));
-  await eventually('the CRD to be served', () => api.list(MESHHEALTHS));
+export async function installCrd(api: KubeApi, plural = 'meshhealths'): Promise<void> {
+  await api.apply(load(readFileSync(join(repositoryRoot, 'crds', `${plural}.yaml`), 'utf8')));
+  await eventually('the CRD to be served', () => api.list(`/apis/meshhealth.dev/v1alpha1/${plural}`));
 }
 
 /** Makes or updates a ServiceAccount with just the operator's rights, less those `denied`, such as "list pods". */

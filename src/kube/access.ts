@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { orAbsent } from '../util/errors.ts';
 import { validate } from '../util/http.ts';
 import { groupBy, unique } from '../util/collections.ts';
 import { listOf } from '../util/text.ts';
@@ -34,4 +35,12 @@ export async function missingPermissions(
 
 function describeResource({ resource, subresource, namespace }: Permission): string {
   return `${resource}${subresource ? `/${subresource}` : ''}${namespace ? ` in namespace ${namespace}` : ''}`;
+}
+
+const selfReview = z.object({ status: z.object({ userInfo: z.object({ username: z.string() }) }) });
+
+/** The name under which the API server knows us. Undefined before Kubernetes 1.28, which cannot say. */
+export async function whoAmI(client: KubeClient): Promise<string | undefined> {
+  const reply = await orAbsent(client.call('POST', '/apis/authentication.k8s.io/v1/selfsubjectreviews', { body: {} }));
+  return reply === undefined ? undefined : validate(selfReview, reply).status.userInfo.username;
 }

@@ -10,7 +10,7 @@ import type { Service } from '../model/service.ts';
 import { isBuiltIn, type Workload } from '../model/workload.ts';
 import { isInMesh, podsOf, podTemplate } from '../inputs/pod-projection.ts';
 import { controllerOf, metadata as storedMetadata } from '../inputs/metadata.ts';
-import { servicesOf } from '../inputs/services.ts';
+import { servicesOf } from '../inputs/service-projection.ts';
 import { lastingSelector } from '../inputs/workload-projection.ts';
 import { admitted, type Injector } from './admission.ts';
 import type { RawObject, RawTemplate } from './extract.ts';

@@ -73,6 +73,10 @@ export interface RenderedFinding extends Omit<Finding, 'advice'> {
 export interface ReportedFinding extends RenderedFinding {
   readonly since: string;
   readonly held?: HoldReason;
+  /** What the repair would write. */
+  readonly plan?: string;
+  /** The hold that ObserveOnly or Suspended hides. */
+  readonly wouldHold?: HoldReason;
 }
 
 export function renderFinding<F extends Finding>(

@@ -27,16 +27,45 @@ export const LIMITS = {
 export const OUTCOMES = ['succeeded', 'unverified', 'abandoned', 'failed'] as const;
 export type Outcome = (typeof OUTCOMES)[number];
 
-const name = z.string().max(LIMITS.name);
-const text = z.string().max(LIMITS.text);
-const time = z.iso.datetime({ offset: true });
+export const name = z.string().max(LIMITS.name);
+export const text = z.string().max(LIMITS.text);
+export const time = z.iso.datetime({ offset: true });
 const amount = z.int().min(0);
-const subject = z.object({ kind: name, namespace: name.optional(), name });
+export const subject = z
+  .object({
+    kind: name.describe('A kind of Kubernetes, or ConsulNode, or Controller.'),
+    namespace: name.optional().describe('Absent for a subject that has none.'),
+    name: name.describe('Its name.'),
+  })
+  .describe('What it is about.');
+
+/** An older release exits on an approval whose reason it does not know, so no later reason is offered here. */
+const FIRST_REASONS = z
+  .enum(REASONS)
+  .extract([
+    'ServiceMissing',
+    'HostNetworkInjected',
+    'InvalidAnnotation',
+    'ServiceAccountMismatch',
+    'MultipleServices',
+    'TargetPortMissing',
+    'IgnoreMisplaced',
+    'SidecarMissing',
+    'HeadlessProxyUnsupported',
+    'ServiceSuperseded',
+    'StaleNode',
+    'DuplicateNodeName',
+    'GhostInstance',
+    'PodNotRegistered',
+  ]);
 
 export const approvalSchema = z.object({
-  reason: z.enum(REASONS).describe('The reason of the findings to release.'),
+  reason: FIRST_REASONS.describe('The reason of the findings to release.'),
   name: name.min(1).optional().describe('Only the finding on this subject: NAME, NAMESPACE/NAME, or a virtual node.'),
   before: time.describe('Only findings first seen before this time, and before the approval itself was seen.'),
+  by: name
+    .optional()
+    .describe("Who approves. With the chart's policies, the API server refuses any name but the writer's."),
 });
 
 export const specSchema = z.object({
@@ -57,15 +86,17 @@ const condition = z.object({
   observedGeneration: amount,
 });
 
-const finding = z.object({
-  reason: z.enum(REASONS),
-  severity: z.enum(SEVERITIES),
+export const findingSchema = z.object({
+  reason: z.enum(REASONS).describe('The cause, in one word.'),
+  severity: z.enum(SEVERITIES).describe('An error makes Healthy false.'),
   subject,
   node: name.optional().describe('The catalog node that an instance is on.'),
-  message: text,
-  advice: text,
-  since: time,
+  message: text.describe('What is wrong, and what follows from it.'),
+  advice: text.describe('One option a line. A command at the end of a line runs as printed.'),
+  since: time.describe('When it was first seen.'),
   held: z.enum(HOLDS).optional().describe('Why it has not been repaired.'),
+  plan: text.optional().describe('What the repair would write.'),
+  wouldHold: z.enum(HOLDS).optional().describe('The hold that ObserveOnly or Suspended hides.'),
 });
 
 const repairRecord = z.object({ repair: z.enum(REPAIRS), subject, outcome: z.enum(OUTCOMES), message: text, time });
@@ -100,7 +131,7 @@ export const statusSchema = z.object({
   summary: text,
   heartbeat: time.describe('Renewed every minute while the operator runs.'),
   counts: z.object({ errors: amount, warnings: amount, settling: amount, held: amount }),
-  findings: z.array(finding).max(LIMITS.findings).describe('The worst findings.'),
+  findings: z.array(findingSchema).max(LIMITS.findings).describe('The worst findings.'),
   omittedFindings: amount,
   sources: z
     .array(z.object({ name, up: z.boolean(), lastSuccess: time.optional(), message: text.optional() }))

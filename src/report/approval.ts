@@ -9,7 +9,7 @@ import {
   type ReportedFinding,
   type HoldReason,
 } from '../model/finding.ts';
-import type { Approval, Status } from '../model/meshhealth.ts';
+import { approvalSchema, type Approval, type Status } from '../model/meshhealth.ts';
 import { count, listOf, printable } from '../util/text.ts';
 
 const HEARTBEAT_OVERDUE_MS = 180_000;
@@ -25,7 +25,11 @@ const COSTS: Partial<Record<ReportedFinding['reason'], string>> = {
 
 /** The narrowest approval that covers a finding. */
 function approvalFor({ reason, subject, node, since, held }: Omit<ReportedFinding, 'advice'>): Approval {
-  return { reason, name: held === 'OwnerUnproven' ? node : qualifiedName(subject), before: justAfter([since]) };
+  return {
+    reason: approvalSchema.shape.reason.parse(reason),
+    name: held === 'OwnerUnproven' ? node : qualifiedName(subject),
+    before: justAfter([since]),
+  };
 }
 
 function justAfter(times: readonly string[]): string {

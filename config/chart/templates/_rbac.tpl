@@ -45,6 +45,13 @@ metadata:
   resources: [meshhealths/status]
   resourceNames: [{{ quote .Values.name }}]
   verbs: [update]
+- apiGroups: [meshhealth.dev]
+  resources: [meshrepairs]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicybindings]
+  resourceNames: [meshhealth-{{ .Values.name }}-signatures]
+  verbs: [get]
 {{- end -}}
 
 {{- define "meshhealth.workloadRules" }}
@@ -54,7 +61,7 @@ metadata:
 - apiGroups: [""]
   resources: [endpoints, pods]
   verbs: [get]
-{{- if .Values.repair.services }}
+{{- if and .Values.repair.services (not .Values.observeOnly) }}
 - apiGroups: [""]
   resources: [services]
   verbs: [create, patch, delete]
@@ -69,6 +76,13 @@ metadata:
   resources: [cronjobs, jobs]
   verbs: [get]
 {{- include "meshhealth.eventRules" . }}
+{{- include "meshhealth.findingRules" . }}
+{{- end -}}
+
+{{- define "meshhealth.findingRules" }}
+- apiGroups: [meshhealth.dev]
+  resources: [meshfindings]
+  verbs: [list, watch, create, update, delete]
 {{- end -}}
 
 {{- define "meshhealth.eventRules" }}

@@ -1,5 +1,5 @@
 {{- if .Values.crds.enabled }}
-# Generated from src/model/meshhealth.ts by `npm run generate`. Do not edit.
+# Generated from src/model/ by `npm run generate`. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -93,6 +93,10 @@ spec:
                         type: string
                         format: date-time
                         description: Only findings first seen before this time, and before the approval itself was seen.
+                      by:
+                        description: Who approves. With the chart's policies, the API server refuses any name but the writer's.
+                        type: string
+                        maxLength: 512
                     required:
                       - reason
                       - before
@@ -193,26 +197,32 @@ spec:
                           - DuplicateNodeName
                           - GhostInstance
                           - PodNotRegistered
+                        description: The cause, in one word.
                       severity:
                         type: string
                         enum:
                           - error
                           - warning
+                        description: An error makes Healthy false.
                       subject:
                         type: object
                         properties:
                           kind:
                             type: string
                             maxLength: 512
+                            description: A kind of Kubernetes, or ConsulNode, or Controller.
                           namespace:
+                            description: Absent for a subject that has none.
                             type: string
                             maxLength: 512
                           name:
                             type: string
                             maxLength: 512
+                            description: Its name.
                         required:
                           - kind
                           - name
+                        description: What it is about.
                       node:
                         description: The catalog node that an instance is on.
                         type: string
@@ -220,14 +230,42 @@ spec:
                       message:
                         type: string
                         maxLength: 4096
+                        description: What is wrong, and what follows from it.
                       advice:
                         type: string
                         maxLength: 4096
+                        description: One option a line. A command at the end of a line runs as printed.
                       since:
                         type: string
                         format: date-time
+                        description: When it was first seen.
                       held:
                         description: Why it has not been repaired.
+                        type: string
+                        enum:
+                          - Settling
+                          - ObserveOnly
+                          - Suspended
+                          - SourceUnknown
+                          - PermissionDenied
+                          - OptedOut
+                          - NameTaken
+                          - NameInvalid
+                          - NameInUse
+                          - NoSafeSelector
+                          - IsServer
+                          - Contested
+                          - ServiceWasDeleted
+                          - HasSessions
+                          - OwnerUnproven
+                          - TooWidespread
+                          - BudgetSpent
+                      plan:
+                        description: What the repair would write.
+                        type: string
+                        maxLength: 4096
+                      wouldHold:
+                        description: The hold that ObserveOnly or Suspended hides.
                         type: string
                         enum:
                           - Settling
@@ -312,15 +350,19 @@ spec:
                           kind:
                             type: string
                             maxLength: 512
+                            description: A kind of Kubernetes, or ConsulNode, or Controller.
                           namespace:
+                            description: Absent for a subject that has none.
                             type: string
                             maxLength: 512
                           name:
                             type: string
                             maxLength: 512
+                            description: Its name.
                         required:
                           - kind
                           - name
+                        description: What it is about.
                       outcome:
                         type: string
                         enum:
@@ -435,4 +477,375 @@ spec:
                           - id
                           - time
                   description: What must outlive a restart or a failover.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: meshfindings.meshhealth.dev
+  labels: {{- include "meshhealth.labels" . | nindent 4 }}
+  {{- if .Values.crds.keep }}
+  annotations:
+    helm.sh/resource-policy: keep
+  {{- end }}
+spec:
+  group: meshhealth.dev
+  scope: Namespaced
+  names:
+    kind: MeshFinding
+    plural: meshfindings
+    singular: meshfinding
+    shortNames:
+      - mhf
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Reason
+          type: string
+          jsonPath: .finding.reason
+        - name: Severity
+          type: string
+          jsonPath: .finding.severity
+        - name: Kind
+          type: string
+          jsonPath: .finding.subject.kind
+        - name: Subject
+          type: string
+          jsonPath: .finding.subject.name
+        - name: Held
+          type: string
+          jsonPath: .finding.held
+        - name: Age
+          type: date
+          jsonPath: .finding.since
+        - name: Would hold
+          type: string
+          jsonPath: .finding.wouldHold
+          priority: 1
+        - name: Plan
+          type: string
+          jsonPath: .finding.plan
+          priority: 1
+        - name: Message
+          type: string
+          jsonPath: .finding.message
+          priority: 1
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            finding:
+              type: object
+              properties:
+                reason:
+                  type: string
+                  enum:
+                    - ServiceMissing
+                    - HostNetworkInjected
+                    - InvalidAnnotation
+                    - ServiceAccountMismatch
+                    - MultipleServices
+                    - TargetPortMissing
+                    - IgnoreMisplaced
+                    - SidecarMissing
+                    - HeadlessProxyUnsupported
+                    - ServiceSuperseded
+                    - StaleNode
+                    - DuplicateNodeName
+                    - GhostInstance
+                    - PodNotRegistered
+                  description: The cause, in one word.
+                severity:
+                  type: string
+                  enum:
+                    - error
+                    - warning
+                  description: An error makes Healthy false.
+                subject:
+                  type: object
+                  properties:
+                    kind:
+                      type: string
+                      maxLength: 512
+                      description: A kind of Kubernetes, or ConsulNode, or Controller.
+                    namespace:
+                      description: Absent for a subject that has none.
+                      type: string
+                      maxLength: 512
+                    name:
+                      type: string
+                      maxLength: 512
+                      description: Its name.
+                  required:
+                    - kind
+                    - name
+                  description: What it is about.
+                node:
+                  description: The catalog node that an instance is on.
+                  type: string
+                  maxLength: 512
+                message:
+                  type: string
+                  maxLength: 4096
+                  description: What is wrong, and what follows from it.
+                advice:
+                  type: string
+                  maxLength: 4096
+                  description: One option a line. A command at the end of a line runs as printed.
+                since:
+                  type: string
+                  format: date-time
+                  description: When it was first seen.
+                held:
+                  description: Why it has not been repaired.
+                  type: string
+                  enum:
+                    - Settling
+                    - ObserveOnly
+                    - Suspended
+                    - SourceUnknown
+                    - PermissionDenied
+                    - OptedOut
+                    - NameTaken
+                    - NameInvalid
+                    - NameInUse
+                    - NoSafeSelector
+                    - IsServer
+                    - Contested
+                    - ServiceWasDeleted
+                    - HasSessions
+                    - OwnerUnproven
+                    - TooWidespread
+                    - BudgetSpent
+                plan:
+                  description: What the repair would write.
+                  type: string
+                  maxLength: 4096
+                wouldHold:
+                  description: The hold that ObserveOnly or Suspended hides.
+                  type: string
+                  enum:
+                    - Settling
+                    - ObserveOnly
+                    - Suspended
+                    - SourceUnknown
+                    - PermissionDenied
+                    - OptedOut
+                    - NameTaken
+                    - NameInvalid
+                    - NameInUse
+                    - NoSafeSelector
+                    - IsServer
+                    - Contested
+                    - ServiceWasDeleted
+                    - HasSessions
+                    - OwnerUnproven
+                    - TooWidespread
+                    - BudgetSpent
+              required:
+                - reason
+                - severity
+                - subject
+                - message
+                - advice
+                - since
+              description: One cause on one subject. The operator deletes the object when it is resolved.
+          required:
+            - finding
+          description: Something that is wrong with the mesh, and what to do about it.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: meshrepairs.meshhealth.dev
+  labels: {{- include "meshhealth.labels" . | nindent 4 }}
+  {{- if .Values.crds.keep }}
+  annotations:
+    helm.sh/resource-policy: keep
+  {{- end }}
+spec:
+  group: meshhealth.dev
+  scope: Cluster
+  names:
+    kind: MeshRepair
+    plural: meshrepairs
+    singular: meshrepair
+    shortNames:
+      - mhr
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Repair
+          type: string
+          jsonPath: .record.repair
+        - name: Namespace
+          type: string
+          jsonPath: .record.subject.namespace
+        - name: Subject
+          type: string
+          jsonPath: .record.subject.name
+        - name: Outcome
+          type: string
+          jsonPath: .status.outcome
+        - name: Approved by
+          type: string
+          jsonPath: .record.approval.by
+        - name: Undo
+          type: string
+          jsonPath: .status.undo
+        - name: Age
+          type: date
+          jsonPath: .record.time
+        - name: Plan
+          type: string
+          jsonPath: .record.plan
+          priority: 1
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            record:
+              type: object
+              properties:
+                repair:
+                  type: string
+                  maxLength: 512
+                  description: As in --repair.
+                reason:
+                  description: Of the finding. Absent for one that is silenced, and for cleanup.
+                  type: string
+                  maxLength: 512
+                subject:
+                  type: object
+                  properties:
+                    kind:
+                      type: string
+                      maxLength: 512
+                      description: A kind of Kubernetes, or ConsulNode, or Controller.
+                    namespace:
+                      description: Absent for a subject that has none.
+                      type: string
+                      maxLength: 512
+                    name:
+                      type: string
+                      maxLength: 512
+                      description: Its name.
+                  required:
+                    - kind
+                    - name
+                  description: What it is about.
+                node:
+                  description: The catalog node that an instance was on.
+                  type: string
+                  maxLength: 512
+                time:
+                  type: string
+                  format: date-time
+                  description: When the repair was first tried.
+                plan:
+                  type: string
+                  maxLength: 4096
+                  description: What it set out to write.
+                evidence:
+                  description: The finding's message, from the live read before the write.
+                  type: string
+                  maxLength: 4096
+                approval:
+                  description: Absent when none was needed.
+                  type: object
+                  properties:
+                    hold:
+                      type: string
+                      maxLength: 512
+                      description: The hold that it lifted.
+                    before:
+                      type: string
+                      format: date-time
+                      description: The approval's own limit in time.
+                    by:
+                      description: Who gave it. Absent if it names nobody.
+                      type: string
+                      maxLength: 512
+                    source:
+                      type: string
+                      enum:
+                        - server
+                        - unverified
+                      description: Whether the API server vouches for that name, as it does with the chart's policies.
+                  required:
+                    - hold
+                    - before
+                    - source
+                target:
+                  type: string
+                  maxLength: 512
+                  description: Tells a second try at one repair from another repair.
+                removal:
+                  description: What was taken out of the catalog, as the ledger names it.
+                  type: string
+                  maxLength: 512
+                removed:
+                  description: All that was removed, each as JSON and without secrets. For Consul, bodies for /v1/catalog/register.
+                  type: array
+                  items:
+                    type: string
+                omitted:
+                  description: How many more were removed than fit here. The log has them.
+                  type: integer
+                  minimum: 0
+              required:
+                - repair
+                - subject
+                - time
+                - plan
+                - target
+              description: What was done, and why. It cannot be changed.
+              x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: a record cannot be changed
+            spec:
+              description: What a person asks for.
+              type: object
+              properties:
+                undo:
+                  description: Asks for removed instances to be put back, and left alone while this object exists.
+                  type: object
+                  properties:
+                    by:
+                      description: Who asks. With the chart's policies, the API server refuses any name but the writer's.
+                      type: string
+                      maxLength: 512
+            status:
+              description: How it ended.
+              type: object
+              properties:
+                outcome:
+                  description: Absent until it is known.
+                  type: string
+                  enum:
+                    - succeeded
+                    - unverified
+                    - abandoned
+                    - failed
+                message:
+                  description: What happened.
+                  type: string
+                  maxLength: 4096
+                undo:
+                  description: What has become of the request to undo it.
+                  type: string
+                  enum:
+                    - waiting
+                    - done
+                    - refused
+                undoMessage:
+                  description: What was put back, or why not.
+                  type: string
+                  maxLength: 4096
+          required:
+            - record
+          description: One repair that the operator made or tried.
 {{- end }}

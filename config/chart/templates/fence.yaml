@@ -1,4 +1,4 @@
-{{- /* The marks of src/kube/services.ts, checked again by the API server. Takes the object's CEL name and the instance. */}}
+{{- /* The marks of src/inputs/service-projection.ts, checked again by the API server. Takes the object's CEL name and the instance. */}}
 {{- define "meshhealth.isMarked" -}}
 {{ .object }}.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'meshhealth' &&
 {{ .object }}.metadata.?labels[?'meshhealth.dev/instance'].orValue('') == '{{ .instance }}' &&

@@ -11,9 +11,22 @@
 {{- end }}
 {{- /* Events about the cluster-scoped MeshHealth object have to go to the default namespace. */}}
 {{- include "meshhealth.grant" (dict "root" . "name" (print $name "-events") "namespace" "default" "rules" (include "meshhealth.eventRules" .)) }}
+{{- /* Findings with no namespace go in ours. */}}
+{{- include "meshhealth.grant" (dict "root" . "name" (print $name "-findings") "namespace" (include "meshhealth.leaseNamespace" .) "rules" (include "meshhealth.findingRules" .)) }}
 {{- else }}
 {{- include "meshhealth.grant" (dict "root" . "name" $name "rules" (print $clusterRules $workloadRules)) }}
 {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-view
+  labels: {{- include "meshhealth.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [meshhealth.dev]
+    resources: [meshfindings]
+    verbs: [get, list, watch]
 
 {{- if .Values.leaderElection.enabled }}
 {{- include "meshhealth.grant" (dict "root" . "name" (print $name "-lease") "namespace" (include "meshhealth.leaseNamespace" .) "rules" (include "meshhealth.leaseRules" .)) }}

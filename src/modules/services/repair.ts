@@ -1,7 +1,8 @@
 // The only code that writes Services. It names each one; nothing here can address more than one.
 import type { Repair, Writer, Written } from '../../contracts/repair.ts';
 import { PODS } from '../../inputs/pods.ts';
-import { SERVICES, servicesOf } from '../../inputs/services.ts';
+import { servicesOf } from '../../inputs/service-projection.ts';
+import { SERVICES } from '../../inputs/services.ts';
 import { ownKey } from '../../model/annotations.ts';
 import { formatLabels, type Labels } from '../../model/selector.ts';
 import { isOurs, serviceManifest, unpinnedSelector, type Service, type ServiceAction } from '../../model/service.ts';
