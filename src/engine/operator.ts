@@ -65,6 +65,7 @@ export async function runOperator(
     inputs: (): InputStatus[] => statuses,
     evaluated: () => controller?.evaluated ?? false,
     unchecked: () => controller?.unchecked ?? [],
+    notes: () => [],
     stop: ending.signal,
   });
   const ofKubernetes = [...inputs.statuses(watched.filter((input) => !needsConsul(input))), report.status];

@@ -39,6 +39,8 @@ export interface ReportOptions {
   readonly evaluated: () => boolean;
   /** The reasons that are not looked for. */
   readonly unchecked: () => readonly Unchecked[];
+  /** What the operator does without, for Ready's message. Call `touch` when they change. */
+  readonly notes: () => readonly string[];
   /** Ends the retries of `start`. */
   readonly stop: AbortSignal;
 }
@@ -173,6 +175,7 @@ export class Report extends EventEmitter<{ spec: [] }> {
       sources: sourceStates(inputs),
       evaluated,
       unchecked: unchecked(),
+      notes: this.#options.notes(),
       hasConsul,
       repairs,
       recentRepairs: this.#store.recentRepairs,

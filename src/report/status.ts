@@ -22,6 +22,8 @@ export interface Snapshot {
   /** Every key has had a pass, so that an absent finding means something. */
   readonly evaluated: boolean;
   readonly unchecked: readonly Unchecked[];
+  /** Further lines of Ready's message. They do not make it False. */
+  readonly notes?: readonly string[];
   readonly hasConsul: boolean;
   readonly repairs: readonly RepairName[];
   readonly recentRepairs: readonly RepairRecord[];
@@ -124,14 +126,20 @@ function together(doubts: readonly Doubt[]): Doubt | undefined {
   return doubts[0] && { reason: doubts[0].reason, message: doubts.map(({ message }) => message).join('; ') };
 }
 
-function readiness(doubts: readonly Doubt[], { hasConsul }: Snapshot, { specFaults }: StoredObject): ConditionState {
+function readiness(doubts: readonly Doubt[], snapshot: Snapshot, { specFaults }: StoredObject): ConditionState {
+  const { hasConsul, notes = [] } = snapshot;
   const doubt = together(doubts);
   const { reason, message } =
     doubt ??
     (hasConsul
       ? { reason: 'Watching', message: 'Every source can be read.' }
       : { reason: 'KubernetesOnly', message: 'No Consul address is set, so only the Kubernetes rules run.' });
-  return { type: 'Ready', status: doubt ? 'False' : 'True', reason, message: [message, ...specFaults].join('\n') };
+  return {
+    type: 'Ready',
+    status: doubt ? 'False' : 'True',
+    reason,
+    message: [message, ...specFaults, ...notes].join('\n'),
+  };
 }
 
 function health(errors: number, summary: string, doubts: readonly Doubt[], { evaluated }: Snapshot): ConditionState {
