@@ -73,6 +73,8 @@ describe.concurrent('the arguments', () => {
 describe.concurrent('values', () => {
   test.for([
     { values: { replicas: 3 }, error: /replicas/ },
+    { values: { observeOnly: 'false' }, error: /observeOnly/ },
+    { values: { observeOnly: true, extraArgs: ['--repair=nodes'] }, error: /would override observeOnly/ },
     { values: { consul: { tls: { caCert: { secret: 'ca' } } } }, error: /consul\/tls\/caCert.*secret/ },
     { values: { admission: { guard: { mode: 'block' } } }, error: /admission\/guard\/mode/ },
     { values: { consulK8sVersion: '1.9' }, error: /consulK8sVersion/ },
@@ -140,6 +142,28 @@ describe.concurrent('values', () => {
     );
     expect(rule.metadata.labels).toMatchObject({ release: 'monitoring', 'app.kubernetes.io/instance': release });
     expect(dashboard.metadata.labels).toMatchObject({ team: 'mesh' });
+  });
+});
+
+describe.concurrent('observeOnly', () => {
+  const repair = { services: true, nodes: true, instances: true };
+
+  test.for([
+    { observeOnly: false, mode: 'deny', repairs: 'services,nodes,instances', writes: true, guard: ['Deny'] },
+    { observeOnly: true, mode: 'deny', repairs: 'none', writes: false, guard: ['Warn'] },
+    { observeOnly: true, mode: 'off', repairs: 'none', writes: false, guard: undefined },
+  ])('$observeOnly with the guard at $mode repairs $repairs', async ({ observeOnly, mode, repairs, writes, guard }) => {
+    const objects = await render({ observeOnly, repair, admission: { guard: { mode } } });
+    const { args } = objects.find(({ kind }) => kind === 'Deployment').spec.template.spec.containers[0];
+    const verbs = objects
+      .filter(({ kind }) => kind.endsWith('Role'))
+      .flatMap(({ rules }) => rules)
+      .flatMap((rule) => (rule.resources.includes('services') ? rule.verbs : []));
+    const binding = objects.find(({ metadata }) => metadata.name === 'meshhealth-guard-pods');
+
+    expect(args).toContain(`--repair=${repairs}`);
+    expect(verbs).toEqual(['list', 'watch', ...(writes ? ['create', 'patch', 'delete'] : [])]);
+    expect(binding?.spec.validationActions).toEqual(guard);
   });
 });
 

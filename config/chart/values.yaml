@@ -10,6 +10,10 @@ excludeNamespaces: []
 # The consul-k8s that is running, such as 1.9.11, for the faults of some versions only. Change it with each upgrade.
 consulK8sVersion: ''
 
+# Report, and change nothing: every repair is off whatever repair says, the right to write Services is not granted,
+# and the guard warns where it would deny. Each finding shows what its repair would write.
+observeOnly: false
+
 repair:
   # Create the Service that a mesh Pod lacks. False also removes the right to write Services.
   services: true

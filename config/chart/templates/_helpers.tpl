@@ -46,7 +46,8 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end -}}
 
 {{- define "meshhealth.guardMode" -}}
-{{- .Values.admission.guard.mode | default "off" -}}
+{{- $mode := .Values.admission.guard.mode | default "off" -}}
+{{- if and .Values.observeOnly (eq $mode "deny") }}warn{{ else }}{{ $mode }}{{ end -}}
 {{- end -}}
 
 {{/*

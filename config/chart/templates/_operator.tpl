@@ -8,6 +8,7 @@
 {{- $repairs = append $repairs "nodes" -}}
 {{- end -}}
 {{- if .Values.repair.instances }}{{ $repairs = append $repairs "instances" }}{{ end -}}
+{{- if .Values.observeOnly }}{{ $repairs = list }}{{ end -}}
 {{- join "," $repairs | default "none" -}}
 {{- end -}}
 
@@ -28,6 +29,11 @@
 {{- end -}}
 {{- if and .Values.repair.instances (not .Values.consul.addresses) -}}
 {{- fail "repair.instances needs consul.addresses" -}}
+{{- end -}}
+{{- range .Values.extraArgs -}}
+{{- if and $.Values.observeOnly (regexMatch "^--repair(=|$)" (toString .)) -}}
+{{- fail "--repair in extraArgs would override observeOnly. Remove one of them" -}}
+{{- end -}}
 {{- end -}}
 {{- with .Values.consul -}}
 {{- if and .token.secretName .authMethod.name -}}
