@@ -23,14 +23,20 @@ interface Cost {
 
 const times = <T>(length: number, make: (index: number) => T): T[] => Array.from({ length }, (_, index) => make(index));
 
+const INJECTED = { 'connect-inject-status': 'injected', 'consul-k8s-version': 'v1.9.11' };
+
 /** `version` is no part of a generated selector, so all these Pods would get the same one. */
 const replica = (namespace: string, index: number): V1Pod =>
-  pod(namespace, `web-${index}`, { labels: { app: 'web', version: `v${Math.floor(index / REPLICAS)}` } });
+  pod(namespace, `web-${index}`, {
+    labels: { app: 'web', version: `v${Math.floor(index / REPLICAS)}` },
+    consul: INJECTED,
+  });
 
 function owned(namespace: string, index: number): V1Pod {
   const one = replica(namespace, index);
   const owner = { apiVersion: 'example.com/v1', kind: 'Fleet', name: 'web', uid: uidOf('web'), controller: true };
-  return { ...one, metadata: { ...one.metadata, ownerReferences: [owner] } };
+  Object.assign(one.metadata ?? {}, { ownerReferences: [owner] });
+  return one;
 }
 
 /** None has a Service. */
@@ -38,7 +44,9 @@ const SHAPES: Record<string, (namespace: string, size: number) => V1Pod[]> = {
   owner: (namespace, size) => times(size, (index) => owned(namespace, index)),
   bare: (namespace, size) => times(size, (index) => replica(namespace, index)),
   annotation: (namespace, size) => [
-    pod(namespace, 'web', { consul: { 'connect-service': times(2 * size, (index) => `n${index}`).join() } }),
+    pod(namespace, 'web', {
+      consul: { ...INJECTED, 'connect-service': times(2 * size, (index) => `n${index}`).join() },
+    }),
   ],
 };
 
@@ -79,7 +87,7 @@ async function observe(lab: Lab, namespace: string, findings: number): Promise<O
     const reported = counts && counts.errors + counts.warnings === findings;
     return Boolean(reported) && (await operator.condition('Healthy')) !== 'Unknown';
   };
-  await eventually(`${findings} findings in ${namespace}`, complete, { timeoutMs: 600_000, intervalMs: 200 });
+  await eventually(`${findings} findings in ${namespace}`, complete, { timeoutMs: 180_000, intervalMs: 200 });
   await letSettle();
   return operator;
 }
