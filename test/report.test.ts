@@ -134,6 +134,37 @@ test('a status that is too large for etcd keeps its findings and its removals, a
   expect(api.tries).toBe(4);
 });
 
+test('findings that an older CRD cannot hold are counted and left out, and come back with a newer one', async () => {
+  const api = fakeApi();
+  api.refuse = ({ findings }) => {
+    const at = findings.findIndex(({ reason }) => reason === 'ServiceOrphaned');
+    if (at >= 0) throw new StatusError(422, `status.findings[${at}].reason: Unsupported value: "ServiceOrphaned"`);
+  };
+  const entry = (reason) => ({
+    open: true,
+    finding: { reason, severity: 'warning', subject: { kind: 'K', name: 'a' }, message: 'm', advice: '', since: time },
+  });
+  const entries = [...Array.from({ length: 60 }, () => entry('ServiceOrphaned')), entry('GhostInstance')];
+  const writer = await api.startWriter({ entries });
+  entries.push(entry('GhostInstance'));
+  writer.touch();
+  await vi.advanceTimersByTimeAsync(1000);
+  expect(api.tries).toBe(3);
+  expect(api.object.status).toMatchObject({
+    conditions: [{ status: 'True', message: expect.stringContaining('Update the CRD') }, { status: 'True' }],
+    findings: [{ reason: 'GhostInstance' }, { reason: 'GhostInstance' }],
+    counts: { warnings: 62 },
+    omittedFindings: 60,
+  });
+
+  await vi.advanceTimersByTimeAsync(300_000);
+  expect(api.tries).toBe(3 + 2 * 5);
+  api.refuse = () => {};
+  await vi.advanceTimersByTimeAsync(60_000);
+  expect(api.object.status.findings).toHaveLength(LIMITS.findings);
+  expect(api.object.status.conditions[0].message).not.toContain('CRD');
+});
+
 const approval = { reason: 'StaleNode', before: time };
 
 test.for([

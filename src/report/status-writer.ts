@@ -1,5 +1,5 @@
 import PQueue from 'p-queue';
-import { valueAt } from '../util/collections.ts';
+import { unique, valueAt } from '../util/collections.ts';
 import { describeError, hasStatus, isRefusal, orAbsent, type StatusError } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
 import { backoffMs, pause } from '../util/retry.ts';
@@ -58,6 +58,8 @@ export class StatusWriter {
   #ours: Stored | undefined;
   #written = { content: '', at: -Infinity };
   #contestedUntil = 0;
+  /** Reasons that the CRD has refused. They are tried again after a while, since it may have been updated. */
+  #lacking = { reasons: new Array<string>(), until: 0 };
   #next: { timer: NodeJS.Timeout; at: number } | undefined;
   #failures = 0;
   #running = false;
@@ -156,13 +158,20 @@ export class StatusWriter {
     if (content === this.#written.content && performance.now() - this.#written.at < HEARTBEAT_MS) return;
 
     let refusal: Refusal | undefined;
+    let lacking = performance.now() < this.#lacking.until ? this.#lacking.reasons : [];
     for (;;) {
+      const status = refusal || lacking.length > 0 ? buildStatus(snapshot, { ...stored, lacking }, refusal) : whole;
       try {
-        await this.#put(refusal ? buildStatus(snapshot, stored, refusal) : whole, object);
+        await this.#put(status, object);
         break;
       } catch (error) {
         if (!refusesContent(error) || refusal?.bare) throw error;
-        refusal = { message: error.message, bare: refusal !== undefined };
+        const unknown = unknownReasons(status, error);
+        if (unknown.length === 0) refusal = { message: error.message, bare: refusal !== undefined };
+        else {
+          lacking = [...lacking, ...unknown];
+          this.#lacking = { reasons: lacking, until: performance.now() + HEARTBEAT_MS };
+        }
       }
     }
     if (refusal) log.warn(`wrote a smaller status, since the whole was refused: ${describeError(refusal.message)}`);
@@ -210,6 +219,12 @@ export class StatusWriter {
     this.#stored = { object, conditions: projectStatus(raw).conditions, signature: JSON.stringify(signed) };
     return this.#stored;
   }
+}
+
+/** Those that the CRD's list lacks, as the last release's does every newer one. */
+function unknownReasons({ findings }: Status, { message }: StatusError): string[] {
+  const refused = findings.filter((_, index) => message.includes(`findings[${index}].reason: Unsupported value`));
+  return unique(refused.map(({ reason }) => reason));
 }
 
 /** A schema, an admission rule or a limit on size. etcd's limit comes as a 500. */

@@ -37,6 +37,8 @@ export interface StoredObject {
   readonly conditions: readonly Condition[];
   /** Someone else has lately written the status. */
   readonly contested: boolean;
+  /** Reasons that its CRD is too old to hold. Their findings are counted, and not listed. */
+  readonly lacking?: readonly string[];
 }
 
 export interface SourceState {
@@ -87,6 +89,7 @@ export function buildStatus(snapshot: Snapshot, stored: StoredObject, refusal?: 
       held: open.filter(({ held }) => held).length,
     },
     findings: entries
+      .filter(({ finding }) => !stored.lacking?.includes(finding.reason))
       .slice(0, LIMITS.findings)
       .map(({ finding }) => ({ ...finding, advice: wholeLines(finding.advice, LIMITS.text) })),
     omittedFindings: 0,
@@ -126,8 +129,13 @@ function together(doubts: readonly Doubt[]): Doubt | undefined {
   return doubts[0] && { reason: doubts[0].reason, message: doubts.map(({ message }) => message).join('; ') };
 }
 
-function readiness(doubts: readonly Doubt[], snapshot: Snapshot, { specFaults }: StoredObject): ConditionState {
+function readiness(doubts: readonly Doubt[], snapshot: Snapshot, stored: StoredObject): ConditionState {
   const { hasConsul, notes = [] } = snapshot;
+  const { specFaults, lacking = [] } = stored;
+  const outdated =
+    lacking.length > 0
+      ? [`The MeshHealth CRD lacks ${listOf(lacking)}, so those findings are counted and not listed. Update the CRD.`]
+      : [];
   const doubt = together(doubts);
   const { reason, message } =
     doubt ??
@@ -138,7 +146,7 @@ function readiness(doubts: readonly Doubt[], snapshot: Snapshot, { specFaults }:
     type: 'Ready',
     status: doubt ? 'False' : 'True',
     reason,
-    message: [message, ...specFaults, ...notes].join('\n'),
+    message: [message, ...outdated, ...specFaults, ...notes].join('\n'),
   };
 }
 
@@ -181,7 +189,7 @@ function bounded(status: Status): Status {
 
 const SHORT_TEXT = 512;
 
-/** Leaves out the entries that the server names, as an older CRD does a newer reason, and shortens the rest. */
+/** Leaves out the entries that the server names, and shortens the rest. */
 function smaller(status: Status, { message, bare }: Refusal): Status {
   const kept = <T extends { message: string }>(field: keyof Status, entries: readonly T[]): T[] =>
     entries
