@@ -67,6 +67,8 @@ spec:
                     - SidecarMissing
                     - HeadlessProxyUnsupported
                     - ServiceSuperseded
+                    - ServiceLeftHeadless
+                    - ServiceOrphaned
                     - StaleNode
                     - DuplicateNodeName
                     - GhostInstance

@@ -187,6 +187,8 @@ spec:
                           - SidecarMissing
                           - HeadlessProxyUnsupported
                           - ServiceSuperseded
+                          - ServiceLeftHeadless
+                          - ServiceOrphaned
                           - StaleNode
                           - DuplicateNodeName
                           - GhostInstance

@@ -205,11 +205,21 @@ describe.concurrent('the roles', () => {
 
 describe.concurrent('the admission policies', () => {
   test.for([
-    { version: '1.30.0-eks-1', admission: {}, policies: ['meshhealth-fence', 'meshhealth-guard'], warns: false },
+    {
+      version: '1.30.0-eks-1',
+      admission: {},
+      policies: ['meshhealth-fence', 'meshhealth-guard', 'meshhealth-handover'],
+      warns: false,
+    },
     { version: '1.29.9', admission: {}, policies: [], warns: true },
     { version: '1.29.0', admission: { fence: { enabled: false }, guard: { mode: 'off' } }, policies: [], warns: false },
     { version: '1.34.0', admission: { fence: { enabled: false } }, policies: ['meshhealth-guard'], warns: false },
-    { version: '1.34.1', admission: { guard: { mode: false } }, policies: ['meshhealth-fence'], warns: false },
+    {
+      version: '1.34.1',
+      admission: { guard: { mode: false } },
+      policies: ['meshhealth-fence', 'meshhealth-handover'],
+      warns: false,
+    },
   ])('on $version with $admission are $policies', async ({ version, admission, policies, warns }) => {
     const text = await template({ admission }, [`--kube-version=${version}`]);
     const named = [...text.matchAll(/^kind: ValidatingAdmissionPolicy\nmetadata:\n {2}name: (.*)$/gm)];

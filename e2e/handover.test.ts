@@ -120,7 +120,7 @@ describe.concurrent('handover', () => {
 
     const { subject, advice } = await operator.waitForFinding({ namespace: ns.name, reason: 'ServiceSuperseded' });
     expect(subject).toMatchObject({ kind: 'Service', name: ns.name });
-    await lab.shell(commandsIn(advice)[0]!);
+    await lab.shell(`echo y | ${commandsIn(advice)[0]}`);
     await operator.waitForNoFinding({ namespace: ns.name });
 
     const { metadata } = await ns.waitForService(ns.name);

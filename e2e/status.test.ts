@@ -4,12 +4,14 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { load } from 'js-yaml';
 import { documented } from './lab/docs.ts';
-import { eventually, pod, startLab, type Lab, type Operator } from './lab/index.ts';
+import { eventually, pod, service, startLab, type Lab, type Operator } from './lab/index.ts';
 import { MESHHEALTHS } from './lab/operator-access.ts';
 import { bundle, type OperatorOptions } from './lab/operator.ts';
 import { repositoryRoot } from './lab/processes.ts';
 import { startPrometheus } from './lab/prometheus.ts';
 import type { Exchange } from './lab/proxy.ts';
+import { checkOutReleased } from './released/build.ts';
+import { marked } from './setups/setup.ts';
 
 /** JSON, which a scenario reads as it finds it. */
 type Loose = ReturnType<typeof JSON.parse>;
@@ -318,8 +320,32 @@ describe('beside the CRD of another release', () => {
     expect(statusWrites(operator).filter(({ code }) => code !== 200)).toEqual([]);
 
     await lab.api.create(pod(ns.name, 'typo', { consul: { 'connect-inject': 'maybe' } }));
-    await waitForReady(operator, 'StatusRefused');
+    await eventually('both to be counted', async () => (await read(ns.name)).status.counts.errors === 2);
     expect(await operator.findings({ reason: 'HostNetworkInjected' })).toHaveLength(1);
-    expect((await read(ns.name)).status).toMatchObject({ omittedFindings: 1, counts: { errors: 2 } });
+    expect((await read(ns.name)).status).toMatchObject({
+      omittedFindings: 1,
+      conditions: [{ status: 'True', message: expect.stringMatching(/lacks InvalidAnnotation.*Update the CRD/) }, {}],
+    });
+    expect(await fault(operator, 'refused')).toBe(0);
+  });
+
+  test("the last release's counts the findings of newer reasons, and stays ready", async () => {
+    checkOutReleased(lab.processes.folder);
+    await lab.kubectl('replace', '-f', join(lab.processes.folder, 'crds/meshhealths.yaml'));
+    const { ns, operator } = await stage('released');
+    const labels = { 'app.kubernetes.io/managed-by': 'meshhealth', 'meshhealth.dev/instance': ns.name };
+    const marks = { labels, annotations: { 'meshhealth.dev/owner-uid': 'gone' } };
+    await lab.api.create(marked(service(ns.name, 'orphan'), marks));
+    await eventually('the orphan to be counted', async () => (await read(ns.name)).status.counts.warnings === 1);
+    expect((await read(ns.name)).status).toMatchObject({
+      findings: [],
+      omittedFindings: 1,
+      conditions: [{ status: 'True', message: expect.stringContaining('lacks ServiceOrphaned') }, { status: 'True' }],
+    });
+
+    await lab.api.create(pod(ns.name, 'host', HOST_NETWORK));
+    await operator.waitForFinding({ reason: 'HostNetworkInjected' });
+    expect(statusWrites(operator).filter(({ code }) => code === 422)).toHaveLength(1);
+    expect(await operator.metric('meshhealth_status_fault')).toBe(0);
   });
 });

@@ -2,6 +2,7 @@ import { Command, CommanderError } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
 import { addApproveCommand } from './cli/approve.ts';
 import { addCheckCommand } from './cli/check.ts';
+import { addHandoverCommand } from './cli/handover.ts';
 import { addRunCommand } from './cli/run.ts';
 import { describeError, UserError } from './util/errors.ts';
 
@@ -18,6 +19,7 @@ const program = new Command('meshhealth')
 addRunCommand(program);
 addCheckCommand(program);
 addApproveCommand(program);
+addHandoverCommand(program);
 
 // A reader such as `head` may leave early. The exit code still says what was found.
 process.stdout.on('error', () => {});

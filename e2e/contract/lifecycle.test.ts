@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { deployment, eventually, job, objectPath, pod, service, type Lab, type Namespace } from '../lab/index.ts';
 import { bundle } from '../lab/operator.ts';
 import { front, HTTP, IGNORE, listening } from '../setups/setup.ts';
+import { handover, killBeforeWrite, watchPods } from '../setups/takeover.ts';
 import { asTeam, catchUp, createAll, health, RELEASES, startContractLab, team, versionOf } from './lab.ts';
 
 const REVISION = 'pod-template-hash';
@@ -123,6 +124,31 @@ describe.concurrent.for(RELEASES)('consul-k8s %s', (release) => {
     await waitForHealth(ns, metadata.name, 'passing');
     expect((await lab.consulK8s.entries(name)).map(({ Meta }) => Meta['k8s-service-name'])).toEqual([name, name]);
     expect(lab.consulK8s.cutOff(name)).toEqual([]);
+    await operator.stop();
+  });
+
+  test('a handover gives a generated Service a cluster IP, and no Pod leaves, even while it is halfway', async () => {
+    const ns = await team(lab, release);
+    const { name } = ns;
+    const operator = await startOperator(ns);
+    await lab.api.create(deployment(name, name, asTeam(name, { spec: listening(HTTP) })));
+    const [{ metadata }] = await ns.waitForRunning();
+    await waitForHealth(ns, metadata.name, 'passing');
+    const expectNoneLeft = await watchPods(lab, name);
+
+    await killBeforeWrite(lab, 2, [name, '-n', name, '--yes']);
+    expect((await ns.waitForService(name)).spec?.type).toBe('ExternalName');
+    // As a restart of the injector would, this has it read the Endpoints of an ExternalName.
+    await lab.kubectl('label', '-n', name, 'endpoints', name, 'touched=true');
+    await catchUp(lab, release);
+    await waitForHealth(ns, metadata.name, 'passing');
+
+    expect(await handover(lab, [name, '-n', name, '--yes'])).toMatchObject({ code: 0 });
+    await expectNoneLeft(8080);
+    await catchUp(lab, release);
+    await waitForHealth(ns, metadata.name, 'passing');
+    expect(lab.consulK8s.deregistered(name)).toEqual([]);
+    expect(operator.serviceWrites(name)).toEqual([`create ${name}`]);
     await operator.stop();
   });
 

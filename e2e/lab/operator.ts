@@ -55,7 +55,7 @@ function matches({ reason, held, subject }: Finding, query: FindingQuery): boole
 
 /** The commands in a finding's advice. Each runs from after ": " to the end of its line. */
 export function commandsIn(advice: string): string[] {
-  return advice.split('\n').flatMap((line) => /: ((?:kubectl|echo|curl|consul) .*)$/.exec(line)?.[1] ?? []);
+  return advice.split('\n').flatMap((line) => /: ((?:kubectl|echo|curl|consul|meshhealth) .*)$/.exec(line)?.[1] ?? []);
 }
 
 export interface Placement {

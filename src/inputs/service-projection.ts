@@ -2,15 +2,18 @@ import * as z from 'zod';
 import { validate } from '../util/http.ts';
 import { consulKey, MANAGER, ownKey, silencedBy } from '../model/annotations.ts';
 import { isEmpty } from '../model/selector.ts';
-import type { Marks, Service } from '../model/service.ts';
+import { HALFWAY_NAME, type Marks, type Service, type Stranded } from '../model/service.ts';
+import { valueAt } from '../util/collections.ts';
 import { parseBool, quoted } from '../util/text.ts';
 import { referenceTo } from '../model/workload.ts';
 import { optional, stringMap, type Resource } from '../kube/resource.ts';
 import { metadata } from './metadata.ts';
 
+export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+
 const managedFields = z.object({
   manager: optional(z.string(), ''),
-  fieldsV1: z.object({ 'f:spec': z.unknown().optional() }).nullish(),
+  fieldsV1: z.record(z.string(), z.unknown()).nullish(),
 });
 
 const port = z.object({
@@ -28,6 +31,7 @@ const service = z.object({
     type: z.string().nullish(),
     selector: stringMap,
     clusterIP: z.string().nullish(),
+    externalName: z.string().nullish(),
     ports: optional(z.array(port), []),
   }),
 });
@@ -43,12 +47,14 @@ export function servicesOf(operatorName: string): Resource<Service> {
 
 function projectService(raw: RawService, operatorName: string): Service {
   const { namespace, name, uid, resourceVersion, labels, annotations } = raw.metadata;
+  const stranded = strandingOf(raw, operatorName);
   return {
     namespace,
     name,
     uid,
     resourceVersion,
-    selector: raw.spec.type === 'ExternalName' ? {} : raw.spec.selector,
+    // Halfway, its Endpoints stand as they were, and so its Pods must not be taken to lack a Service.
+    selector: raw.spec.type === 'ExternalName' && stranded !== 'halfway' ? {} : raw.spec.selector,
     manual: raw.spec.type !== 'ExternalName' && isEmpty(raw.spec.selector),
     ignored: parseBool(labels[consulKey.serviceIgnore]) ?? false,
     ignoreAnnotated: parseBool(annotations[consulKey.serviceIgnore]) ?? false,
@@ -60,7 +66,38 @@ function projectService(raw: RawService, operatorName: string): Service {
     })),
     silenced: silencedBy(annotations),
     marks: marksOf(raw, operatorName),
+    stranded: stranded && { as: stranded, operatorName },
   };
+}
+
+function strandingOf(raw: RawService, operatorName: string): Stranded['as'] | undefined {
+  const { metadata, spec } = raw;
+  const { labels, annotations, ownerReferences } = metadata;
+  // A Service that has been applied over may have lost any of the marks.
+  if ((labels[ownKey.instance] ?? operatorName) !== operatorName) return undefined;
+  if (spec.type === 'ExternalName') return spec.externalName === HALFWAY_NAME ? 'halfway' : undefined;
+  // With no ports it could be nothing but headless.
+  if (spec.clusterIP === 'None' && spec.ports.length > 0 && isInherited(metadata, ['spec', 'clusterIP']))
+    return 'headless';
+  const owner = annotations[ownKey.ownerUid];
+  const marked = labels[ownKey.managedBy] === MANAGER && ownKey.instance in labels && owner !== undefined;
+  return marked && !ownerReferences.some(({ uid }) => uid === owner) ? 'orphaned' : undefined;
+}
+
+/** Whether we set this field, and nobody has asked for it since. */
+export function isInherited(
+  { annotations, managedFields: entries }: Pick<RawService['metadata'], 'annotations' | 'managedFields'>,
+  path: readonly string[],
+): boolean {
+  const field = path.map((key) => `f:${key}`);
+  const managers = entries.filter(({ fieldsV1 }) => valueAt(fieldsV1, field));
+  if (managers.length === 0 || managers.some(({ manager }) => manager !== MANAGER)) return false;
+  // A client-side apply that repeats a value does not come to manage it.
+  try {
+    return !valueAt(JSON.parse(annotations[LAST_APPLIED] ?? '{}'), path);
+  } catch {
+    return true;
+  }
 }
 
 function marksOf(raw: RawService, operatorName: string): Marks | undefined {
@@ -72,9 +109,10 @@ function marksOf(raw: RawService, operatorName: string): Marks | undefined {
 
 /** Applying a manifest of the same name keeps our marks, so they alone do not prove that a Service is still ours. */
 function takeoverOf({ metadata: { annotations, managedFields: managers }, spec }: RawService): string | undefined {
+  if (spec.type === 'ExternalName') return 'it is an ExternalName';
   const other = managers.find(({ manager, fieldsV1 }) => manager !== MANAGER && fieldsV1?.['f:spec']);
   if (other) return `${quoted(other.manager)} manages its spec`;
   // A client-side apply that changes no value takes over no field.
-  if ('kubectl.kubernetes.io/last-applied-configuration' in annotations) return 'it was applied with kubectl';
+  if (LAST_APPLIED in annotations) return 'it was applied with kubectl';
   return spec.ports.length > 0 ? 'it has ports' : undefined;
 }

@@ -1,6 +1,6 @@
 // Advice is data until it is shown, so that users' text is quoted and escaped here and nowhere else.
 import type { Labels } from './selector.ts';
-import { serviceManifest, type ServicePlan } from './service.ts';
+import { serviceManifest, type Service, type ServicePlan } from './service.ts';
 import { printable } from '../util/text.ts';
 import { isBuiltIn, WORKLOAD_KINDS, type Workload } from './workload.ts';
 
@@ -18,9 +18,9 @@ export interface Step {
 
 export type Advice = readonly Step[];
 
-type Program = 'kubectl' | 'echo' | 'curl' | 'consul';
+type Program = 'kubectl' | 'echo' | 'curl' | 'consul' | 'meshhealth';
 /** Where a rendered line's command begins. */
-const BEFORE_COMMAND = /(?<=:) (?=(?:kubectl|echo|curl|consul) )/g;
+const BEFORE_COMMAND = /(?<=:) (?=(?:kubectl|echo|curl|consul|meshhealth) )/g;
 
 /** What a new template does not replace, if it never became ready. */
 const LEFT_STUCK = new Map([
@@ -61,6 +61,11 @@ export function inTurn(commands: readonly Command[]): Command {
 
 export function kubectl(namespace: string, ...words: readonly string[]): Command {
   return run('kubectl', ['-n', namespace, ...words]);
+}
+
+export function handover({ namespace, name, stranded }: Service): Command {
+  const install = stranded && stranded.operatorName !== 'cluster' ? ['--name', stranded.operatorName] : [];
+  return run('meshhealth', ['handover', name, '-n', namespace, ...install]);
 }
 
 export function touchEndpoints(namespace: string): Command {

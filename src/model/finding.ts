@@ -13,6 +13,8 @@ export const REASONS = [
   'SidecarMissing',
   'HeadlessProxyUnsupported',
   'ServiceSuperseded',
+  'ServiceLeftHeadless',
+  'ServiceOrphaned',
   'StaleNode',
   'DuplicateNodeName',
   'GhostInstance',

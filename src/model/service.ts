@@ -21,7 +21,21 @@ export interface Service {
   readonly silenced: readonly string[];
   /** Set only when every one of this install's marks is present and they agree. */
   readonly marks: Marks | undefined;
+  /** Set when it was generated once, and only `meshhealth handover` can put it right. */
+  readonly stranded?: Stranded;
 }
+
+export interface Stranded {
+  /**
+   * `headless`: a user's, applied over ours, that did not ask to be. `orphaned`: it has our marks and no owner.
+   * `halfway`: an ExternalName, between the writes of a handover.
+   */
+  readonly as: 'headless' | 'orphaned' | 'halfway';
+  readonly operatorName: string;
+}
+
+/** What a Service is an ExternalName for while it changes hands. The domain is reserved, so it leads nowhere. */
+export const HALFWAY_NAME = 'handover.meshhealth.invalid';
 
 export interface Marks {
   readonly owner: Reference;

@@ -193,6 +193,8 @@ spec:
                           - SidecarMissing
                           - HeadlessProxyUnsupported
                           - ServiceSuperseded
+                          - ServiceLeftHeadless
+                          - ServiceOrphaned
                           - StaleNode
                           - DuplicateNodeName
                           - GhostInstance
@@ -551,6 +553,8 @@ spec:
                     - SidecarMissing
                     - HeadlessProxyUnsupported
                     - ServiceSuperseded
+                    - ServiceLeftHeadless
+                    - ServiceOrphaned
                     - StaleNode
                     - DuplicateNodeName
                     - GhostInstance

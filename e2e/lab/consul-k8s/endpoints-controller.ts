@@ -41,8 +41,8 @@ export class EndpointsController {
   readonly #reconciler = new Reconciler((key) => this.#inTurn(key));
   /** By namespace, the end of its latest pass. */
   readonly #turns = new Map<string, Promise<void>>();
-  /** Readiness as last written, by Service and Pod UID, so that a large Service costs only its changes. */
-  readonly #written = new Map<string, boolean>();
+  /** What each entry was last written from, by Service and Pod UID, so that a large Service costs only its changes. */
+  readonly #written = new Map<string, string>();
   #paused = false;
 
   constructor(api: KubeApi, consul: ConsulAgent, witness: Witness, settingsFor: SettingsFor) {
@@ -84,10 +84,12 @@ export class EndpointsController {
     const registered = new Set(existing.map(({ Meta }) => Meta['pod-uid']));
     const listed = new Set<string>();
     const errors: unknown[] = [];
+    // A Service that gains ports or a cluster IP changes these, and the real one then registers every Pod again.
+    const shape = JSON.stringify([endpoints?.metadata.labels, endpoints?.subsets?.[0]?.ports]);
 
     for (const { address, ready } of targetsOf(endpoints)) {
       const { name, uid } = address.targetRef ?? {};
-      if (registered.has(uid) && this.#written.get(`${key}/${uid}`) === ready) {
+      if (registered.has(uid) && this.#written.get(`${key}/${uid}`) === `${ready} ${shape}`) {
         listed.add(address.ip);
         continue;
       }
@@ -96,7 +98,7 @@ export class EndpointsController {
       listed.add(address.ip);
       try {
         await this.#register(pod, endpoints!, ready);
-        this.#written.set(`${key}/${uid}`, ready);
+        this.#written.set(`${key}/${uid}`, `${ready} ${shape}`);
       } catch (error) {
         // The real one ends here, for every namespace. This one goes on for the other scenarios.
         if (error instanceof Panic)

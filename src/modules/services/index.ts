@@ -15,13 +15,15 @@ import { diagnose, type Rules } from './diagnose.ts';
 import { ignoreMisplaced } from './ignore-misplaced.ts';
 import { multipleServices } from './multiple-services.ts';
 import { serviceRepair } from './repair.ts';
+import { serviceLeftHeadless } from './service-left-headless.ts';
 import { serviceMissing } from './service-missing.ts';
+import { serviceOrphaned } from './service-orphaned.ts';
 import { serviceSuperseded, serviceTakenOver } from './service-superseded.ts';
 import { triage, type Watchlist } from './triage.ts';
 
 const RULES: Rules = {
   pods: [...WORKLOAD_RULES, multipleServices, serviceMissing, serviceSuperseded],
-  services: [ignoreMisplaced, serviceTakenOver],
+  services: [ignoreMisplaced, serviceTakenOver, serviceLeftHeadless, serviceOrphaned],
 };
 
 /** Pods against Services. Its keys are namespaces. */

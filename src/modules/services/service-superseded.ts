@@ -2,7 +2,7 @@ import { ownKey } from '../../model/annotations.ts';
 import { unique } from '../../util/collections.ts';
 import { isOurs } from '../../model/service.ts';
 import { listOf } from '../../util/text.ts';
-import { kubectl, restart, step } from '../../model/advice.ts';
+import { handover, kubectl, restart, step } from '../../model/advice.ts';
 import { conflictOf } from './conflicts.ts';
 import type { PodRule, ServiceRule } from '../rule.ts';
 import { withdrawalFrom } from './withdrawal.ts';
@@ -35,8 +35,9 @@ export const serviceSuperseded: PodRule = {
 /** The user has applied a Service of their own over a generated one. It is theirs now, but still bears our marks. */
 export const serviceTakenOver: ServiceRule = {
   reason: 'ServiceSuperseded',
-  explain: ({ namespace, name, marks }) => {
-    if (!marks?.takenOver) return undefined;
+  explain: (service) => {
+    const { namespace, name, marks, stranded } = service;
+    if (!marks?.takenOver || stranded?.as === 'halfway') return undefined;
     const metadata = {
       labels: { [ownKey.managedBy]: null, [ownKey.instance]: null },
       annotations: { [ownKey.ownerUid]: null, [ownKey.pinnedBy]: null },
@@ -46,10 +47,12 @@ export const serviceTakenOver: ServiceRule = {
       severity: 'warning',
       message: `It was generated, but ${marks.takenOver}, so meshhealth has let go of it. Kubernetes would still delete it along with ${marks.owner.kind} ${marks.owner.name}.`,
       advice: [
-        step(
-          'Remove the marks and the owner',
-          kubectl(namespace, 'patch', 'service', name, '--type', 'merge', '-p', JSON.stringify({ metadata })),
-        ),
+        stranded
+          ? step('Remove the marks and the owner, and give it a cluster IP', handover(service))
+          : step(
+              'Remove the marks and the owner',
+              kubectl(namespace, 'patch', 'service', name, '--type', 'merge', '-p', JSON.stringify({ metadata })),
+            ),
       ],
     };
   },

@@ -1,7 +1,9 @@
 import { consulKey, ownKey } from '../../model/annotations.ts';
 import type { Pod } from '../../model/pod.ts';
 import { isOurs } from '../../model/service.ts';
-import { annotate, changeTemplate, steps } from '../../model/advice.ts';
+import { annotate, changeTemplate, kubectl, step, steps } from '../../model/advice.ts';
+import { unique } from '../../util/collections.ts';
+import { listOf } from '../../util/text.ts';
 import { isUnsafeOnHost, redirectsNode } from './unsafe.ts';
 import type { Namespace } from '../../model/namespace.ts';
 import type { PodRule } from '../rule.ts';
@@ -14,13 +16,23 @@ export const hostNetworkInjected: PodRule = {
     const worst = pods.find(redirectsNode) ?? pods.find((pod) => pod.redirection !== 'off') ?? pods[0];
     const withdrawal = withdrawalFrom(pods.filter(isUnsafeOnHost), namespace);
     const optIn = { [consulKey.transparentProxy]: 'false', [ownKey.generateService]: 'true' };
+    const serving = unique(pods.filter(isUnsafeOnHost).flatMap((pod) => namespace.serving(pod)));
+    const orphans = serving.filter(({ stranded }) => stranded?.as === 'orphaned').map(({ name }) => name);
+    const orphaned =
+      orphans.length > 0 &&
+      `The generated Service ${listOf(orphans)} has lost its owner, so meshhealth will not withdraw it from them.`;
     return {
       severity: worst.redirection === 'off' ? 'warning' : 'error',
-      message: [describe(worst, pods, namespace), withdrawal?.note].filter(Boolean).join(' '),
+      message: [describe(worst, pods, namespace), withdrawal?.note, orphaned].filter(Boolean).join(' '),
       advice: steps(
         annotate(workload, 'Take it out of the mesh', { [consulKey.inject]: 'false' }),
         changeTemplate(workload, 'Or stop using hostNetwork', { spec: { hostNetwork: false } }),
         pods.some(isUnsafeOnHost) && annotate(workload, 'Or keep both, with no traffic redirection', optIn),
+        orphaned &&
+          step(
+            'Meanwhile, delete that Service, which deregisters every Pod that it selects',
+            kubectl(workload.namespace, 'delete', 'service', ...orphans),
+          ),
       ),
       plan: withdrawal?.plan,
       field: 'hostNetwork',
@@ -30,11 +42,12 @@ export const hostNetworkInjected: PodRule = {
 
 function describe(worst: Pod, pods: readonly Pod[], namespace: Namespace): string {
   const start = 'Its Pods are in the mesh and use hostNetwork';
+  const unserved = namespace.serving(worst).every(isOurs);
   if (worst.redirection === 'cni') {
-    return `${start}, where Consul's CNI plugin does not run, so their traffic would bypass the proxy. They get no Service.`;
+    return `${start}, where Consul's CNI plugin does not run, so their traffic would bypass the proxy.${unserved ? ' They get no Service.' : ''}`;
   }
   if (worst.redirection === 'off') {
-    const refusal = isUnsafeOnHost(worst) ? ' They get no Service unless they opt in.' : '';
+    const refusal = isUnsafeOnHost(worst) && unserved ? ' They get no Service unless they opt in.' : '';
     return `${start}. Redirection is off, but every process on the node can use their proxy's upstreams and admin port.${refusal}`;
   }
   const exposed = pods.filter(redirectsNode);

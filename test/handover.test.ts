@@ -1,0 +1,148 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { expect, onTestFinished, test } from 'vitest';
+import { readServiceFile } from '../src/cli/handover-file.ts';
+import { heldService, planHandover } from '../src/cli/handover-plan.ts';
+import { objectionTo, readNeighbours } from '../src/cli/handover-pods.ts';
+import { renderFinding } from '../src/model/finding.ts';
+import { HALFWAY_NAME } from '../src/model/service.ts';
+import { deployment, generated, NAMESPACE, pod, reference, service } from './support/objects.ts';
+import { briefs, diagnosed } from './support/rules.ts';
+
+const WEB = reference('Deployment', 'web');
+const running = { state: 'running' };
+const web = deployment('web', running);
+const ours = generated('web', { app: 'web' }, WEB);
+const changed = (metadata, spec = {}, from = ours) => ({
+  ...from,
+  metadata: { ...from.metadata, ...metadata },
+  spec: { ...from.spec, ...spec },
+});
+const manages = (manager, field) => ({ manager, fieldsV1: { 'f:spec': { [`f:${field}`]: {} } } });
+const managedFields = [manages('meshhealth', 'clusterIP'), manages('kubectl', 'ports')];
+const appliedOver = changed({ managedFields }, { ports: [{ port: 80 }] });
+const lastApplied = (text) => ({
+  annotations: { ...ours.metadata.annotations, 'kubectl.kubernetes.io/last-applied-configuration': text },
+});
+const halfway = changed({}, { type: 'ExternalName', externalName: HALFWAY_NAME, clusterIP: undefined });
+const orphan = changed({ ownerReferences: [] });
+const [HEADLESS, SUPERSEDED] = ['ServiceLeftHeadless web, warning', 'ServiceSuperseded web, warning'];
+
+test.for([
+  ['generated', ours, []],
+  ['applied over', appliedOver, [HEADLESS, SUPERSEDED]],
+  ['applied over, with a broken record of it', changed(lastApplied('{'), {}, appliedOver), [HEADLESS, SUPERSEDED]],
+  ['applied over, and rid of our marks', changed({ labels: {}, ownerReferences: [] }, {}, appliedOver), [HEADLESS]],
+  ['applied as headless', changed(lastApplied('{"spec":{"clusterIP":"None"}}'), {}, appliedOver), [SUPERSEDED]],
+  [
+    'applied as headless, server-side',
+    changed({ managedFields: [...managedFields, manages('helm', 'clusterIP')] }, {}, appliedOver),
+    [SUPERSEDED],
+  ],
+  ["a user's headless one", service('web', { app: 'web' }, { spec: { clusterIP: 'None' } }), []],
+  ['without its owner', orphan, ['ServiceOrphaned web, warning']],
+  [
+    'restored by kubectl',
+    changed({ managedFields: [manages('kubectl-create', 'clusterIP')] }, {}, orphan),
+    ['ServiceOrphaned web, warning'],
+  ],
+  [
+    "another install's orphan",
+    changed({ labels: { ...ours.metadata.labels, 'meshhealth.dev/instance': 'b' } }, {}, orphan),
+    [],
+  ],
+  ['halfway through a handover, where its Pods lack nothing', halfway, ['ServiceLeftHeadless web']],
+])('a Service that is %s', async ([, subject, expected]) => {
+  expect(await briefs([web, subject])).toEqual(expected);
+});
+
+test('a hostNetwork Pod is told that an orphan will not withdraw, and how to delete it', async () => {
+  const [{ finding }] = await diagnosed([pod('web', { redirect: false, spec: { hostNetwork: true } }), orphan]);
+  const { message, advice } = renderFinding(finding);
+  expect(message).toContain('will not withdraw it');
+  expect(message).not.toContain('get no Service');
+  expect(advice).toContain('kubectl -n shop delete service web');
+});
+
+async function planned(subject, objects, spec?) {
+  const open = async (_, path) => {
+    const items = [subject, ...objects.flat()].filter(({ kind }) => path.endsWith(`/${kind.toLowerCase()}s`));
+    return Readable.from([Buffer.from(JSON.stringify({ metadata: { resourceVersion: '1' }, items }))]);
+  };
+  const neighbours = await readNeighbours({ open }, NAMESPACE, 'cluster');
+  const file = spec && { metadata: { labels: {}, annotations: {} }, spec: { ports: [{ port: 80 }], ...spec } };
+  const plan = planHandover(heldService(subject, 'cluster'), neighbours.mesh.livePods({ app: 'web' }), { file });
+  return { ...plan, objection: objectionTo(plan, neighbours) };
+}
+
+const pinned = generated('web', { app: 'web', 'pod-template-hash': 'r0' }, WEB, { pinnedBy: 'pod-template-hash' });
+const plain = pod('plain', {
+  ...running,
+  labels: { app: 'web' },
+  injected: false,
+  consul: { 'connect-inject': 'false' },
+});
+const teams = [
+  deployment('web', { ...running, labels: { app: 'web', team: 'a' } }),
+  pod('db', { labels: { team: 'a' } }),
+];
+
+test.for([
+  ['drop a Pod outside the mesh', ours, [web, plain], { selector: pinned.spec.selector }, /drop the running Pod plain/],
+  [
+    'finish over a hostNetwork Pod that came meanwhile',
+    halfway,
+    [web, pod('host', { labels: { app: 'web' }, spec: { hostNetwork: true } })],
+    undefined,
+    /catch Pod host/,
+  ],
+  ['have no selector', ours, [web], {}, /select no Pods/],
+  ['be an ExternalName', ours, [web], { type: 'ExternalName', selector: { app: 'web' } }, /select no Pods/],
+  [
+    'lift a pin from a hostNetwork Pod',
+    pinned,
+    [deployment('web', running, { spec: { hostNetwork: true } })],
+    undefined,
+    /catch Pod web-r1-0, which uses the host's network/,
+  ],
+  [
+    'give a Pod a second name',
+    ours,
+    [...teams, service('db', { team: 'a' })],
+    { selector: { team: 'a' } },
+    /catch Pod db, which has another Consul name/,
+  ],
+])('a handover may not %s', async ([, subject, objects, spec, why]) => {
+  expect((await planned(subject, objects, spec)).objection).toMatch(why);
+});
+
+test('with no manifest, a pin is lifted, and a multi-port Pod gives each Service its own port', async () => {
+  const consul = { 'connect-service': 'admin,web', 'connect-service-port': '9090,8080' };
+  const { to, objection } = await planned(pinned, [deployment('web', { ...running, consul })]);
+  expect([to.spec, objection]).toEqual([
+    { selector: { app: 'web' }, ports: [{ name: 'mesh', port: 8080 }] },
+    undefined,
+  ]);
+});
+
+test('with no manifest, a Service that asked to be headless stays so', async () => {
+  const asked = changed(lastApplied('{"spec":{"clusterIP":"None"}}'), {}, appliedOver);
+  expect((await planned(asked, [web])).to.spec.clusterIP).toBe('None');
+});
+
+const manifest = 'apiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec: {}\n';
+
+test.for([
+  ['two of the name', `${manifest}---\n${manifest}`, /web.yaml:6: this is a second/],
+  ['another namespace', manifest.replace('web', 'web, namespace: bank'), /no v1 Service named web for namespace shop/],
+  ['a misplaced key', `${manifest}ports: []\n`, /web.yaml:1: in this Service.*"ports"/],
+  ['an unquoted label', manifest.replace('web', 'web, labels: {a: 1}'), /metadata.labels.a is malformed/],
+  ['a Helm template', manifest.replace('web', '{{ .Release.Name }}'), /unrendered Helm template/],
+] as const)('a file with %s is refused', async ([, text, why]) => {
+  const folder = mkdtempSync(join(tmpdir(), 'meshhealth-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  writeFileSync(join(folder, 'web.yaml'), text);
+  await expect(readServiceFile(join(folder, 'web.yaml'), 'web', 'shop')).rejects.toThrow(why);
+});
