@@ -34,11 +34,24 @@ interface Told {
   readonly objects: ReadonlySet<string | undefined>;
 }
 
+/** The Pods that were told of a workload's missing Service. */
+interface Waiting {
+  readonly since: string;
+  readonly pods: readonly Reference[];
+  readonly at: number;
+}
+
+/** A finding can close before its repair is reported, so who waited outlasts it. An open one is renewed each minute. */
+const WAITING_KEPT_MS = 600_000;
+const MAX_WAITING_PODS = 30;
+
 /** Tells people: through the status, Events, metrics and the log. */
 export class Reporter {
   readonly #outlets: Outlets;
   /** By queue key, then by finding. */
   readonly #told = new Map<string, Map<string, Told>>();
+  /** By subject, the least lately renewed first. */
+  readonly #waiting = new Map<string, Waiting>();
 
   constructor(outlets: Outlets) {
     this.#outlets = outlets;
@@ -52,6 +65,8 @@ export class Reporter {
     const told = entries
       .filter(({ announced }) => announced)
       .map((entry) => [entry.id, this.#tell(entry, before?.get(entry.id))] as const);
+    for (const entry of entries)
+      if (entry.announced && entry.finding.reason === 'ServiceMissing') this.#remember(entry);
     if (told.length > 0) this.#told.set(key, new Map(told));
     else this.#told.delete(key);
   }
@@ -62,13 +77,12 @@ export class Reporter {
     const troubled = outcome === 'failed' || outcome === 'unverified';
     const time = new Date().toISOString();
     log[troubled ? 'warn' : 'info']({ repair, subject, outcome }, `${describeSubject(subject)}: ${message}`);
-    if (event)
-      this.#event(subject, object, {
-        type: troubled ? 'Warning' : 'Normal',
-        reason: event,
-        message,
-        occasion: `${message} ${time}`,
-      });
+    if (event) {
+      const type = troubled ? 'Warning' : 'Normal';
+      const pods = event === 'ServiceCreated' ? this.#release(subject) : [];
+      for (const target of [object, ...pods.filter(({ uid }) => uid !== object?.uid)])
+        this.#event(subject, target, { type, reason: event, message, occasion: `${message} ${time}` });
+    }
     if (outcome) metrics.repairs.inc({ repair, outcome });
     if (outcome && outcome !== 'abandoned') store.recordRepair({ repair, subject, outcome, message, time });
     status.touch();
@@ -92,6 +106,26 @@ export class Reporter {
     const targets = objects.length > 0 ? objects : [undefined];
     for (const object of targets) if (!alreadyTold?.has(object?.uid)) this.#event(subject, object, notice);
     return { occasion, objects: new Set(targets.map((object) => object?.uid)) };
+  }
+
+  #remember({ finding: { subject, since }, objects }: Entry): void {
+    const [key, now] = [describeSubject(subject), performance.now()];
+    const before = this.#waiting.get(key);
+    const all = [...(before?.since === since ? before.pods : []), ...objects.filter(({ kind }) => kind === 'Pod')];
+    const pods = [...new Map(all.map((pod) => [pod.uid, pod])).values()].slice(-MAX_WAITING_PODS);
+    this.#waiting.delete(key);
+    this.#waiting.set(key, { since, pods, at: now });
+    for (const [old, { at }] of this.#waiting) {
+      if (now - at < WAITING_KEPT_MS) break;
+      this.#waiting.delete(old);
+    }
+  }
+
+  #release(subject: Subject): readonly Reference[] {
+    const key = describeSubject(subject);
+    const pods = this.#waiting.get(key)?.pods ?? [];
+    this.#waiting.delete(key);
+    return pods;
   }
 
   #event({ namespace }: Subject, object: Reference | undefined, notice: Omit<Notice, 'object'>): void {
