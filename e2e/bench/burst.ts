@@ -1,9 +1,20 @@
 import PQueue from 'p-queue';
-import { deployment, eventually, startLab } from '../lab/index.ts';
+import { deployment, eventually, startLab, type Operator } from '../lab/index.ts';
 import { onCreated } from './contenders.ts';
 import { note, peakMiB, verdict } from './gauges.ts';
 
 const WORKLOADS = 1000;
+
+/** In seconds, by the audit log. */
+export function longestLeaseGap(operator: Operator, ended: number): number {
+  const renewals = operator
+    .writes()
+    .flatMap(({ resource, code, body }) =>
+      resource === 'leases' && code < 300 ? Date.parse((body as { spec: { renewTime: string } }).spec.renewTime) : [],
+    );
+  const gaps = [...renewals, ended].slice(1).map((time, index) => (time - (renewals[index] ?? NaN)) / 1000);
+  return Math.max(...gaps);
+}
 
 /** Deployments that all lack a Service, in one namespace, with the real controllers and default settings. */
 export async function burst(): Promise<void> {
@@ -28,17 +39,11 @@ export async function burst(): Promise<void> {
     const ended = Date.now();
     for (const stop of stops) stop();
 
-    const renewals = operator
-      .writes()
-      .flatMap(({ resource, code, body }) =>
-        resource === 'leases' && code < 300 ? Date.parse((body as { spec: { renewTime: string } }).spec.renewTime) : [],
-      );
-    const gaps = [...renewals, ended].slice(1).map((time, index) => (time - (renewals[index] ?? NaN)) / 1000);
     note(
       `all ${WORKLOADS} repaired ${((performance.now() - started) / 1000).toFixed(0)} s after the first was sent, in ${peakMiB(operator.process).toFixed(0)} MiB`,
     );
     verdict('the longest that a Pod waited for its Service', Math.max(...waits), 120, ' s');
-    verdict('the longest gap between Lease renewals', Math.max(...gaps), 10, ' s');
+    verdict('the longest gap between Lease renewals', longestLeaseGap(operator, ended), 10, ' s');
   } finally {
     await lab.stop();
   }

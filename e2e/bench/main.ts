@@ -4,6 +4,7 @@ import { burst } from './burst.ts';
 import { catalog } from './catalog.ts';
 import { checkFiles } from './check.ts';
 import { endurance } from './endurance.ts';
+import { findings } from './findings.ts';
 import { scaling, scalingOfFiles } from './scaling.ts';
 import { sideBySide } from './side-by-side.ts';
 import { synthetic } from './synthetic.ts';
@@ -11,6 +12,7 @@ import { synthetic } from './synthetic.ts';
 const BENCHMARKS = new Map<string, () => Promise<void> | void>([
   ['side-by-side', sideBySide],
   ['burst', burst],
+  ['findings', findings],
   ['catalog', catalog],
   ['synthetic', synthetic],
   ['endurance', endurance],

@@ -9,6 +9,7 @@ import { type Child, type Processes, tool } from './processes.ts';
 
 // No node lifecycle controller: it would evict from Nodes that send no heartbeat.
 const CONTROLLERS = [
+  'clusterrole-aggregation',
   'cronjob',
   'daemonset',
   'deployment',

@@ -2,14 +2,16 @@ import { createInterface } from 'node:readline';
 import { Argument, type Command } from 'commander';
 import * as z from 'zod';
 import { valueAt } from '../util/collections.ts';
-import { describeError, hasStatus, UserError } from '../util/errors.ts';
+import { describeError, hasStatus, isRefusal, UserError } from '../util/errors.ts';
 import { validate } from '../util/http.ts';
 import { count } from '../util/text.ts';
+import { whoAmI } from '../kube/access.ts';
 import { KubeClient, unreachable } from '../kube/client.ts';
 import { MESH_HEALTHS } from '../inputs/meshhealths.ts';
 import { objectPath } from '../kube/resource.ts';
 import { LIMITS, readableOf, specSchema, statusSchema, type Approval } from '../model/meshhealth.ts';
-import { describeRequest, planApproval, type ApprovalRequest } from '../report/approval.ts';
+import { describeRequest, planApproval, planListed, type ApprovalRequest } from '../report/approval.ts';
+import { allFindings } from '../report/finding-list.ts';
 import { addConnectionOptions, type ConnectionOptions } from './options.ts';
 
 const APPROVABLE_REASONS = ['ServiceMissing', 'StaleNode', 'GhostInstance'] as const;
@@ -21,7 +23,11 @@ const entries = z.array(z.unknown()).default([]);
 const meshHealth = z.object({
   metadata: z.object({ generation: z.number() }),
   spec: specSchema.extend({ approvals: entries }),
-  status: statusSchema.pick({ omittedFindings: true, heartbeat: true }).extend({ findings: entries }).optional(),
+  status: statusSchema
+    .pick({ omittedFindings: true, heartbeat: true, counts: true, sources: true })
+    .partial({ counts: true, sources: true })
+    .extend({ findings: entries })
+    .optional(),
 });
 type MeshHealth = z.infer<typeof meshHealth>;
 
@@ -49,14 +55,25 @@ async function approve(request: ApprovalRequest, options: ApproveOptions): Promi
   const findings = readableOf(statusSchema.shape.findings.element).parse(object.status.findings);
   const skipped = object.status.findings.length - findings.length;
   if (skipped > 0) console.log(`Skipped ${count(skipped, 'finding')} that this version of meshhealth cannot read.`);
-  const plan = planApproval(request, { ...object.status, findings });
+  const status = { ...object.status, findings };
+  const all = status.omittedFindings > 0 ? await allFindings(client, options.name, status) : undefined;
+  if (all?.known === false) console.log(`Only the findings in the status are shown: ${all.why}.`);
+  if (all?.known && all.value.missing > 0)
+    console.log(`Not shown, and not approved: ${count(all.value.missing, 'finding')} with no MeshFinding yet.`);
+  const plan = all?.known ? planListed(request, all.value.findings, all.value.complete) : planApproval(request, status);
   process.stdout.write(describeRequest(request, plan, object.status.heartbeat));
   if (plan.approvals.length === 0 || !(options.yes ?? (await confirmed()))) {
     console.log('Nothing was approved.');
     process.exitCode = 1;
     return;
   }
-  await store(client, options.name, object, plan.approvals);
+  const by = await approver(client);
+  await store(
+    client,
+    options.name,
+    object,
+    plan.approvals.map((approval) => ({ ...approval, by })),
+  );
   console.log(
     `Approved. Each repair is still re-checked and paced${object.spec.suspend ? ', and waits until spec.suspend is cleared' : ''}.`,
   );
@@ -70,6 +87,17 @@ async function read(client: KubeClient, name: string): Promise<MeshHealth> {
       throw new UserError(`there is no MeshHealth ${name}. Check --name, and that the operator is installed.`);
     if (hasStatus(error, 403))
       throw new UserError(`${describeError(error)}. Approving needs get and patch on meshhealths.`);
+    throw unreachable(client, error);
+  }
+}
+
+/** Undefined where the server will not say. It is for the server to decide whether an approval needs a name. */
+async function approver(client: KubeClient): Promise<string | undefined> {
+  try {
+    const name = await whoAmI(client);
+    return name && name.length <= LIMITS.name ? name : undefined;
+  } catch (error) {
+    if (isRefusal(error) && !hasStatus(error, 408, 429)) return undefined;
     throw unreachable(client, error);
   }
 }

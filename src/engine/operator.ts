@@ -57,6 +57,8 @@ export async function runOperator(
   const report = new Report({
     client,
     name,
+    namespace: leaseName.namespace,
+    scope: settings.scope,
     log,
     metrics,
     ledger,

@@ -1,5 +1,5 @@
 // How a person releases a held repair: through the patch in its advice, or through `meshhealth approve`.
-import { unique } from '../util/collections.ts';
+import { groupBy, unique } from '../util/collections.ts';
 import { run, step, type Advice, type Command } from '../model/advice.ts';
 import {
   describeSubject,
@@ -13,6 +13,8 @@ import { approvalSchema, type Approval, type Status } from '../model/meshhealth.
 import { count, listOf, printable } from '../util/text.ts';
 
 const HEARTBEAT_OVERDUE_MS = 180_000;
+/** Of the spec's 256, so that one run does not push out the approvals of the last. */
+const MOST_BY_NAME = 100;
 
 /** What a repair costs, beyond what the finding's own message says. */
 const COSTS: Partial<Record<ReportedFinding['reason'], string>> = {
@@ -57,20 +59,33 @@ export interface ApprovalPlan {
   readonly passedOver: readonly ReportedFinding[];
   /** How many findings the status had no room for. The approval covers those that match. */
   readonly unlisted: number;
+  /** They need no approval now, but one that is too wide to name each finding would serve them later. */
+  readonly reached?: readonly ReportedFinding[];
+  /** They could be approved only by an approval that might cover findings which are not shown. */
+  readonly deferred?: number;
   readonly approvals: readonly Approval[];
 }
 
+function matching({ reason, name }: ApprovalRequest, findings: readonly ReportedFinding[]): ReportedFinding[] {
+  return findings.filter((finding) => finding.reason === reason && (name === undefined || isNamedBy(finding, name)));
+}
+
+function divide(
+  request: ApprovalRequest,
+  findings: readonly ReportedFinding[],
+): Pick<ApprovalPlan, 'covered' | 'passedOver'> {
+  const waiting = matching(request, findings).filter(({ held }) => held);
+  const lifts = ({ held, node }: ReportedFinding): boolean =>
+    isApprovable(held) && (held !== 'OwnerUnproven' || (node !== undefined && request.name === node));
+  return { covered: waiting.filter(lifts), passedOver: waiting.filter((finding) => !lifts(finding)) };
+}
+
+/** From the status alone. */
 export function planApproval(
   { reason, name }: ApprovalRequest,
   status: Pick<Status, 'findings' | 'omittedFindings' | 'heartbeat'>,
 ): ApprovalPlan {
-  const matching = status.findings.filter(
-    (finding) => finding.reason === reason && finding.held && (name === undefined || isNamedBy(finding, name)),
-  );
-  const covered = matching.filter(
-    ({ held, node }) => isApprovable(held) && (held !== 'OwnerUnproven' || name === node),
-  );
-  const passedOver = matching.filter((finding) => !covered.includes(finding));
+  const { covered, passedOver } = divide({ reason, name }, status.findings);
   const unlisted = status.omittedFindings;
   const times = covered.map(({ since }) => since);
   // A name is specific enough to approve even when its finding did not fit in the status.
@@ -91,29 +106,74 @@ export function planApproval(
   };
 }
 
+/** Covers no finding but those given. `complete` says that there are no others. */
+export function planListed(
+  request: ApprovalRequest,
+  findings: readonly ReportedFinding[],
+  complete: boolean,
+): ApprovalPlan {
+  const { covered, passedOver } = divide(request, findings);
+  // The approval of an unproven entry has to name its whole node.
+  const named = covered.filter(({ held }) => held !== 'OwnerUnproven').slice(0, MOST_BY_NAME);
+  const deferred = covered.length - named.length;
+  if (deferred === 0 || !complete)
+    return { covered: named, passedOver, unlisted: 0, deferred, approvals: named.map(approvalFor) };
+  const before = justAfter(covered.map(({ since }) => since));
+  const shown = new Set(covered);
+  const reached = matching(request, findings).filter(
+    (finding) =>
+      !shown.has(finding) && finding.held !== 'OwnerUnproven' && Date.parse(finding.since) < Date.parse(before),
+  );
+  return {
+    covered,
+    passedOver: passedOver.filter((finding) => !reached.includes(finding)),
+    unlisted: 0,
+    reached,
+    approvals: [{ ...request, before }],
+  };
+}
+
 export function describeRequest(
   { reason, name }: ApprovalRequest,
-  { covered, passedOver, unlisted, approvals }: ApprovalPlan,
+  { covered, passedOver, unlisted, reached = [], deferred = 0, approvals }: ApprovalPlan,
   heartbeat: string,
 ): string {
-  const held = (hold: HoldReason | undefined): ReportedFinding[] =>
-    passedOver.filter((finding) => finding.held === hold);
   const lines = [
     Date.now() - Date.parse(heartbeat) > HEARTBEAT_OVERDUE_MS &&
       `The operator last reported at ${heartbeat}, so this may be out of date.`,
     ...covered.flatMap((finding) => [
       `${describeSubject(finding.subject)}, held as ${finding.held}, since ${finding.since}`,
       `  ${finding.message}`,
+      finding.plan && `  Plan: ${finding.plan}`,
     ]),
-    unlisted > 0 && `The status omits ${count(unlisted, 'more finding')}. Those of them that match are approved too.`,
-    ...unique(passedOver.map((finding) => finding.held)).map((hold) =>
-      hold === 'OwnerUnproven'
-        ? `Not covered: ${held(hold).length} held as ${hold}. Approve those by naming their node: ${listOf(unique(held(hold).map(({ node = '' }) => node)))}.`
-        : `Not covered: ${held(hold).length} held as ${hold}, which no approval lifts.`,
+    ...reached.map(
+      ({ subject, held }) =>
+        `${describeSubject(subject)}, ${held ? `held as ${held}` : 'not held'}, is approved too, should it come to need that.`,
     ),
-    approvals.length > 0
-      ? `Cost: ${COSTS[reason]}`
-      : `No ${reason} finding${name === undefined ? '' : ` on ${name}`} waits for this approval.`,
+    unlisted > 0 && `The status omits ${count(unlisted, 'more finding')}. Those of them that match are approved too.`,
+    deferred > 0 &&
+      `Not covered: ${deferred} more, since an approval of them all could reach findings that are not listed. Run this again for those.`,
+    ...[...groupBy(passedOver, ({ held }) => held)].map(([hold, findings]) => describePassedOver(hold, findings)),
+    approvals.length > 0 && `Cost: ${COSTS[reason]}`,
+    approvals.length + deferred === 0 &&
+      `No ${reason} finding${name === undefined ? '' : ` on ${name}`} waits for this approval.`,
   ];
   return lines.flatMap((line) => (line ? `${printable(line)}\n` : [])).join('');
+}
+
+function describePassedOver(hold: HoldReason | undefined, findings: readonly ReportedFinding[]): string {
+  const head = `Not covered: ${findings.length} held as ${hold}`;
+  if (hold === 'OwnerUnproven')
+    return `${head}. Approve those by naming their node: ${listOf(unique(findings.map(({ node = '' }) => node)))}.`;
+  const plain = `${head}, which no approval lifts.`;
+  if (hold !== 'ObserveOnly' && hold !== 'Suspended') return plain;
+  // An older operator gives neither field, and then nothing is known.
+  const foreseen = findings.filter(({ plan, wouldHold }) => plan ?? wouldHold);
+  const fates = [...groupBy(foreseen, ({ wouldHold }) => wouldHold)].map(([next, { length }]) =>
+    next === undefined
+      ? `${length} would be repaired`
+      : `${length} would ${isApprovable(next) ? 'wait for an approval' : 'still be held'} as ${next}`,
+  );
+  const lifted = hold === 'Suspended' ? 'Once repairs are resumed' : 'With the repair on';
+  return fates.length > 0 ? `${plain} ${lifted}, ${listOf(fates)}.` : plain;
 }

@@ -9,8 +9,10 @@ import { Store } from '../util/store.ts';
 import { isSameSpec, MESH_HEALTHS, type MeshHealth } from '../inputs/meshhealths.ts';
 import type { Approval, Spec, StoredLedger, Unchecked } from '../model/meshhealth.ts';
 import type { RepairName } from '../model/problem.ts';
+import type { Scope } from '../model/scope.ts';
 import { EventSender } from './events.ts';
 import { FindingStore, type Entry } from './finding-store.ts';
+import { FindingWriter } from './finding-writer.ts';
 import type { Metrics } from './metrics.ts';
 import { Reporter, type RepairReport } from './reporter.ts';
 import { sourceStates, type Snapshot } from './status.ts';
@@ -28,6 +30,9 @@ export interface ReportOptions {
   readonly client: KubeClient;
   /** Of the MeshHealth object. */
   readonly name: string;
+  /** The operator's own, for the findings that have no other. */
+  readonly namespace: string;
+  readonly scope: Scope;
   readonly log: Logger;
   readonly metrics: Metrics;
   readonly ledger: ReportLedger;
@@ -45,7 +50,7 @@ export interface ReportOptions {
   readonly stop: AbortSignal;
 }
 
-/** Our own MeshHealth object: reads its spec, and tells people through its status, Events, metrics and the log. */
+/** Our own MeshHealth object: reads its spec, and tells people through its status, MeshFindings, Events and the log. */
 export class Report extends EventEmitter<{ spec: [] }> {
   /** Of the watch on the object. */
   readonly status: InputStatus;
@@ -54,6 +59,7 @@ export class Report extends EventEmitter<{ spec: [] }> {
   readonly #informer: Informer<MeshHealth>;
   readonly #store = new FindingStore();
   readonly #writer: StatusWriter;
+  readonly #findingWriter: FindingWriter;
   readonly #events: EventSender;
   readonly #reporter: Reporter;
   /** The last that the watch showed, also once it is deleted. */
@@ -78,6 +84,12 @@ export class Report extends EventEmitter<{ spec: [] }> {
         ledger.absorb(stored.ledger);
         if (this.#store.recentRepairs.length === 0) this.#store.recentRepairs = stored.recentRepairs;
       },
+    });
+    this.#findingWriter = new FindingWriter({
+      ...options,
+      entries: () => this.#store.entries(),
+      complete: () => this.#isComplete(),
+      onNotes: () => this.#writer.touch(),
     });
     this.#reporter = new Reporter({ store: this.#store, events: this.#events, status: this.#writer, metrics, log });
     this.#watched.on('change', () => {
@@ -104,11 +116,13 @@ export class Report extends EventEmitter<{ spec: [] }> {
    * Makes this replica the writer. Resolves once the ledger is loaded, so that no pass runs on a fresh budget, or on
    * `stop`. It retries whatever is not a refusal.
    */
-  start(): Promise<void> {
-    return this.#writer.start(this.#options.stop);
+  async start(): Promise<void> {
+    await this.#writer.start(this.#options.stop);
+    if (this.#writer.started) this.#findingWriter.start();
   }
 
   async stop(): Promise<void> {
+    this.#findingWriter.stop();
     await Promise.all([this.#writer.stop(), this.#events.stop()]);
   }
 
@@ -131,6 +145,7 @@ export class Report extends EventEmitter<{ spec: [] }> {
   /** Replaces all that one key has to say. */
   findings(key: string, entries: readonly Entry[]): void {
     this.#reporter.findings(key, entries);
+    this.#findingWriter.touch();
   }
 
   repair(report: RepairReport): void {
@@ -140,6 +155,7 @@ export class Report extends EventEmitter<{ spec: [] }> {
   /** Something that the status shows may have changed. */
   touch(): void {
     this.#writer.touch();
+    this.#findingWriter.touch();
   }
 
   openEntries(): Entry[] {
@@ -159,10 +175,15 @@ export class Report extends EventEmitter<{ spec: [] }> {
     return last?.spec.suspend ? { suspend: true } : {};
   }
 
+  /** An absent finding is a resolved one. */
+  #isComplete(): boolean {
+    return this.#options.evaluated() && [...this.#options.inputs(), this.status].every(({ failure }) => !failure);
+  }
+
   #snapshot(): Snapshot {
     const { ledger, repairs, hasConsul, unchecked } = this.#options;
     const inputs = unique([...this.#options.inputs(), this.status]);
-    const evaluated = this.#options.evaluated() && inputs.every(({ failure }) => !failure);
+    const evaluated = this.#isComplete();
     // Each approval claims its own first sight before the rest is dropped.
     if (this.spec().known && evaluated) ledger.dropUnclaimed();
     const entries = this.#store.entries();
@@ -175,7 +196,7 @@ export class Report extends EventEmitter<{ spec: [] }> {
       sources: sourceStates(inputs),
       evaluated,
       unchecked: unchecked(),
-      notes: this.#options.notes(),
+      notes: [...this.#findingWriter.notes, ...this.#options.notes()],
       hasConsul,
       repairs,
       recentRepairs: this.#store.recentRepairs,
