@@ -136,14 +136,15 @@ describe.concurrent.for(RELEASES)('consul-k8s %s', (release) => {
     await waitForHealth(ns, metadata.name, 'passing');
     const expectNoneLeft = await watchPods(lab, name);
 
-    await killBeforeWrite(lab, 2, [name, '-n', name, '--yes']);
+    const args = [name, '-n', name, '--name', operator.name, '--yes'];
+    await killBeforeWrite(lab, 2, args);
     expect((await ns.waitForService(name)).spec?.type).toBe('ExternalName');
     // As a restart of the injector would, this has it read the Endpoints of an ExternalName.
     await lab.kubectl('label', '-n', name, 'endpoints', name, 'touched=true');
     await catchUp(lab, release);
     await waitForHealth(ns, metadata.name, 'passing');
 
-    expect(await handover(lab, [name, '-n', name, '--yes'])).toMatchObject({ code: 0 });
+    expect(await handover(lab, args)).toMatchObject({ code: 0 });
     await expectNoneLeft(8080);
     await catchUp(lab, release);
     await waitForHealth(ns, metadata.name, 'passing');
