@@ -120,11 +120,11 @@ describe.concurrent('a generated Service', () => {
     { kind: 'DaemonSet', build: daemonSet },
   ])('survives the rollout of a $kind untouched', async ({ kind, build }) => {
     const ns = await lab.namespace(`rollout-${kind.toLowerCase()}`);
-    await lab.api.apply(build(ns.name, 'rolling', { replicas: 2 }));
+    await lab.api.apply(build(ns.name, ns.name, { replicas: 2 }));
     await ns.waitForRunning('', 2);
-    const before = await ns.waitForService('rolling');
+    const before = await ns.waitForService(ns.name);
 
-    await lab.api.apply(build(ns.name, 'rolling', { replicas: 2, image: 'example/app:2' }));
+    await lab.api.apply(build(ns.name, ns.name, { replicas: 2, image: 'example/app:2' }));
     await ns.waitForPods(
       'updated',
       ({ spec, status }) => spec?.containers.at(-1)?.image === 'example/app:2' && status?.phase === 'Running',
@@ -132,7 +132,7 @@ describe.concurrent('a generated Service', () => {
       2,
     );
     expect(await ns.services()).toEqual([before]);
-    expect(operator.serviceWrites(ns.name)).toEqual(['create rolling']);
+    expect(operator.serviceWrites(ns.name)).toEqual([`create ${ns.name}`]);
   });
 
   test('serves every run of a CronJob', async () => {
@@ -193,17 +193,17 @@ describe.concurrent('the name of a generated Service', () => {
     { row: 'comma-list', consul: multiPort, services: ['shop', 'shop-admin'], inConsul: ['shop', 'shop-admin'] },
     { row: 'connect-service', consul: { 'connect-service': 'api' }, services: ['worker-mesh'], inConsul: ['api'] },
     { row: 'acls-on', acls: true, services: ['identity'], inConsul: ['identity'] },
-    { row: 'acls-on-0x', acls: true, version: '0.48.0', services: ['identity'], inConsul: ['identity'] },
+    { row: 'acls-on-0x', acls: true, version: '0.48.0', account: 'elder', services: ['elder'], inConsul: ['elder'] },
     { row: 'acls-off', services: ['worker'], inConsul: ['worker'] },
   ])(
     'follows the rule for $row',
-    async ({ row, consul, acls = false, version = '1.9.11', services, inConsul }, { skip }) => {
+    async ({ row, consul, acls = false, account = 'identity', version = '1.9.11', services, inConsul }, { skip }) => {
       const settings = { acls, version, transparentProxy: false };
       skip(!lab.consulK8s.plays(settings), STAND_IN_ONLY);
       const ns = await lab.namespace(`name-${row}`);
       lab.consulK8s.configure(ns.name, settings);
-      await lab.api.create(serviceAccount(ns.name, 'identity'));
-      await lab.api.create(deployment(ns.name, 'worker', { consul, spec: { serviceAccountName: 'identity' } }));
+      await lab.api.create(serviceAccount(ns.name, account));
+      await lab.api.create(deployment(ns.name, 'worker', { consul, spec: { serviceAccountName: account } }));
 
       await ns.waitForRunning();
       expect(await ns.serviceNames()).toEqual(services);

@@ -62,11 +62,11 @@ describe.concurrent('a Pod that a Service would make harmful', () => {
 
   test.for([
     { way: 'leave-the-mesh', patch: /connect-inject":"false/, services: [] },
-    { way: 'leave-the-host', patch: /hostNetwork":false/, services: ['shipper'] },
-    { way: 'stop-redirecting', patch: /transparent-proxy":"false/, services: ['shipper'] },
+    { way: 'leave-the-host', patch: /hostNetwork":false/, services: ['leave-the-host'] },
+    { way: 'stop-redirecting', patch: /transparent-proxy":"false/, services: ['stop-redirecting'] },
   ])('starts harmlessly after the patch in its advice: $way', async ({ way, patch, services }) => {
     const ns = await lab.namespace(way);
-    await lab.api.create(daemonSet(ns.name, 'shipper', hostNetwork));
+    await lab.api.create(daemonSet(ns.name, way, hostNetwork));
     const { advice } = await operator.waitForFinding({ namespace: ns.name, reason: 'HostNetworkInjected' });
 
     await lab.shell(commandsIn(advice).find((command) => patch.test(command))!);
@@ -108,26 +108,27 @@ describe.concurrent('a rollout that brings in a harmful Pod', () => {
     { fault: 'upstream', options: mistypedUpstream, reason: 'InvalidAnnotation' },
   ])('is passed by while the running Pods stay registered: $fault', async ({ fault, options, reason }) => {
     const ns = await lab.namespace(`rollout-${fault}`);
-    await lab.api.apply(deployment(ns.name, 'web', { replicas: 2 }));
+    const name = `web-${fault}`;
+    await lab.api.apply(deployment(ns.name, name, { replicas: 2 }));
     const running = await ns.waitForRunning('', 2);
     const hash = running[0]!.metadata.labels!['pod-template-hash'];
 
     // Racing the kubelet would make this a test of the machine's speed.
     const release = lab.kubelet.holdBack(({ metadata }) => metadata.namespace === ns.name);
-    await lab.api.apply(deployment(ns.name, 'web', { replicas: 2, ...options }));
-    await ns.waitForSelector('web', { app: 'web', 'pod-template-hash': hash });
+    await lab.api.apply(deployment(ns.name, name, { replicas: 2, ...options }));
+    await ns.waitForSelector(name, { app: name, 'pod-template-hash': hash });
     release();
-    await ns.waitForStuck('app=web');
-    await operator.waitForFinding({ namespace: ns.name, name: 'web', reason });
+    await ns.waitForStuck(`app=${name}`);
+    await operator.waitForFinding({ namespace: ns.name, name, reason });
     expect(await registeredPods(ns)).toEqual(new Set(running.map(({ metadata }) => metadata.name)));
     expect(lab.consulK8s.deregistered(ns.name)).toEqual([]);
 
     // A corrected rollout unpins the Service, and goes through.
-    await lab.api.apply(deployment(ns.name, 'web', { replicas: 2, image: 'example/app:2' }));
-    await ns.waitForSelector('web', { app: 'web' });
+    await lab.api.apply(deployment(ns.name, name, { replicas: 2, image: 'example/app:2' }));
+    await ns.waitForSelector(name, { app: name });
     await ns.waitForRunning(`pod-template-hash!=${hash}`, 2);
     await operator.waitForNoFinding({ namespace: ns.name });
-    expect(operator.serviceWrites(ns.name)).toEqual(['create web', 'patch web', 'patch web']);
+    expect(operator.serviceWrites(ns.name)).toEqual([`create ${name}`, `patch ${name}`, `patch ${name}`]);
     expect(lab.consulK8s.harm(ns.name)).toEqual([]);
   });
 });

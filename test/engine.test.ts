@@ -170,7 +170,7 @@ test('urgent work waits for no write that hangs, in its own key or in others', a
 
 test("a namespace's count of deleted Services is dropped an hour after its last Service", async () => {
   const [clock, metrics, store] = [new ManualClock(), new Metrics(), new Store()];
-  countDeletions(metrics, clock, store);
+  countDeletions(metrics, clock, { store });
   const series = async () => (await metrics.servicesDeleted.get()).values.map(({ value }) => value);
   store.put({ namespace: 'shop', name: 'web', uid: 'u', resourceVersion: '1' });
   store.remove('shop', 'web');

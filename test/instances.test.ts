@@ -3,7 +3,7 @@ import { ConsulClient } from '../src/consul/client.ts';
 import { consulSettings } from '../src/consul/settings.ts';
 import { readInstances } from '../src/inputs/instance-reads.ts';
 import { duplicateNodeNames } from '../src/modules/nodes/duplicate-node-name.ts';
-import { ownershipBy } from '../src/modules/ownership.ts';
+import { ownershipBy } from '../src/model/ownership.ts';
 import { ghosts as ghostModule, unregistered as unregisteredModule } from '../src/modules/registration/index.ts';
 import { isWidespread } from '../src/modules/registration/pod-not-registered.ts';
 import { planApproval } from '../src/report/approval.ts';

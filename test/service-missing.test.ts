@@ -170,15 +170,9 @@ describe('the repair is held', () => {
     expect(await briefs(objects)).toContain(`ServiceMissing web, held ${hold as string}`);
   });
 
-  test('but not for a name that is in use in another Consul namespace, or only by a generated Service', async () => {
+  test('but not for a name that is in use in another Consul namespace', async () => {
     const apart = [web({ consul: { 'consul-namespace': 'shop' } }), ...elsewhere];
-    const twin = [
-      web(),
-      elsewhere[0],
-      generated('web', { app: 'web' }, reference('Pod', 'web'), { namespace: 'other' }),
-    ];
-    for (const objects of [apart, twin])
-      expect(await briefs(objects)).toEqual(['ServiceMissing web, create web app=web for Deployment']);
+    expect(await briefs(apart)).toEqual(['ServiceMissing web, create web app=web for Deployment']);
   });
 
   test.for([

@@ -76,7 +76,8 @@ export class Namespace {
 
   /** Waits for a new Pod's Service, which shows that the operator has been through all that came before it. */
   async witness(name = 'witness'): Promise<void> {
-    await this.#api.create(pod(this.name, name));
+    // It asks for the name, since other namespaces have witnesses too.
+    await this.#api.create(pod(this.name, name, { consul: { 'kubernetes-service': name } }));
     await this.waitForService(name);
   }
 

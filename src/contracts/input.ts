@@ -84,6 +84,9 @@ export interface Watching extends Sources {
   readonly memory: {
     readonly deletedNodes: readonly Omit<KubeNode, 'uid'>[];
     recordDeletedNode(node: KubeNode): void;
+    holderOfName(id: string): string | undefined;
+    /** With no holder, the name is free again. */
+    recordName(id: string, holder: string | undefined): void;
   };
   /** The watch of another input, and its changes. */
   readonly follow: <T, C>(input: Input<T, C>, changed?: (changes: readonly C[]) => void) => Watch<T>;

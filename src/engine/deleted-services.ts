@@ -1,4 +1,5 @@
 import type { Versioned } from '../contracts/repair.ts';
+import type { Services } from '../inputs/services.ts';
 import type { Service } from '../model/service.ts';
 import type { Metrics } from '../report/metrics.ts';
 import type { Clock } from '../util/clock.ts';
@@ -11,7 +12,7 @@ const SERIES_KEPT_MS = 3_600_000;
 export function countDeletions(
   { servicesDeleted }: Metrics,
   clock: Clock,
-  store = new Store<Service>(),
+  { store, losses }: Omit<Services, 'recentlyDeleted'> = { store: new Store<Service>() },
 ): (own: Versioned) => void {
   /** By UID. No other version can go by our request. */
   const ours = new Map<string, string>();
@@ -28,7 +29,10 @@ export function countDeletions(
     if (store.size(namespace) === 0) removals.set(namespace, clock.after(SERIES_KEPT_MS, remove));
   };
   store.on('change', keepSeries).namespaces().forEach(keepSeries);
-  store.on('delete', ({ uid, namespace, resourceVersion }) => {
+  store.on('delete', (service) => {
+    const { uid, namespace, resourceVersion } = service;
+    // A finalizer gives a Service that we deleted one more version.
+    if (!ours.has(uid)) losses?.record(service, clock.now());
     if (ours.get(uid) !== resourceVersion) servicesDeleted.inc({ namespace });
     ours.delete(uid);
   });

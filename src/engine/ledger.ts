@@ -3,12 +3,16 @@ import { LIMITS, type Approval, type Removal, type StoredLedger } from '../model
 import type { Clock } from '../util/clock.ts';
 import { getOrCreate, groupBy } from '../util/collections.ts';
 import { digest } from '../util/digest.ts';
+import { truncate } from '../util/text.ts';
 
 /** For this long after a removal, the return of the same thing is `Contested`. */
 export const COOLDOWN_MS = 30 * 60_000;
 
 /** In time, another cluster may get the same name and address. */
 const DELETED_NODE_KEPT_MS = 7 * 24 * 3_600_000;
+
+/** Nothing tells when the workload that wanted a name has gone. One that still wants it has it recorded again. */
+const NAME_KEPT_MS = 7 * 24 * 3_600_000;
 
 export type Removing = Pick<Removal, 'repair' | 'name' | 'fingerprint'>;
 
@@ -19,6 +23,7 @@ export class Ledger {
   readonly #clock: Clock;
   readonly #keepMs: number;
   readonly #restored = new Map<string, number>();
+  readonly #namesInUse = new Map<string, { holder: string; time: string }>();
   #approvalsSeen = new Map<string, number>();
   #loaded = false;
 
@@ -34,12 +39,22 @@ export class Ledger {
     this.#keepNodes([...stored.deletedNodes, ...this.deletedNodes]);
     // Later loads mostly return our own list, which may name findings that have closed since.
     if (!this.#loaded) for (const { id, time } of stored.firstSeen) this.#restored.set(id, Date.parse(time));
+    if (!this.#loaded) for (const { id, ...use } of stored.namesInUse ?? []) this.#namesInUse.set(id, use);
     this.#loaded = true;
   }
 
   recordDeletedNode({ name, addresses, podRanges }: KubeNode): void {
     const node = { name, addresses: addresses.slice(0, 8), podRanges: podRanges?.slice(0, 2) };
     this.#keepNodes([...this.deletedNodes, { ...node, time: this.#timestamp() }]);
+  }
+
+  holderOfName(id: string): string | undefined {
+    return this.#namesInUse.get(id)?.holder;
+  }
+
+  recordName(id: string, holder: string | undefined): void {
+    if (holder === undefined) this.#namesInUse.delete(id);
+    else if (holder !== this.holderOfName(id)) this.#namesInUse.set(id, { holder, time: this.#timestamp() });
   }
 
   charge(removing: Removing): Removal {
@@ -94,7 +109,18 @@ export class Ledger {
       firstSeen: [...times]
         .slice(0, LIMITS.firstSeen)
         .map(([id, time]) => ({ id, time: new Date(time).toISOString() })),
+      ...this.#storedNames(),
     };
+  }
+
+  #storedNames(): Pick<StoredLedger, 'namesInUse'> {
+    for (const [id, { time }] of this.#namesInUse) {
+      if (this.#clock.wall() - Date.parse(time) >= NAME_KEPT_MS) this.#namesInUse.delete(id);
+    }
+    const namesInUse = [...this.#namesInUse]
+      .slice(-LIMITS.namesInUse)
+      .map(([id, { holder, time }]) => ({ id, holder: truncate(holder, LIMITS.name), time }));
+    return namesInUse.length > 0 ? { namesInUse } : {};
   }
 
   #timestamp(): string {

@@ -106,7 +106,7 @@ export async function runOperator(
           `cannot create or read MeshHealth ${name}: ${describeError(error)}. Check this account's role.`,
         );
       });
-      const writer = writerOf(sources, log, countDeletions(metrics, clock, inputs.watchOf(SERVICES)?.value.store));
+      const writer = writerOf(sources, log, countDeletions(metrics, clock, inputs.watchOf(SERVICES)?.value));
       controller = new Controller(modules, { clock, policy, inputs, sources, writer, ledger, report, metrics, log });
       report.on('spec', () => controller?.specChanged());
       if (lease) log.info('leading');

@@ -31,7 +31,7 @@ export function isOddName(name: string): boolean {
 }
 
 /** Checks again what the filter should have, since a server that does not know a filter ignores it. */
-function toInstance({ ID, Service, Address, ModifyIndex, Meta, Namespace }: RawService): Instance[] {
+export function toInstance({ ID, Service, Address, ModifyIndex, Meta, Namespace }: RawService): Instance[] {
   const { 'managed-by': manager, 'k8s-namespace': namespace = '', 'pod-name': pod = '' } = Meta ?? {};
   // consul-k8s starts each ID with the Pod's name. If they differ, an annotation has overwritten the metadata.
   const namesPod =

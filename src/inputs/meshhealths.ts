@@ -86,6 +86,7 @@ const storedStatus = z.object({
       removals: readableOf(storedRemoval),
       deletedNodes: readableOf(ledgerSchema.shape.deletedNodes.unwrap().element),
       firstSeen: readableOf(storedSight),
+      namesInUse: readableOf(ledgerSchema.shape.namesInUse.unwrap().element).optional(),
     })
     .prefault({ removals: [], deletedNodes: [], firstSeen: [] }),
 });

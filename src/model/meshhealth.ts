@@ -17,6 +17,7 @@ export const LIMITS = {
   firstSeen: 2000,
   removals: 1000,
   deletedNodes: 1000,
+  namesInUse: 500,
   awaiting: 20,
   sources: 16,
   unchecked: 64,
@@ -122,6 +123,11 @@ export const ledgerSchema = z.object({
     .max(LIMITS.firstSeen)
     .default([])
     .describe('When each held finding, and each approval dated in the future, was first seen.'),
+  namesInUse: z
+    .array(z.object({ id: name, holder: name, time }))
+    .max(LIMITS.namesInUse)
+    .optional()
+    .describe("Names that Consul showed to be someone else's. They hold until Consul has been read again."),
 });
 
 export const statusSchema = z.object({

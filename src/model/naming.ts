@@ -1,7 +1,8 @@
 import { digest } from '../util/digest.ts';
 import { consulKey } from './annotations.ts';
 import { unique } from '../util/collections.ts';
-import { declaredNames, type PodSettings } from './pod.ts';
+import { declaredNames, type Pod, type PodSettings } from './pod.ts';
+import { REVISION_LABELS } from './selector.ts';
 
 const MAX_LENGTH = 63;
 
@@ -20,6 +21,19 @@ export function namingOf(pod: PodSettings, workloadName: string): Naming {
   if (declared.length === 1) return { names: [derivedName(workloadName, '-mesh')], from: 'suffix' };
   if (pod.acls) return { names: [pod.serviceAccount], from: 'account' };
   return { names: [derivedName(workloadName)], from: 'workload' };
+}
+
+/** The Consul name that a generated Service would give a Pod, as far as that can be told without reading its owners. */
+export function likelyConsulName(pod: Pod): string {
+  return pod.annotations[consulKey.service] || namingOf(pod, likelyWorkloadName(pod)).names.join();
+}
+
+/** A Deployment names its ReplicaSets by their revision, and a CronJob its Jobs by their minute. */
+function likelyWorkloadName({ name, controller, labels }: Pod): string {
+  if (!controller || controller.kind === 'Node') return name;
+  if (controller.kind === 'Job') return controller.name.replace(/-\d{8}$/, '');
+  const revision = REVISION_LABELS.map((key) => `-${labels[key]}`).find((tail) => controller.name.endsWith(tail));
+  return revision ? controller.name.slice(0, -revision.length) : controller.name;
 }
 
 /** DNS-1035. */

@@ -47,6 +47,16 @@ export function stableLabels(labels: Labels): Labels {
   return filterLabels(labels, (key) => !VOLATILE_LABELS.has(key) && !isAdded(key));
 }
 
+/** Whether a key reads like that of one revision, run or Pod, as Spark's and OpenShift's do. */
+export function looksTransient(key: string): boolean {
+  return /(^|[-_./])(hash|revision|generation|u?u?id|spark-app-selector|spark-version|deployment)$/i.test(key);
+}
+
+/** Those of `labels` that all the others have too. */
+export function sharedLabels(labels: Labels, others: readonly Labels[]): Labels {
+  return filterLabels(labels, (key, value) => others.every((other) => other[key] === value));
+}
+
 /** Sorted, so equal selectors give equal text. */
 export function formatLabels(labels: Labels): string {
   return labelPairs(labels).join(',');

@@ -19,7 +19,10 @@ export interface Case {
   readonly pods: readonly [Pod, ...Pod[]];
 }
 
-export interface Explanation extends Pick<Problem<ServiceAction>, 'field' | 'suggestion' | 'serviceLost' | 'plan'> {
+export interface Explanation extends Pick<
+  Problem<ServiceAction>,
+  'field' | 'suggestion' | 'serviceLost' | 'leastSettleMs' | 'plan'
+> {
   readonly severity: Severity;
   readonly message: string;
   readonly advice: Advice;

@@ -22,13 +22,18 @@ export function projected(objects, kind, version) {
 }
 
 /** `catalog` holds `{ node, instances, failing }`, and `hosts` Kubernetes Nodes. */
-export function inputsWith(objects, { recentlyDeleted = [], catalog = [], hosts = [], version, readAt = 0 } = {}) {
+export function inputsWith(objects, options = {}) {
+  const { recentlyDeleted = [], losses, catalog = [], hosts = [], version, readAt = 0 } = options;
   const nodes = new Store(catalog.map((each) => ({ name: each.node.name, uid: '', ...each })));
   return new Map<object, unknown>([
     [PODS, new Store(projected(objects, 'Pod', version))],
     [
       SERVICES,
-      { store: new Store(projected(objects, 'Service')), recentlyDeleted: projected(recentlyDeleted, 'Service') },
+      {
+        store: new Store(projected(objects, 'Service')),
+        recentlyDeleted: projected(recentlyDeleted, 'Service'),
+        losses,
+      },
     ],
     [NODES, (name) => hosts.filter((host) => host.name === name)],
     [INSTANCES, { nodes, readAt: () => readAt, unreadable: new Map() }],
@@ -51,16 +56,27 @@ export function serverWith(objects, { failing, namespace = {} } = {}) {
   return { get };
 }
 
-export function evaluated(module, key, values, { kube, settings, memo, ...parts } = {}) {
+/** A Consul with no ACLs, whose catalog has these rows of /v1/catalog/service. */
+export function consulWith(entries) {
+  const call = async (path, schema) => {
+    const names = Object.fromEntries(entries.map(({ ServiceName }) => [ServiceName, []]));
+    const named = entries.filter(({ ServiceName }) => path.endsWith(`/${ServiceName.toLowerCase()}`));
+    return { value: schema.parse(path === '/v1/catalog/services' ? names : named) };
+  };
+  return { call, setup: new Set(['hidesNothing']) };
+}
+
+export function evaluated(module, key, values, { kube, consul, settings, memo, ...parts } = {}) {
   const view = { settings: { ...SETTINGS, ...settings }, now: 0, values, ...parts };
-  return evaluate(module, { key, memo }, view, new Lookups({ kube, settings: view.settings }));
+  return evaluate(module, { key, memo }, view, new Lookups({ kube, consul: () => consul, settings: view.settings }));
 }
 
 /** The problems of one namespace of these objects. */
 export async function diagnosed(nested, options = {}) {
   const objects = nested.flat();
   const kube = serverWith(objects, options);
-  return (await evaluated(services, NAMESPACE, inputsWith(objects, options), { kube })).problems;
+  const sources = { kube, consul: options.entries && consulWith(options.entries), settings: options.settings };
+  return (await evaluated(services, NAMESPACE, inputsWith(objects, options), sources)).problems;
 }
 
 /** The same, with each finding as it is shown. */

@@ -478,6 +478,26 @@ spec:
                         required:
                           - id
                           - time
+                    namesInUse:
+                      description: Names that Consul showed to be someone else's. They hold until Consul has been read again.
+                      maxItems: 500
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          id:
+                            type: string
+                            maxLength: 512
+                          holder:
+                            type: string
+                            maxLength: 512
+                          time:
+                            type: string
+                            format: date-time
+                        required:
+                          - id
+                          - holder
+                          - time
                   description: What must outlive a restart or a failover.
 ---
 apiVersion: apiextensions.k8s.io/v1

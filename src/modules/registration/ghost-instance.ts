@@ -19,7 +19,7 @@ import { groupBy, unique } from '../../util/collections.ts';
 import type { Result } from '../../util/result.ts';
 import type { Indexer, Objects } from '../../util/store.ts';
 import { listOf, quoted } from '../../util/text.ts';
-import { isEntryOf, ownershipBy, type Ownership } from '../ownership.ts';
+import { isEntryOf, ownershipBy, type Ownership } from '../../model/ownership.ts';
 
 /** A registration whose Pod our cache lacks. */
 interface Suspect extends Registration {

@@ -1,6 +1,8 @@
 import { on, type Module } from '../../contracts/module.ts';
+import { CONSUL_NAMES } from '../../inputs/consul-names.ts';
 import { ENDPOINTS } from '../../inputs/endpoints.ts';
 import { INSTANCES } from '../../inputs/instances.ts';
+import { NAME_ENTRIES } from '../../inputs/name-reads.ts';
 import { NODES } from '../../inputs/nodes.ts';
 import { PODS } from '../../inputs/pods.ts';
 import { SERVICES } from '../../inputs/services.ts';
@@ -31,13 +33,17 @@ export const services: Module<ServiceAction, Watchlist> = {
   name: 'services',
   reasons: unique([...RULES.pods, ...RULES.services].map(({ reason }) => reason)),
   requires: [PODS, SERVICES],
-  optional: [NODES, INSTANCES],
-  lookups: [...WORKLOAD_LOOKUPS, ENDPOINTS],
+  optional: [NODES, INSTANCES, CONSUL_NAMES],
+  lookups: [...WORKLOAD_LOOKUPS, ENDPOINTS, NAME_ENTRIES],
   keys: (view) =>
     unique([...view.get(PODS).namespaces(), ...view.get(SERVICES).store.namespaces()])
       .filter((name) => inScope(view.settings.scope, name))
       .toSorted(),
-  triggers: [on(PODS, ({ namespace }) => [namespace]), on(SERVICES, ({ namespace }) => [namespace])],
+  triggers: [
+    on(PODS, ({ namespace }) => [namespace]),
+    on(SERVICES, ({ namespace }) => [namespace]),
+    on(CONSUL_NAMES, (namespace) => [namespace]),
+  ],
   settleMs: ({ settleMs }) => settleMs.services,
   evaluate(inputs, name, earlier) {
     const [pods, { store }] = [inputs.get(PODS), inputs.get(SERVICES)];

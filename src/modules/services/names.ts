@@ -1,66 +1,64 @@
 // Who else has a name that a generated Service would take. It goes by the last that was known.
 import type { View } from '../../contracts/module.ts';
+import { CONSUL_NAMES, type NameAnswer } from '../../inputs/consul-names.ts';
 import { INSTANCES } from '../../inputs/instances.ts';
+import { NAME_ENTRIES } from '../../inputs/name-reads.ts';
 import { NODES } from '../../inputs/nodes.ts';
 import { PODS } from '../../inputs/pods.ts';
 import { SERVICES } from '../../inputs/services.ts';
 import { consulKey } from '../../model/annotations.ts';
-import type { Instance, NodeInstances } from '../../model/instance.ts';
+import { holderIn, type WantedName } from '../../model/name-holders.ts';
 import { byServiceName, Namespace } from '../../model/namespace.ts';
-import { consulName, type Pod } from '../../model/pod.ts';
+import { likelyConsulName } from '../../model/naming.ts';
+import { consulName, isLive, type Pod } from '../../model/pod.ts';
 import { isOurs } from '../../model/service.ts';
 import { groupBy, unique } from '../../util/collections.ts';
 import type { Indexer } from '../../util/store.ts';
-import { isEntryOf, ownershipBy } from '../ownership.ts';
-
-const byDeclaredName: Indexer<Pod> = ({ annotations }) => [annotations[consulKey.service] ?? []].flat();
-
-/** An entry's Consul name, and its Kubernetes Service's. */
-const namesOf = ({ service, namespace, kubernetesService }: Instance): string[] => [
-  service,
-  `${namespace}/${kubernetesService}`,
-];
-const byEntryName: Indexer<NodeInstances> = ({ instances }) => unique(instances.flatMap(namesOf));
+import type { Case } from '../rule.ts';
+import { unsafeReason } from '../workloads/unsafe.ts';
 
 /** Without Consul namespaces, one name is one service, whichever namespace or cluster its Pods are in. */
-export function holderOf(name: string, pod: Pod, view: View): string | undefined {
-  const holder = namespaceUsing(name, pod, view);
-  return holder ? `Pods in namespace ${holder}` : isForeign(name, view) ? "another cluster's Pods" : undefined;
+export function holderOf(name: string, pods: Case['pods'], view: View): NameAnswer {
+  if (name === 'consul') return { holder: "Consul's own servers" };
+  const other = namespaceUsing(name, pods, view);
+  if (other) return { holder: `Pods in namespace ${other}` };
+  const [{ namespace, annotations }] = pods;
+  const read = view.settings.consulNamespace ?? 'default';
+  // What we read of Consul Enterprise says nothing of its other namespaces.
+  return (annotations[consulKey.namespace] ?? read) === read ? inCatalog({ of: 'consul', namespace, name }, view) : {};
 }
 
-export function hasForeignNamesake(namespace: string, service: string, view: View): boolean {
-  return isForeign(`${namespace}/${service}`, view);
+export function inCatalog(wanted: WantedName, view: View): NameAnswer {
+  const [watched, instances] = [view.lastKnown(CONSUL_NAMES), view.lastKnown(INSTANCES)];
+  if (watched || !instances) return watched?.(wanted) ?? {};
+  const read = wanted.of === 'consul' ? view.ask(NAME_ENTRIES, wanted.name) : undefined;
+  const known = { pods: view.lastKnown(PODS), hosts: view.lastKnown(NODES), instances, settings: view.settings };
+  return { holder: holderIn(wanted, known, read?.known ? read.value : undefined) };
 }
 
-/** The first other namespace in which a user's Service registers Pods under this name. */
-function namespaceUsing(name: string, pod: Pod, view: View): string | undefined {
+const byLikelyName: Indexer<Pod> = (pod) => (isLive(pod) && !pod.exempt ? [likelyConsulName(pod)] : []);
+
+/** The first other namespace whose Pods are registered under this name, or would be once they had a Service. */
+function namespaceUsing(name: string, own: Case['pods'], view: View): string | undefined {
   const [pods, services] = [view.lastKnown(PODS), view.lastKnown(SERVICES)?.store];
   if (!pods || !services) return undefined;
+  const consulNamespace = own[0].annotations[consulKey.namespace];
+  const isRival = (pod: Pod): boolean => !pod.systemPod && pod.annotations[consulKey.namespace] === consulNamespace;
+  // Of two that wait, nothing tells which is meant, so both are held. Pods that have run come before any that wait.
+  const hasRun = own.some(({ state }) => state === 'started');
   const namesakes = groupBy(services.find(byServiceName, name), ({ namespace }) => namespace);
-  const declaring = groupBy(pods.find(byDeclaredName, name), ({ namespace }) => namespace);
-  const others = unique([...namesakes.keys(), ...declaring.keys()]).filter((other) => other !== pod.namespace);
+  const likely = groupBy(pods.find(byLikelyName, name), ({ namespace }) => namespace);
+  const others = unique([...namesakes.keys(), ...likely.keys()]).filter((other) => other !== own[0].namespace);
   return others.toSorted().find((other) => {
     const namespace = new Namespace(other, pods, services);
-    const selected = namesakes.get(other)?.flatMap(({ selector }) => namespace.livePods(selector)) ?? [];
-    return [...selected, ...(declaring.get(other) ?? [])].some(
-      (rival) =>
-        !rival.systemPod &&
-        rival.annotations[consulKey.namespace] === pod.annotations[consulKey.namespace] &&
-        namespace.serving(rival).some((service) => !isOurs(service) && consulName(rival, service.name) === name),
-    );
+    const hasIt = (pod: Pod): boolean => namespace.serving(pod).some((by) => consulName(pod, by.name) === name);
+    const wantsIt = (pod: Pod): boolean => !hasRun && namespace.serving(pod).length === 0 && !unsafeReason(pod);
+    const byService = namesakes.get(other)?.some((service) => {
+      const selected = namespace.livePods(service.selector);
+      // A generated Service keeps its name between runs, and at no replicas.
+      if (selected.length === 0) return isOurs(service) && consulNamespace === undefined;
+      return selected.some((pod) => isRival(pod) && hasIt(pod));
+    });
+    return byService === true || likely.get(other)?.some((pod) => isRival(pod) && (hasIt(pod) || wantsIt(pod)));
   });
-}
-
-/** Whether an entry of this name is of no Pod that we have, and is not proved ours. */
-function isForeign(name: string, view: View): boolean {
-  const pods = view.lastKnown(PODS);
-  const ownership = ownershipBy(view.lastKnown(NODES) ?? (() => []), () => pods?.values() ?? [], view.settings.claim);
-  return [...(view.lastKnown(INSTANCES)?.nodes.find(byEntryName, name) ?? [])].some(({ node, instances }) =>
-    instances.some(
-      (entry) =>
-        namesOf(entry).includes(name) &&
-        !isEntryOf(entry, pods?.get(entry.namespace, entry.pod)) &&
-        ownership(node, entry) !== 'ours',
-    ),
-  );
 }

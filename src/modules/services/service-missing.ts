@@ -9,7 +9,11 @@ import { unsafeReason, revisionApartFrom } from '../workloads/unsafe.ts';
 import { lacksService, unserved, type Namespace } from '../../model/namespace.ts';
 import { namingOf, type Naming } from '../../model/naming.ts';
 import type { Case, Explanation, PodRule, NamespaceView } from '../rule.ts';
-import { holdOn, type Proposal } from './holds.ts';
+import { NAMES_WAIT_MS } from '../../inputs/consul-names.ts';
+import { holdOn } from './holds.ts';
+import { selectorFor } from './lasting-selector.ts';
+import { awaitsConsul } from './name-holds.ts';
+import type { Proposal } from './proposal.ts';
 
 export const serviceMissing: PodRule = {
   reason: 'ServiceMissing',
@@ -47,11 +51,12 @@ const unsafeByWorkload = memoised(({ workloadOf }: NamespaceView) =>
 function propose({ workload, pods }: Case, view: NamespaceView): Proposal {
   const [pod] = pods;
   const { owner, naming } = wanted(pod, view);
+  const selector = selectorFor(owner, { workload, pods }, naming.names, view);
   // While the workload's own bad Pods linger, its Service starts out pinned to the corrected revision.
-  const lingering = unsafeByWorkload(view)(view.namespace.livePods(owner.selector)).get(workload.uid) ?? [];
+  const lingering = unsafeByWorkload(view)(view.namespace.livePods(selector)).get(workload.uid) ?? [];
   const pinnedBy = lingering.length > 0 ? revisionApartFrom(lingering, pod) : undefined;
   const pin = filterLabels(pod.labels, (key) => key === pinnedBy);
-  return { workload, owner: { ...owner, selector: { ...owner.selector, ...pin } }, pods, naming, pinnedBy };
+  return { workload, owner: { ...owner, selector: { ...selector, ...pin } }, pods, naming, pinnedBy };
 }
 
 function explainProposal(proposal: Proposal, view: NamespaceView): Explanation {
@@ -62,7 +67,8 @@ function explainProposal(proposal: Proposal, view: NamespaceView): Explanation {
   const actionable = !held || held.hold === 'ServiceWasDeleted';
   // A manifest cannot know the UID that its Job will get.
   const selector = owner.kind === 'Job' ? { 'job-name': owner.name } : owner.selector;
-  const suggestible = !isEmpty(selector) && !pinnedBy && (actionable || held.hold === 'OptedOut');
+  const suggestible =
+    !isEmpty(selector) && !pinnedBy && (actionable || held.hold === 'OptedOut' || held.hold === 'Contested');
   const suggestion = suggestible
     ? plans.filter(({ name }) => !view.namespace.service(name)).map((plan) => ({ ...plan, selector }))
     : [];
@@ -75,6 +81,7 @@ function explainProposal(proposal: Proposal, view: NamespaceView): Explanation {
     message: [symptom(pods, naming), held?.why].filter(Boolean).join(' '),
     advice: advice.length > 0 ? advice : steps(`Give them a Service that selects ${formatLabels(selector)}.`),
     suggestion,
+    leastSettleMs: actionable && awaitsConsul(proposal, view) ? NAMES_WAIT_MS : undefined,
     evidence: `${owner.uid} ${names.join()} ${formatLabels(owner.selector)}`,
     plan: { hold: held?.hold, action: actionable ? actionFor(plans, owner, view.namespace) : undefined },
   };

@@ -1,10 +1,10 @@
 // No entry names its cluster, and a deleted Pod of ours looks exactly like a live Pod of another.
 // So each entry has to be proved ours, and every rule goes by this one verdict.
 import ipaddr from 'ipaddr.js';
-import { canonicalAddress, type CatalogNode, type Hosts } from '../model/catalog.ts';
-import { catalogNamesOf, type Instance } from '../model/instance.ts';
-import type { Pod } from '../model/pod.ts';
-import type { ClusterClaim } from '../model/settings.ts';
+import { canonicalAddress, type CatalogNode, type Hosts } from './catalog.ts';
+import { catalogNamesOf, type Instance } from './instance.ts';
+import type { Pod } from './pod.ts';
+import type { ClusterClaim } from './settings.ts';
 import { memoised } from '../util/collections.ts';
 
 /** `outsidePodCidr` is on a node of ours, with an address that is not. */
