@@ -81,7 +81,7 @@ async function observe(lab: Lab, namespace: string, findings: number): Promise<O
     '--instance-settle',
     '0s',
   ];
-  const operator = await lab.startOperator({ name: `scaling-${started++}`, args });
+  const operator = await lab.spawnOperator({ name: `scaling-${started++}`, args });
   const complete = async (): Promise<boolean> => {
     const { counts } = await operator.status();
     const reported = counts && counts.errors + counts.warnings === findings;
