@@ -4,6 +4,7 @@ import { addApproveCommand } from './cli/approve.ts';
 import { addCheckCommand } from './cli/check.ts';
 import { addHandoverCommand } from './cli/handover.ts';
 import { addRunCommand } from './cli/run.ts';
+import { addUndoCommand } from './cli/undo.ts';
 import { describeError, UserError } from './util/errors.ts';
 
 /** "Could not tell": a mistake in the options or the set-up, or a fault of ours. */
@@ -20,6 +21,7 @@ addRunCommand(program);
 addCheckCommand(program);
 addApproveCommand(program);
 addHandoverCommand(program);
+addUndoCommand(program);
 
 // A reader such as `head` may leave early. The exit code still says what was found.
 process.stdout.on('error', () => {});

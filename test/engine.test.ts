@@ -140,6 +140,45 @@ describe('limits', () => {
   });
 });
 
+test('a suspended finding says what would be written, and what would hold it', async () => {
+  const rig = rigWith(['a', 'b']);
+  rig.put('b', { hold: 'HasSessions' });
+  rig.setSpec({ suspend: true });
+  await rig.clock.advance(MINUTE);
+  const shown = Object.fromEntries(rig.findings.map(({ plan, held, wouldHold }) => [plan, [held, wouldHold]]));
+  expect(shown).toEqual({ 'Remove a.': ['Suspended', undefined], 'Remove b.': ['Suspended', 'HasSessions'] });
+});
+
+describe('the record of a removal', () => {
+  test('names the approval, and the hold that it lifted', async () => {
+    const rig = rigWith(['a'], { budget: 0 });
+    await rig.clock.advance(MINUTE);
+    rig.setSpec({ approvals: [{ ...approvalAt(rig.clock.wall()).approvals[0], by: 'on-call' }] });
+    await rig.clock.advance(0);
+    expect(rig.records).toMatchObject([
+      { removed: [{ name: 'a' }], approved: { by: 'on-call', hold: 'BudgetSpent' }, outcome: 'succeeded' },
+    ]);
+  });
+
+  test.for([
+    ['it cannot be stored', () => Promise.reject(new StatusError(400, 'no'))],
+    ['a suspension arrives while it is stored', (rig) => rig.setSpec({ suspend: true })],
+  ])('comes first, so nothing is removed when %s', async ([, onRecord]) => {
+    const rig = rigWith(['a']);
+    rig.onRecord = () => onRecord(rig);
+    await rig.clock.advance(MINUTE);
+    expect([rig.written, rig.records.length > 0]).toEqual([[], true]);
+  });
+
+  test('does not hold up urgent work', async () => {
+    const rig = rigWith([]);
+    rig.onRecord = () => new Promise(() => {});
+    rig.put('a', { urgent: true });
+    await rig.clock.advance(0);
+    expect(rig.records).toMatchObject([{ removed: [{ name: 'a' }], outcome: 'succeeded' }]);
+  });
+});
+
 describe('a lost Lease', () => {
   test('keeps the budget from being stored, and so the removal from being sent', async () => {
     const rig = rigWith(['a']);

@@ -37,6 +37,7 @@ function verdict({ plan, problem, candidate, policy, spec, ...situation } = {}) 
       policy: { ...POLICY, ...policy },
       spec: spec?.known === false ? spec : known({ suspend: false, approvals: [], ...spec }),
       removals: [],
+      undone: known(new Map()),
       ...situation,
     },
   );
@@ -50,6 +51,8 @@ const HOLDS = [
   ['Suspended', { spec: { suspend: true } }],
   ['SourceUnknown', { candidate: { unknown: unknown('down') } }],
   ['PermissionDenied', { candidate: { denied: unknown('no', true) } }],
+  ['SourceUnknown', { undone: unknown('down') }],
+  ['Contested', { undone: known(new Map([['a', 'record']])) }],
   ['IsServer', { plan: { hold: 'IsServer' } }],
   ['Contested', { removals: [removal()] }],
   ['Contested', { removals: [removal({ state: 'attempted', fingerprint: 'earlier' })] }],

@@ -8,7 +8,7 @@ import { freezeNode } from '../lab/rollback.ts';
 import { startSite } from '../lab/site.ts';
 
 /** A request that the operator makes on its way through a repair. */
-export type Step = 'live read' | 'ledger write' | 'write';
+export type Step = 'live read' | 'ledger write' | 'record write' | 'write' | 'outcome write';
 
 /** An operator at rest, one move away from a repair. The budget allows a single removal. */
 export interface Scene {
@@ -40,6 +40,11 @@ function interceptor(steps: Partial<Record<Step, [ReverseProxy, Rule['match']]>>
     proxy.add({ ...rule, match, times: 1 });
   };
 }
+
+const writesRecord =
+  (verb: string) =>
+  ({ method, path }: Exchange) =>
+    method === verb && path.includes('/meshrepairs');
 
 async function serviceScene(lab: Lab, name: string, change: 'create' | 'pin' | 'unpin' | 'delete'): Promise<Scene> {
   const [ns, kube] = await Promise.all([lab.namespace(name), lab.kubeProxy()]);
@@ -78,6 +83,7 @@ async function serviceScene(lab: Lab, name: string, change: 'create' | 'pin' | '
     restart,
     intercept: interceptor({
       'live read': [kube, ({ method, path, query }) => method === 'GET' && path === services && !query.has('watch')],
+      'record write': [kube, (exchange) => writesRecord('POST')(exchange) && exchange.body.includes('"removed"')],
       write: [kube, ({ method, path }) => method !== 'GET' && path.startsWith(services)],
     }),
     async replace() {
@@ -103,7 +109,9 @@ function removal(kube: ReverseProxy, consul: ReverseProxy, readPath: string): Pi
     intercept: interceptor({
       'live read': [consul, ({ path, query }) => path === readPath && query.has('consistent')],
       'ledger write': [kube, ({ path, body }) => path.endsWith('/status') && body.includes('"attempted"')],
+      'record write': [kube, writesRecord('POST')],
       write: [consul, isWrite],
+      'outcome write': [kube, writesRecord('PATCH')],
     }),
     writes: () =>
       consul.exchanges
@@ -182,12 +190,17 @@ export interface RepairCase {
 
 /** The slowest first. They need a lab with Consul. */
 export const REPAIRS: RepairCase[] = [
-  { repair: 'node replace', accepted: 200, writeSteps: ['ledger write', 'write'], stage: nodeScene },
-  { repair: 'instance removal', accepted: 200, writeSteps: ['ledger write', 'write'], stage: instanceScene },
+  { repair: 'node replace', accepted: 200, writeSteps: ['ledger write', 'record write', 'write'], stage: nodeScene },
+  {
+    repair: 'instance removal',
+    accepted: 200,
+    writeSteps: ['ledger write', 'record write', 'write', 'outcome write'],
+    stage: instanceScene,
+  },
   ...(['unpin', 'pin', 'delete', 'create'] as const).map((change): RepairCase => ({
     repair: `Service ${change}`,
     accepted: change === 'create' ? 201 : 200,
-    writeSteps: ['write'],
+    writeSteps: change === 'delete' ? ['record write', 'write'] : ['write'],
     stage: (lab, name) => serviceScene(lab, name, change),
   })),
 ];

@@ -5,7 +5,7 @@ import { nameOf, REPAIRS, UNDELIVERED, type Scene, type Step } from './scenes.ts
 let lab: Lab;
 
 beforeAll(async () => {
-  lab = await startLab({ consul: true });
+  lab = await startLab({ consul: true, records: true });
 });
 afterAll(() => lab?.stop());
 
@@ -57,7 +57,8 @@ describe.concurrent('a stale view', () => {
     const scene = await loss.stage(lab, nameOf(loss.repair, 'lost', loss.step));
     const { operator } = scene;
     // A node is read back after its write, since its services must then be seen to return.
-    const outcome = loss.repair === 'node replace' && loss.step === 'write' ? 'succeeded' : 'failed';
+    const seen = loss.step === 'outcome write' || (loss.repair === 'node replace' && loss.step === 'write');
+    const outcome = seen ? 'succeeded' : 'failed';
     scene.intercept(loss.step, { drop: true });
     await scene.provoke();
     await eventually('the outcome', async () => (await operator.metric('meshhealth_repairs_total', { outcome })) > 0);

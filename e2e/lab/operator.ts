@@ -34,6 +34,8 @@ export interface Finding {
   advice: string;
   since: string;
   held?: string;
+  plan?: string;
+  wouldHold?: string;
 }
 
 export interface Status {

@@ -14,6 +14,8 @@ export interface Repair<A = unknown> {
   limits(policy: Policy): Limits<A>;
   /** Equal for two actions that make the same change to the same object. */
   target(action: A): string;
+  /** One line that says what it would write. */
+  describe(action: A): string;
   /** Read live before each write. The module's rules must then call for the same action. */
   readonly rereads: readonly Input[];
   focus(actions: readonly A[], key: string): Focus;
@@ -21,6 +23,8 @@ export interface Repair<A = unknown> {
   write(action: A, writer: Writer, lifted: HoldReason | undefined): Promise<Written>;
   /** Whether what a write left `awaiting` has come. Undefined while it is too early to say. */
   verify?(removal: Removal, reader: Reader, ageMs: number): Promise<Verified | undefined>;
+  /** Puts back what a record says was removed, and may be run again. Or why that cannot be, and what to do instead. */
+  readonly undo: ((removed: readonly unknown[], writer: Writer) => Promise<string>) | { readonly impossible: string };
 }
 
 export interface Limits<A = unknown> {
@@ -55,8 +59,14 @@ export interface Writer extends Reader {
   patch<T extends Named>(resource: Resource<T>, object: Versioned, patch: Patch): Promise<T | undefined>;
   /** Resolves with the finalizers that keep the object for now. */
   delete<T extends Named>(resource: Resource<T>, object: Versioned): Promise<readonly string[]>;
-  /** `restore` are the registrations that would undo it. They are logged first, at any log level. */
-  transact(operations: readonly object[], undo: { node: string; restore: readonly object[] }): Promise<void>;
+  /** `restore` are the registrations that would undo it. They go on record first, and `lastCheck` may then throw. */
+  transact(
+    operations: readonly object[],
+    undo: { node: string; restore: readonly object[] },
+    lastCheck?: () => Promise<void>,
+  ): Promise<void>;
+  /** For an undo alone, since Consul takes no precondition here. */
+  register(body: object): Promise<void>;
 }
 
 export interface Patch {

@@ -9,7 +9,7 @@ import { inScope } from '../model/scope.ts';
 import { SYSTEM_CLOCK } from '../util/clock.ts';
 import { groupBy, unique } from '../util/collections.ts';
 import { describeError } from '../util/errors.ts';
-import { count, listOf } from '../util/text.ts';
+import { count, listOf, printable } from '../util/text.ts';
 import { inputsOf } from './inputs.ts';
 import { Lookups } from './lookups.ts';
 import { evaluate, reader, viewOf } from './view.ts';
@@ -49,7 +49,7 @@ export async function checkLive({ modules, sources, hasConsul, onProgress }: Liv
   const excluded = gaps.flatMap(({ namespace }) => namespace ?? []);
   const parts = { settings: { ...sources.settings, scope: { ...scope, excluded } }, now: SYSTEM_CLOCK.now(), values };
   const lookups = new Lookups(sources);
-  const problems: Problem[] = [];
+  const problems: (Problem & { described?: string })[] = [];
   for (const module of modules.filter(isPossible)) {
     const keys = [...module.keys(viewOf(parts))];
     for (const [index, key] of keys.entries()) {
@@ -57,9 +57,9 @@ export async function checkLive({ modules, sources, hasConsul, onProgress }: Liv
       const evaluation = await evaluate(module, { key }, parts, lookups);
       if (evaluation.unchecked) gaps.push({ message: evaluation.unchecked.why, harmless: true });
       for (const problem of evaluation.problems) {
-        problems.push(
-          module.transient && problem.finding ? { ...problem, finding: seenOnce(problem.finding) } : problem,
-        );
+        const { finding, plan: { action } = {} } = problem;
+        const described = action === undefined ? undefined : module.repair && printable(module.repair.describe(action));
+        problems.push({ ...problem, described, finding: module.transient && finding ? seenOnce(finding) : finding });
       }
     }
   }
@@ -71,8 +71,8 @@ export async function checkLive({ modules, sources, hasConsul, onProgress }: Liv
     gaps.push({ namespace: name, message: `cannot read namespace ${name}: it does not exist. Check the spelling` });
   }
 
-  const findings = problems.flatMap(({ finding, plan }): CheckedFinding[] =>
-    finding ? [{ ...renderFinding(finding), since, held: plan?.hold }] : [],
+  const findings = problems.flatMap(({ finding, plan, described }): CheckedFinding[] =>
+    finding ? [{ ...renderFinding(finding), since, held: plan?.hold, plan: described }] : [],
   );
   // A namespace is told once, though each input fails in it.
   const told = [...groupBy(gaps, ({ namespace, message }) => namespace ?? message).values()].map(([first]) => first);

@@ -3,6 +3,7 @@ import type { Writer } from '../contracts/repair.ts';
 import type { Policy } from '../model/settings.ts';
 import type { Report } from '../report/index.ts';
 import type { Metrics } from '../report/metrics.ts';
+import type { RepairRecords } from '../report/repair-records.ts';
 import type { Clock } from '../util/clock.ts';
 import type { Logger } from '../util/log.ts';
 import type { Inputs } from './inputs.ts';
@@ -17,6 +18,7 @@ export interface Context {
   readonly writer: Writer;
   readonly ledger: Ledger;
   readonly report: Pick<Report, 'spec' | 'persist' | 'findings' | 'repair' | 'touch'>;
+  readonly records: Pick<RepairRecords, 'undone' | 'undoRequests' | 'update' | 'open' | 'close' | 'verified'>;
   readonly metrics: Metrics;
   readonly log: Logger;
 }

@@ -3,11 +3,13 @@ import type { Unchecked } from '../model/meshhealth.ts';
 import type { Readings } from '../report/metrics.ts';
 import type { Context } from './context.ts';
 import { ModuleRunner } from './module-runner.ts';
-import { WorkQueue } from './queue.ts';
+import { WorkQueue, type Job } from './queue.ts';
+import { undoing } from './undo.ts';
 
 /** The leader's part: runs every module whose inputs are present. */
 export class Controller {
   readonly #queue: WorkQueue;
+  readonly #undoing: Job;
   readonly #absent: readonly Module[];
   readonly #runners: readonly ModuleRunner[];
 
@@ -18,6 +20,8 @@ export class Controller {
     this.#absent = modules.filter((module) => !present.includes(module));
     this.#runners = present.map((module) => new ModuleRunner(module, this.#queue, context));
     for (const runner of this.#runners) runner.evaluateAll();
+    this.#undoing = undoing(modules, context);
+    this.#queue.add(this.#undoing);
     this.#queue.start();
   }
 
@@ -37,7 +41,9 @@ export class Controller {
     ];
   }
 
-  specChanged(): void {
+  /** For a change to what people have asked for: the spec, or an undo. */
+  decideAgain(): void {
+    this.#queue.add(this.#undoing);
     for (const runner of this.#runners) runner.decideAgain();
   }
 

@@ -28,6 +28,8 @@ export interface Situation {
   readonly policy: Policy;
   readonly spec: Result<Spec>;
   readonly removals: readonly Removal[];
+  /** The record of each removal that a person has asked to undo, by what it removed. */
+  readonly undone: Result<ReadonlyMap<string, string>>;
 }
 
 export interface Verdict {
@@ -35,6 +37,9 @@ export interface Verdict {
   readonly held?: HoldReason;
   /** For a hold that the rule's own message does not explain. */
   readonly why?: string;
+  readonly wouldHold?: HoldReason;
+  /** The approval that it acts on, and the hold that that lifts. */
+  readonly approved?: Approval & { readonly hold: HoldReason };
 }
 
 type Holds = Partial<Record<HoldReason, string | boolean | undefined>>;
@@ -50,14 +55,25 @@ export function decide(candidate: Candidate, situation: Situation): Verdict {
   if (steadyMs < settleTime(problem, candidate.settleMs)) return { act: false, held: 'Settling' };
   if (!plan || !repair) return { act: false };
 
-  const holds = { ...generalHolds(candidate, repair.name, situation), ...removalHolds(candidate, situation) };
+  const general = generalHolds(candidate, repair.name, situation);
+  const ofRemoval = removalHolds(candidate, situation);
+  const holds: Holds = { ...general, ...ofRemoval, SourceUnknown: general.SourceUnknown ?? ofRemoval.SourceUnknown };
   if (plan.hold && !situation.policy.waived.includes(plan.hold)) holds[plan.hold] ||= true;
-  const approved =
-    situation.spec.known && situation.spec.value.approvals.some((approval) => covers(approval, candidate));
-  const held = HOLDS.find((hold) => holds[hold] && !(approved && isApprovable(hold)));
-  if (!held) return { act: plan.action !== undefined };
+  const standing = HOLDS.filter((hold) => holds[hold]);
+  const approval = situation.spec.known
+    ? situation.spec.value.approvals.findLast((each) => covers(each, candidate))
+    : undefined;
+  const [held, ...behind] = standing.filter((hold) => !(approval && isApprovable(hold)));
+  if (!held)
+    return { act: plan.action !== undefined, approved: approval && standing[0] && { ...approval, hold: standing[0] } };
   const why = holds[held];
-  return { act: false, held, why: typeof why === 'string' ? why : undefined };
+  const wouldHold = isSwitch(held) ? behind.find((hold) => !isSwitch(hold)) : undefined;
+  return { act: false, held, wouldHold, why: typeof why === 'string' ? why : undefined };
+}
+
+/** These stop every repair alike, and so hide what would stop this one. */
+function isSwitch(hold: HoldReason): boolean {
+  return hold === 'ObserveOnly' || hold === 'Suspended';
 }
 
 /** The same words while a repair rests and while it is tried again, so that a retry is no news. */
@@ -103,13 +119,19 @@ function removalHolds({ problem: { plan }, repair, blastRadius }: Candidate, sit
   if (!removing || !repair || !('budget' in repair.limits.removals)) return {};
   const { budget, breaker } = repair.limits.removals;
   const { affected = 0, of = 0 } = blastRadius ?? {};
-  const { policy } = situation;
+  const { policy, undone } = situation;
+  const record = undone.known && undone.value.get(removing.name);
   const { cooling, spent, unfinished } = history(situation);
   const paidFor = unfinished.get(removing.name)?.some((removal) => isRetryOf(removal, removing)) ?? false;
+  const cameBack = cooling
+    .get(removing.name)
+    ?.some((each) => each.repair === repair.name && !isRetryOf(each, removing));
   return {
-    Contested:
-      cooling.get(removing.name)?.some((removal) => removal.repair === repair.name && !isRetryOf(removal, removing)) &&
-      `It came back after a repair, so something else is writing it. It is left alone for ${COOLDOWN_MS / 60_000} minutes from that repair.`,
+    SourceUnknown: !undone.known && `The records of repairs cannot be read (${undone.why}).`,
+    Contested: record
+      ? `A person has undone its removal, so it is left alone while MeshRepair ${record} exists.`
+      : cameBack &&
+        `It came back after a repair, so something else is writing it. It is left alone for ${COOLDOWN_MS / 60_000} minutes from that repair.`,
     TooWidespread:
       affected > Math.max(breaker, (of * policy.breaker.percent) / 100) &&
       `${affected} of ${of} look broken at once, so the view itself may be wrong.`,

@@ -53,8 +53,14 @@ export class ModuleRunner {
   }
 
   situation(): Situation {
-    const { clock, policy, report, ledger } = this.#context;
-    return { now: clock.now(), wall: clock.wall(), policy, spec: report.spec(), removals: ledger.removals };
+    const {
+      clock,
+      policy,
+      report,
+      ledger: { removals },
+      records,
+    } = this.#context;
+    return { now: clock.now(), wall: clock.wall(), policy, spec: report.spec(), removals, undone: records.undone };
   }
 
   evaluateAll(): void {

@@ -8,6 +8,7 @@ import { KubeClient } from '../kube/client.ts';
 import { Lease, LEASES } from '../kube/lease.ts';
 import { Report } from '../report/index.ts';
 import { Metrics, type Readings } from '../report/metrics.ts';
+import { RepairRecords } from '../report/repair-records.ts';
 import { sourceStates } from '../report/status.ts';
 import { SYSTEM_CLOCK as clock } from '../util/clock.ts';
 import { describeError, UserError } from '../util/errors.ts';
@@ -53,6 +54,7 @@ export async function runOperator(
   const sources = sourcesOf(client, consul, settings);
   const watched = inputsOf(modules, consul !== undefined);
   const inputs = new Inputs(watched, { ...sources, log, memory: ledger });
+  const records = new RepairRecords(client, name, log);
   let controller: Controller | undefined;
   const report = new Report({
     client,
@@ -67,7 +69,7 @@ export async function runOperator(
     inputs: (): InputStatus[] => statuses,
     evaluated: () => controller?.evaluated ?? false,
     unchecked: () => controller?.unchecked ?? [],
-    notes: () => [],
+    notes: () => (records.absence ? [records.absence] : []),
     stop: ending.signal,
   });
   const ofKubernetes = [...inputs.statuses(watched.filter((input) => !needsConsul(input))), report.status];
@@ -95,7 +97,11 @@ export async function runOperator(
   // This outlasts the controller, so that a repair in hand keeps its Lease and its sources.
   const running = new AbortController();
   setMaxListeners(0, running.signal);
-  const watching = Promise.all([inputs.run(running.signal), report.watch(running.signal)]);
+  const watching = Promise.all([
+    inputs.run(running.signal),
+    report.watch(running.signal),
+    records.watch(running.signal),
+  ]);
   log.info({ name, repairs: policy.repairs }, 'started');
   await lease?.acquire(stop);
   const keeping = lease?.keep(running.signal).finally(() => ending.abort());
@@ -107,13 +113,16 @@ export async function runOperator(
         );
       });
       const writer = writerOf(sources, log, countDeletions(metrics, clock, inputs.watchOf(SERVICES)?.value));
-      controller = new Controller(modules, { clock, policy, inputs, sources, writer, ledger, report, metrics, log });
-      report.on('spec', () => controller?.specChanged());
+      const context = { clock, policy, inputs, sources, writer, ledger, report, records, metrics, log };
+      controller = new Controller(modules, context);
+      report.on('spec', () => controller?.decideAgain());
+      records.on('change', () => controller?.decideAgain()).on('change', () => report.touch());
+      records.start();
       if (lease) log.info('leading');
     }
     await ended;
     await controller?.stop();
-    if (controller) await report.stop();
+    if (controller) await Promise.all([report.stop(), records.stop()]);
   } finally {
     running.abort();
     await keeping;

@@ -121,6 +121,8 @@ export class Reconciler {
       message: [problem.finding.message, why].filter(Boolean).join(' '),
       since: new Date(firstSeen).toISOString(),
       held: error?.denied ? 'PermissionDenied' : verdict.held,
+      plan: this.#runner.repairer?.describe(problem),
+      wouldHold: verdict.wouldHold,
     };
     const advice = [...releaseAdvice(finding, this.#context.sources.settings.operatorName), ...finding.advice];
     return {

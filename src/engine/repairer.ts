@@ -1,16 +1,22 @@
 import PQueue from 'p-queue';
-import type { Limits, Repair } from '../contracts/repair.ts';
+import type { Limits, Repair, Written } from '../contracts/repair.ts';
+import type { Subject } from '../model/finding.ts';
 import type { Problem } from '../model/problem.ts';
+import type { Draft } from '../report/repair-facts.ts';
+import type { RepairReport } from '../report/reporter.ts';
 import { getOrCreate, groupBy, unique } from '../util/collections.ts';
-import { describeError, unknownBecause } from '../util/errors.ts';
+import { describeError, StatusError, unknownBecause } from '../util/errors.ts';
 import { backoffMs } from '../util/retry.ts';
+import { printable } from '../util/text.ts';
 import type { Context } from './context.ts';
 import { execute, type Attempted } from './execute.ts';
-import { removalOf } from './gate.ts';
+import { removalOf, type Verdict } from './gate.ts';
+import type { Removing } from './ledger.ts';
 import type { ModuleRunner } from './module-runner.ts';
 import type { ProblemState } from './problem-states.ts';
 import type { Reconciler } from './reconciler.ts';
 import { reread, type ViewParts } from './view.ts';
+import { recording } from './writer.ts';
 
 const LANES_AT_ONCE = 8;
 /** Time for our caches to show a write of our own, before the same problem can mean that it did not hold. */
@@ -44,6 +50,10 @@ export class Repairer {
     return plan?.action === undefined ? '' : this.#repair.target(plan.action);
   }
 
+  describe({ plan }: Problem): string | undefined {
+    return plan?.action === undefined ? undefined : printable(this.#repair.describe(plan.action));
+  }
+
   offer(reconciler: Reconciler, state: ProblemState): void {
     const urgent = isUrgent(state);
     const lane = `${urgent} ${this.#limits.intervalMs > 0 ? '' : reconciler.key}`;
@@ -60,7 +70,7 @@ export class Repairer {
 
   /** Follows up the writes whose effect takes time. */
   async verify(): Promise<void> {
-    const { ledger, writer, report, clock } = this.#context;
+    const { ledger, writer, report, records, clock } = this.#context;
     const { name: repair } = this.#repair;
     for (const removal of this.#repair.verify ? ledger.removals : []) {
       if (removal.repair !== repair || !removal.awaiting) continue;
@@ -69,12 +79,9 @@ export class Repairer {
       const { verified, event, subjectKind: kind, message } = result;
       ledger.record({ ...removal, awaiting: undefined });
       const subject = { kind, name: removal.name };
-      report.repair({
-        repair,
-        subject,
-        message,
-        ...(verified ? { outcome: 'succeeded' } : { outcome: 'unverified', event }),
-      });
+      const outcome = verified ? 'succeeded' : 'unverified';
+      report.repair({ repair, subject, message, outcome, event: verified ? undefined : event });
+      records.verified(removal.name, { outcome, message });
     }
   }
 
@@ -90,27 +97,59 @@ export class Repairer {
   async #batch(waiting: Set<Reconciler>, urgent: boolean): Promise<boolean> {
     const batch = this.#stopped ? [] : this.#choose(waiting, urgent);
     if (batch.length === 0) return false;
-    const { ledger, report, writer } = this.#context;
+    const { ledger, report } = this.#context;
     const due = new Map(batch.map((each) => [each.state.problem.id, { ...each, problem: each.state.problem }]));
+    const drafts = new Map<string, Draft>();
+    const decide = (problem: Problem): Verdict => {
+      const { reconciler, state } = due.get(problem.id) ?? {};
+      return (state && reconciler?.decide({ ...state, problem }, this.#runner.situation())) ?? { act: false };
+    };
     for (const { state } of batch) state.busy = true;
     const results = await execute(
       batch.map(({ state }) => state.problem),
       {
         reread: () => this.#reread(batch),
         target: (problem) => this.target(problem),
-        permits: (problem) => {
-          const { reconciler, state } = due.get(problem.id) ?? {};
-          return Boolean(state && reconciler?.decide({ ...state, problem }, this.#runner.situation()).act);
-        },
-        removal: ({ plan }) => removalOf({ name: this.#repair.name, limits: this.#limits }, plan?.action),
+        permits: (problem) => decide(problem).act,
+        removal: (problem) => this.#removal(problem),
         ledger,
         persist: () => report.persist(),
-        write: ({ plan }) => this.#repair.write(plan?.action, writer, plan?.hold),
+        write: (problem) => this.#write(problem, decide, (draft) => drafts.set(problem.id, draft)),
       },
     );
-    for (const [id, each] of due)
-      this.#conclude(each, each.problem, results.get(id) ?? { abandoned: 'it was not tried' });
+    for (const [id, each] of due) {
+      this.#conclude(each, each.problem, results.get(id) ?? { abandoned: 'it was not tried' }, drafts.get(id));
+    }
     return true;
+  }
+
+  #removal({ plan }: Problem): Removing | undefined {
+    return removalOf({ name: this.#repair.name, limits: this.#limits }, plan?.action);
+  }
+
+  #write(problem: Problem, decide: (problem: Problem) => Verdict, onDraft: (draft: Draft) => void): Promise<Written> {
+    const { writer, records } = this.#context;
+    const { finding, plan } = problem;
+    const draft: Draft = {
+      repair: this.#repair.name,
+      reason: finding?.reason,
+      subject: subjectOf(problem),
+      node: finding?.node,
+      plan: this.describe(problem) ?? '',
+      evidence: finding?.message,
+      approved: decide(problem).approved,
+      target: this.target(problem),
+      removal: this.#removal(problem)?.name,
+    };
+    onDraft(draft);
+    const keep = async (removed: readonly object[]): Promise<void> => {
+      onDraft({ ...draft, removed });
+      // Urgent work waits for nothing. Its record follows.
+      if (plan?.urgent) return;
+      await records.open({ ...draft, removed });
+      if (!decide(problem).act) throw new StatusError(409, 'it was held meanwhile');
+    };
+    return this.#repair.write(plan?.action, recording(writer, keep), plan?.hold);
   }
 
   #choose(waiting: Set<Reconciler>, urgent: boolean): Due[] {
@@ -138,8 +177,8 @@ export class Repairer {
   }
 
   /** Any action that has to be repeated backs off, also one that seems to succeed each time. */
-  #conclude({ reconciler, state }: Due, problem: Problem, result: Attempted): void {
-    const { report, metrics, clock } = this.#context;
+  #conclude({ reconciler, state }: Due, problem: Problem, result: Attempted, draft: Draft | undefined): void {
+    const { report, records, metrics, clock } = this.#context;
     const { name: repair } = this.#repair;
     const written = 'written' in result;
     const error = 'error' in result ? result.error : undefined;
@@ -156,23 +195,22 @@ export class Repairer {
     this.#runner.requeue(reconciler);
     if (problem.observed) this.#runner.refresh([problem.observed.part]);
 
-    const [object] = problem.objects;
-    const subject = problem.finding?.subject ?? {
-      kind: object?.kind ?? '',
-      namespace: problem.namespace,
-      name: object?.name ?? '',
-    };
-    if (written) {
-      const { event, message, verified, awaiting } = result.written;
-      const outcome = verified ? 'succeeded' : 'unverified';
-      metrics.repairLatency.observe({ repair }, Math.max(clock.wall() - state.firstSeen, 0) / 1000);
-      report.repair({ repair, subject, object, message, event, outcome: awaiting ? undefined : outcome });
-    } else if ('abandoned' in result) {
-      report.repair({ repair, subject, outcome: 'abandoned', message: `Left alone: ${result.abandoned}.` });
-    } else {
-      report.repair({ repair, subject, outcome: 'failed', message: `The repair failed: ${describeError(error)}` });
-    }
+    if (written) metrics.repairLatency.observe({ repair }, Math.max(clock.wall() - state.firstSeen, 0) / 1000);
+    const { outcome, message, event } = endingOf(result);
+    report.repair({ repair, subject: subjectOf(problem), object: problem.objects[0], outcome, message, event });
+    if (draft && (outcome !== 'abandoned' || draft.removed)) records.close(draft, { outcome, message });
   }
+}
+
+function endingOf(result: Attempted): Pick<RepairReport, 'outcome' | 'message' | 'event'> {
+  if ('abandoned' in result) return { outcome: 'abandoned', message: `Left alone: ${result.abandoned}.` };
+  if ('error' in result) return { outcome: 'failed', message: `The repair failed: ${describeError(result.error)}` };
+  const { event, message, verified, awaiting } = result.written;
+  return { event, message, outcome: awaiting ? undefined : verified ? 'succeeded' : 'unverified' };
+}
+
+function subjectOf({ finding, objects: [object], namespace }: Problem): Subject {
+  return finding?.subject ?? { kind: object?.kind ?? '', namespace, name: object?.name ?? '' };
 }
 
 function isUrgent({ problem }: ProblemState): boolean {

@@ -33,10 +33,22 @@ export function writerOf(sources: Sources, log: Logger, onDeleting: (object: Ver
       onDeleting(object);
       return validate(deleted, await kube.call('DELETE', objectPath(resource, object), { body })).metadata.finalizers;
     },
-    async transact(operations, undo) {
+    async transact(operations, undo, lastCheck) {
+      await lastCheck?.();
       log.child({}, { level: 'info' }).info(undo, UNDO);
       await sources.consul().write('/v1/txn', operations);
     },
+    register: (body) => sources.consul().write('/v1/catalog/register', body),
+  };
+}
+
+/** The same writer, which removes nothing until `keep` has put it on record. */
+export function recording(writer: Writer, keep: (removed: readonly object[]) => Promise<void>): Writer {
+  return {
+    ...writer,
+    delete: (resource, object) => keep([object]).then(() => writer.delete(resource, object)),
+    transact: (operations, undo, lastCheck) =>
+      keep(undo.restore).then(() => writer.transact(operations, undo, lastCheck)),
   };
 }
 

@@ -6,6 +6,8 @@ export interface CheckedFinding extends RenderedFinding {
   readonly since?: string;
   /** What would keep the operator from repairing it. */
   readonly held?: HoldReason;
+  /** What its repair would write. */
+  readonly plan?: string;
   readonly file?: string;
   readonly line?: number;
 }

@@ -52,6 +52,7 @@ function verdictOn({ repair, enabled, suspend, unseen, hold, urgent, endSessions
     policy,
     spec: unseen === 'spec' ? unknown('down') : spec,
     removals: [],
+    undone: known(new Map()),
   });
 }
 

@@ -26,10 +26,12 @@ export class Rig {
   /** Each write that was sent: its name, and when. */
   sent = [];
   outcomes = [];
+  records = [];
   /** Each that a finding has had. */
   messages = new Set();
   /** Stands for the server's part in a write. It may throw or hang. */
   onWrite: (name: string) => unknown = () => {};
+  onRecord: (draft: object) => unknown = () => {};
   onPersist: () => unknown = () => {};
   controller;
   #entries = new Map();
@@ -66,9 +68,33 @@ export class Rig {
       repair: ({ outcome }) => this.outcomes.push(outcome),
       touch() {},
     };
+    const records = {
+      undone: known(new Map()),
+      undoRequests: [],
+      open: async (draft) => this.onRecord(draft),
+      close: (draft, { outcome }) => this.records.push({ ...draft, outcome }),
+    };
+    const writer = {
+      transact: async ([name]) => {
+        this.sent.push({ name, at: clock.now() });
+        await this.onWrite(name);
+        this.delete(name);
+      },
+    };
     const sources = { settings: { operatorName: 'cluster' } };
     const inputs = new Inputs(inputsOf(modules, false), sources);
-    this.controller = new Controller(modules, { clock, policy, inputs, sources, ledger, report, metrics, log });
+    this.controller = new Controller(modules, {
+      clock,
+      policy,
+      inputs,
+      sources,
+      ledger,
+      report,
+      records,
+      writer,
+      metrics,
+      log,
+    });
     return this;
   }
 
@@ -84,17 +110,20 @@ export class Rig {
 
   setSpec(spec) {
     Object.assign(this.spec, spec);
-    this.controller.specChanged();
+    this.controller.decideAgain();
   }
 
   get written() {
     return this.sent.map(({ name }) => name);
   }
 
+  get findings() {
+    return [...this.#entries.values()].flat().map(({ finding }) => finding);
+  }
+
   /** Each finding's hold, by its name. */
   get holds() {
-    const findings = [...this.#entries.values()].flat().map(({ finding }) => finding);
-    return Object.fromEntries(findings.map(({ subject, held }) => [subject.name, held]));
+    return Object.fromEntries(this.findings.map(({ subject, held }) => [subject.name, held]));
   }
 
   #module(input) {
@@ -123,10 +152,9 @@ export class Rig {
         target: (name) => name,
         rereads: [input],
         focus: () => ({}),
-        write: async (name) => {
-          this.sent.push({ name, at: this.clock.now() });
-          await this.onWrite(name);
-          this.delete(name);
+        describe: (name) => `Remove ${name}.`,
+        write: async (name, writer) => {
+          await writer.transact([name], { restore: [{ name }] });
           return { message: '', verified: true };
         },
       },

@@ -28,6 +28,8 @@ export const nodeRepair: Repair<Mismatch> = {
     },
   }),
   target: ({ node, member }) => `${node.name} ${node.id} ${member.id}`,
+  describe: ({ node, member }) =>
+    `Replace node ${node.name}, ${node.address} (${node.id}), with ${member.address} (${member.id}).`,
   rereads: [CATALOG, MEMBERS],
   focus: (actions) => ({ catalogNodes: actions.map(({ node }) => node.name) }),
 
@@ -36,12 +38,17 @@ export const nodeRepair: Repair<Mismatch> = {
     const contents = await writer.read(NODE_CONTENTS, { node: node.name, everywhere: true });
     if (!contents) throw new StatusError(404, 'the node has gone');
     // No transaction can say "only if it has no sessions", so they are read last.
-    if (lifted !== 'HasSessions' && (await writer.read(SESSIONS, node.name)).length > 0) {
+    const requireNoSessions = async (): Promise<void> => {
+      if (lifted === 'HasSessions' || (await writer.read(SESSIONS, node.name)).length === 0) return;
       throw new StatusError(409, 'the node has a session now');
-    }
+    };
     const restore = registrations(contents);
     await writer
-      .transact(swapOperations(node, member), { node: node.name, restore: [restore.node, ...restore.services] })
+      .transact(
+        swapOperations(node, member),
+        { node: node.name, restore: [restore.node, ...restore.services] },
+        requireNoSessions,
+      )
       .catch(async (error: unknown) => {
         // If only the reply was lost, the node's services still have to be seen to return.
         if (isRefusal(error) || !(await isRegistered(member, writer).catch(() => false))) throw error;
@@ -53,6 +60,11 @@ export const nodeRepair: Repair<Mismatch> = {
       verified: false,
       awaiting: names.filter((name) => name.length <= LIMITS.name).slice(0, LIMITS.awaiting),
     };
+  },
+
+  undo: {
+    impossible:
+      'the old row would lock the live agent out again, and sessions that ended cannot be restored. The agent registers its own services. Any others are in record.removed, as bodies for /v1/catalog/register',
   },
 
   async verify({ name, awaiting = [] }, reader, ageMs) {

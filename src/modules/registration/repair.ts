@@ -1,6 +1,6 @@
 import type { Repair } from '../../contracts/repair.ts';
 import { INSTANCES, NODE_INSTANCES } from '../../inputs/instances.ts';
-import { NODE_CONTENTS, registrations } from '../../inputs/node-contents.ts';
+import { asPodEntry, NODE_CONTENTS, registrations } from '../../inputs/node-contents.ts';
 import { removalOperations, type Registration } from '../../model/instance.ts';
 import { unique } from '../../util/collections.ts';
 import { digest } from '../../util/digest.ts';
@@ -17,6 +17,11 @@ export const instanceRepair: Repair<Registration> = {
     removals: { budget: budget.instances, breaker: breaker.instances, identify },
   }),
   target: (registration) => JSON.stringify(identify(registration)),
+  describe: ({ node, instances }) =>
+    `Remove ${listOf(
+      instances.map(({ id }) => id),
+      instances.length,
+    )} from node ${node.name}.`,
   // The Pods are looked up after this, so an entry is never newer than what we know of its Pod.
   rereads: [INSTANCES],
   focus: (actions) => ({
@@ -40,6 +45,17 @@ export const instanceRepair: Repair<Registration> = {
       message: `Removed ${listOf(ids)} from node ${node}: Pod ${instances[0].namespace}/${instances[0].pod} is gone.`,
       verified: !left.some(({ id }) => ids.includes(id)),
     };
+  },
+  async undo(removed, writer) {
+    const restored: string[] = [];
+    for (const body of removed.map(asPodEntry)) {
+      const contents = await writer.read(NODE_CONTENTS, { node: body.Node });
+      // Whatever has that ID now is newer than the record.
+      if (contents?.services.some(({ ID }) => ID === body.Service.ID)) continue;
+      await writer.register({ ...body, SkipNodeUpdate: true });
+      restored.push(body.Service.ID);
+    }
+    return restored.length > 0 ? `Put back ${listOf(restored)}.` : 'The catalog has all of its entries already.';
   },
 };
 

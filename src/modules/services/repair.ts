@@ -25,6 +25,19 @@ export const serviceRepair: Repair<ServiceAction> = {
     const service = `${action.service.uid} ${formatLabels(action.service.selector)}`;
     return action.verb === 'select' ? `select ${service} ${formatLabels(action.selector)}` : `delete ${service}`;
   },
+  describe(action) {
+    if (action.verb === 'create') {
+      const names = action.plans.map(({ namespace, name }) => `${namespace}/${name}`);
+      return `Create the headless Service ${listOf(names, names.length)}, selecting ${formatLabels(action.plans[0]?.selector ?? {})}.`;
+    }
+    const service = `Service ${action.service.namespace}/${action.service.name}`;
+    return action.verb === 'delete'
+      ? `Delete ${service}.`
+      : `Set the selector of ${service} to ${formatLabels(action.selector)}.`;
+  },
+  undo: {
+    impossible: `deleting a Service deregisters its Pods, and one that withdrew would do harm again. To make it yours, run meshhealth handover. To have none generated, annotate the Pod template with ${ownKey.generateService}: "false"`,
+  },
   rereads: [PODS, SERVICES],
   focus: (actions, namespace) => ({
     namespace,

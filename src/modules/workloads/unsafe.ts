@@ -29,7 +29,7 @@ export function unsafeReason(pod: PodSettings): string | undefined {
   return fault && `has an invalid ${fault.key}`;
 }
 
-/** A running Pod that is a hazard only by the stated version. That may be out of date, so it keeps its Service. */
+/** A running Pod that is unsafe only by the stated version. That may be out of date, so it keeps its Service. */
 export function isDisputed(pod: Pod): boolean {
   return pod.state === 'started' && !unsafeReason({ ...pod, version: pod.stamp });
 }

@@ -1,0 +1,55 @@
+import * as z from 'zod';
+import type { KubeClient } from '../kube/client.ts';
+import { readObject } from '../kube/read.ts';
+import type { Resource } from '../kube/resource.ts';
+import { MESH_REPAIR, meshRepairFields, type RepairStatus } from '../model/meshrepair.ts';
+import { parseJson, validate } from '../util/http.ts';
+
+/** What is kept in memory of a record. */
+export interface StoredRepair {
+  readonly name: string;
+  readonly uid: string;
+  readonly resourceVersion: string;
+  /** By the API server's clock. */
+  readonly created: number;
+  readonly repair: string;
+  readonly target: string;
+  readonly removal: string | undefined;
+  readonly undoAsked: boolean;
+  readonly status: RepairStatus;
+}
+
+const meshRepair = meshRepairFields.extend({
+  metadata: z.object({ name: z.string(), uid: z.string(), resourceVersion: z.string(), creationTimestamp: z.string() }),
+  // Its outcome may be in a newer release's words.
+  status: meshRepairFields.shape.status.catch({}),
+});
+
+export const MESH_REPAIRS: Resource<StoredRepair> = {
+  ...MESH_REPAIR,
+  project(raw) {
+    const { metadata, record, spec, status = {} } = validate(meshRepair, raw);
+    const { creationTimestamp, ...identity } = metadata;
+    const { repair, target, removal } = record;
+    return {
+      ...identity,
+      created: Date.parse(creationTimestamp),
+      repair,
+      target,
+      removal,
+      undoAsked: spec?.undo !== undefined,
+      status,
+    };
+  },
+};
+
+export async function readRepair(client: KubeClient, name: string): Promise<z.infer<typeof meshRepair> | undefined> {
+  const raw = await readObject(client, MESH_REPAIR, { name });
+  return raw === undefined ? undefined : validate(meshRepair, raw);
+}
+
+/** Undefined unless an undo is still to be made. */
+export async function readRemoved(client: KubeClient, name: string): Promise<unknown[] | undefined> {
+  const found = await readRepair(client, name);
+  return found?.spec?.undo && found.status?.undo !== 'done' ? (found.record.removed ?? []).map(parseJson) : undefined;
+}
