@@ -106,7 +106,7 @@ test.for([
   const text = policies
     .map((name) => readFileSync(join(repositoryRoot, 'config/consul', `${name}.hcl`), 'utf8'))
     .join('');
-  const rules = [...text.matchAll(/^(\w+)_prefix "" \{\s+policy = "(\w+)"/gm)].map(([, resource, access]) => [
+  const rules = [...text.matchAll(/^(\w+)_prefix "" \{\s+policy += "(\w+)"/gm)].map(([, resource, access]) => [
     resource,
     access,
   ]);

@@ -6,9 +6,10 @@ node_prefix "" {
   policy = "write"
 }
 
-# Service instances and their health.
+# Service names, instances and their health. Unless they are denied, read on a service includes its intentions.
 service_prefix "" {
-  policy = "read"
+  policy     = "read"
+  intentions = "deny"
 }
 
 # Whether replacing a node would release a lock.

@@ -1,0 +1,70 @@
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Ledger } from '../src/engine/ledger.ts';
+import { CONSUL_NAMES } from '../src/inputs/consul-names.ts';
+import { projectStatus } from '../src/inputs/meshhealths.ts';
+import { ledgerSchema } from '../src/model/meshhealth.ts';
+import { SYSTEM_CLOCK } from '../src/util/clock.ts';
+import { consulWith, inputsWith, SETTINGS } from './support/rules.ts';
+
+const VM = { Node: 'vm', ID: '', Address: '192.0.2.7', ModifyIndex: 1, ServiceID: 'db', ServiceName: 'db' };
+const HELD = { holder: 'a service on catalog node vm', pending: false };
+const PATIENT = { timeout: 20_000 };
+
+function watching(memory = new Ledger(1, SYSTEM_CLOCK)) {
+  const [client, values, news, stop] = [consulWith([VM]), inputsWith([]), [], new AbortController()];
+  const calls = vi.spyOn(client, 'call');
+  const follow = (input) => ({ value: values.get(input), statuses: [{}] });
+  const sources = { consul: () => client, settings: SETTINGS, memory, follow };
+  const watch = CONSUL_NAMES.watch(sources, (namespaces) => news.push(...namespaces));
+  onTestFinished(() => stop.abort());
+  return {
+    memory,
+    news,
+    start: () => void watch.run(stop.signal),
+    paths: () => calls.mock.calls.map(([path]) => path),
+    ask: (name, of = 'consul') => watch.value({ of, namespace: 'shop', name }),
+  };
+}
+
+function later(ms) {
+  const now = SYSTEM_CLOCK.now() + ms;
+  const mock = vi.spyOn(SYSTEM_CLOCK, 'now').mockReturnValue(now);
+  onTestFinished(() => mock.mockRestore());
+}
+
+test('one list answers for a thousand free names, and only a listed name is read', async () => {
+  const { ask, start, paths, news } = watching();
+  const names = [...Array.from({ length: 1000 }, (_, index) => `web-${index}`), 'db'];
+  expect(names.filter((name) => !ask(name).pending)).toEqual([]);
+  start();
+  await expect.poll(() => ask('db'), PATIENT).toEqual(HELD);
+  expect(names.filter((name) => ask(name).pending)).toEqual([]);
+  expect(paths()).toEqual(['/v1/catalog/services', '/v1/catalog/service/db']);
+  expect(news).toEqual(['shop', 'shop']);
+});
+
+test.for(['consul', 'service'])('a %s name is waited for only in the first 20 s of silence', (of) => {
+  const { ask } = watching();
+  later(10_000);
+  expect(ask('early', of).pending).toBe(true);
+  later(10_000);
+  expect([ask('early', of).pending, ask('late', of).pending]).toEqual([false, false]);
+});
+
+test('a name in use passes through the stored ledger to a process that has not read Consul', async () => {
+  const first = watching();
+  first.start();
+  await expect.poll(() => first.ask('db'), PATIENT).toEqual(HELD);
+  const second = watching();
+  second.memory.absorb(projectStatus({ status: { ledger: first.memory.toStored([]) } }).ledger);
+  expect(second.ask('db')).toEqual(HELD);
+});
+
+test('the stored names keep to their limits, and expire', () => {
+  let wall = 0;
+  const ledger = new Ledger(1, { wall: () => wall });
+  for (let index = 0; index < 600; index++) ledger.recordName(`consul shop/${index}`, 'x'.repeat(600));
+  expect(ledgerSchema.parse(ledger.toStored([])).namesInUse).toHaveLength(500);
+  wall += 7 * 24 * 3_600_000;
+  expect(ledger.toStored([])).not.toHaveProperty('namesInUse');
+});
