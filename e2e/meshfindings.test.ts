@@ -28,6 +28,8 @@ afterAll(() => lab?.stop());
 const objectsOf = ({ name }: Pick<Operator, 'name'>) =>
   lab.api.list<MeshFinding>(`/apis/meshhealth.dev/v1alpha1/meshfindings?labelSelector=meshhealth.dev/instance=${name}`);
 
+const installRecords = () => Promise.all(['meshfindings', 'meshrepairs'].map((plural) => installCrd(lab.api, plural)));
+
 const writesOf = (operator: Operator) => operator.writes().filter(({ resource }) => resource === 'meshfindings');
 
 const waitForObjects = (operator: Operator, count: number) =>
@@ -67,13 +69,15 @@ test('without the CRD it repairs and says so, tells the waiting Pod, and takes t
   expect(await ns.waitForEvent('ServiceCreated', 'Pod', waiting.metadata.name)).toMatchObject({ type: 'Normal' });
   await expectOnlyANote(operator, 'MeshFindings are written: their CRD is not installed');
 
-  await Promise.all(['meshfindings', 'meshrepairs'].map((plural) => installCrd(lab.api, plural)));
+  await installRecords();
   expect(await waitForObjects(operator, 1)).toMatchObject([{ finding: { reason: 'HostNetworkInjected' } }]);
   await eventually('the note to go', async () => !(await ready(operator))?.message.includes('MeshFinding'));
   await operator.stop();
 });
 
 describe.concurrent('with the CRD', () => {
+  beforeAll(async () => void (await installRecords()));
+
   test.for([
     ['list', 'MeshFindings need list, watch'],
     ['create', 'Cannot write 1 MeshFinding'],
@@ -154,7 +158,7 @@ describe.concurrent('with the CRD', () => {
     await second.stop();
   });
 
-  test("a finding whose namespace is absent, terminating or no name at all goes in the operator's", async () => {
+  test("one with no usable namespace goes in the operator's, and none is deleted while Consul is down", async () => {
     const site = await startSite(lab, 'homeless');
     const metadata = { name: 'closing', finalizers: ['example.com/kept'] };
     await lab.api.delete(objectPath(await lab.api.create({ apiVersion: 'v1', kind: 'Namespace', metadata })));
@@ -162,11 +166,19 @@ describe.concurrent('with the CRD', () => {
     await site.register(namespaces.flatMap((namespace) => site.ghost(`of-${namespace}`, { namespace })));
     const args = ['--repair', 'none', '--instance-settle', '1s', '--sweep-interval', '1s'];
     const others = 'early,no-list,no-create,shop,bank,steady,many';
-    const operator = await lab.startOperator({ name: site.name, args: [...args, '--exclude-namespaces', others] });
+    const options = { name: site.name, args: [...args, '--service-settle', '1s', '--exclude-namespaces', others] };
+    const operator = await lab.startOperator(options);
     const objects = await waitForObjects(operator, 3);
     expect(objects.map((object) => object.metadata.namespace)).toEqual(['default', 'default', 'default']);
     expect(objects.map(({ finding }) => finding.subject.namespace)).toEqual(expect.arrayContaining(namespaces));
     await operator.stop();
+
+    const consul = await lab.consulProxy();
+    consul.stop();
+    await lab.api.create(pod(site.name, 'witness', INJECTED));
+    const blind = await lab.startOperator({ ...options, through: { consul } });
+    expect(await waitForObjects(blind, 4)).toEqual(expect.arrayContaining(objects));
+    await blind.stop();
   });
 
   test('approve shows every held finding, or says why not, and signs what it writes', async () => {
@@ -191,4 +203,17 @@ describe.concurrent('with the CRD', () => {
     await eventually('a removal', async () => (await site.registered()).length < names.length);
     await operator.stop();
   });
+});
+
+test('approve works under a CRD that prunes who approves', async () => {
+  const crd = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions/meshhealths.meshhealth.dev';
+  const path = '/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/approvals/items/properties/by';
+  await lab.api.request('PATCH', crd, [{ op: 'remove', path }], 'application/json-patch+json');
+  const site = await startSite(lab, 'pruned');
+  await site.register(site.ghost('web'));
+  const operator = await site.startOperator(['--instance-budget', '0']);
+  await operator.waitForFinding({ held: 'BudgetSpent' });
+  expect(await approve(site.name, ['GhostInstance', '--yes'])).toMatchObject({ code: 0 });
+  await site.waitForRemoval('web');
+  expect(await lab.api.get(`${MESHHEALTHS}/${site.name}`)).not.toHaveProperty('spec.approvals.0.by');
 });
