@@ -13,7 +13,7 @@ async function keepRunning(lab: Lab, operator: Operator): Promise<void> {
     `export PATH="${dirname(tool('kubectl'))}:$PATH"`,
     `export KUBECONFIG="${lab.controlPlane.kubeconfig}" CONSUL_HTTP_ADDR=${lab.consulServer.url}`,
     'kubectl get meshhealth cluster -o yaml',
-    'kubectl events --all-namespaces',
+    'kubectl get meshfindings,meshrepairs --all-namespaces',
     'consul members',
     `curl -s ${operator.metricsUrl} | grep ^meshhealth`,
     `tail -f "${lab.processes.folder}"/*-meshhealth.*`,
@@ -37,12 +37,12 @@ async function main(): Promise<void> {
 
   heading('meshhealth demo');
   say(
-    'This takes under two minutes. It breaks a Consul service mesh in four ways, then lets meshhealth repair three ' +
-      'and refuse the fourth. etcd, the Kubernetes API server and controllers, and Consul are real, on loopback. ' +
+    'This takes about two minutes. It breaks a Consul service mesh in four ways. meshhealth shows its plans, repairs ' +
+      'three, refuses the fourth, and hands a Service over. etcd, the Kubernetes API server and controllers, and Consul are real, on loopback. ' +
       'The kubelet and consul-k8s are simulated, so no container runs. No cluster of yours is touched.',
   );
   say('Starting the servers...');
-  const lab = await startLab({ consulK8s: true });
+  const lab = await startLab({ consulK8s: true, records: true });
   try {
     const operator = await tellStory(lab);
     say(`The demo took ${((performance.now() - startedAt) / 1000).toFixed(0)} s.`);

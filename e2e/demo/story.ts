@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { discover } from '../lab/catalog.ts';
 import { recentRepairs } from '../lab/datacenter.ts';
 import { eventually, type Lab, type Namespace, type Operator } from '../lab/index.ts';
+import { waitForRecord } from '../lab/records.ts';
 import { stageGhost, stageHostNetwork, stageMissingService, stageRollback } from './incidents.ts';
 import { done, heading, say, show, showCheck } from './terminal.ts';
 
@@ -31,6 +32,8 @@ export async function tellStory(lab: Lab): Promise<Operator> {
   say('`meshhealth check` makes one read-only pass, and needs nothing installed in the cluster.');
   await showCheck(lab, ['ServiceMissing', 'HostNetworkInjected', 'StaleNode', 'GhostInstance']);
 
+  await observe(lab);
+
   heading('Repairing');
   say(
     `Starting \`meshhealth run ${RUN_FLAGS.join(' ')}\`. By default it only reports a ghost, and waits longer ` +
@@ -40,12 +43,31 @@ export async function tellStory(lab: Lab): Promise<Operator> {
   try {
     await awaitRepairs(lab, stage, operator);
     await showOutcome(lab, stage, operator);
+    await showRecords(lab);
+    await takeOver(lab, shop);
+    await showResult(lab, operator);
   } catch (error) {
     // The lab's files are about to be removed.
     console.error(`\nThe operator's log:\n${operator.process.stdout()}${operator.process.stderr()}`);
     throw error;
   }
   return operator;
+}
+
+async function observe(lab: Lab): Promise<void> {
+  heading('Observing: what it would do');
+  say('Starting the operator with every repair off, as the chart does with observeOnly=true...');
+  const quick = ['--node-settle', '2s', '--instance-settle', '2s', '--service-settle', '2s'];
+  const observer = await lab.startOperator({ args: ['--repair', 'none', ...quick] });
+  const count = async () => (await lab.api.list('/apis/meshhealth.dev/v1alpha1/meshfindings')).length;
+  await eventually('the four findings', async () => (await count()) === 4);
+  await show(lab, 'kubectl get meshfindings --all-namespaces');
+  await show(
+    lab,
+    `kubectl get meshfindings -A -o jsonpath='{range .items[?(@.finding.plan)]}{.finding.plan}{"\\n"}{end}'`,
+    'prose',
+  );
+  await observer.stop();
 }
 
 async function awaitRepairs(lab: Lab, { shop, paymentsInstance }: Stage, operator: Operator): Promise<void> {
@@ -94,7 +116,26 @@ async function showOutcome(lab: Lab, { shop, logging }: Stage, operator: Operato
   assert.deepEqual(operator.serviceWrites(logging.name), [], 'log-shipper must not be given a Service');
   await show(lab, 'kubectl get services -n logging');
   await showEvent(lab, 'logging', 'type=Warning,involvedObject.kind=DaemonSet');
+}
 
+async function showRecords(lab: Lab): Promise<void> {
+  heading('On record');
+  for (const subject of ['mailer', 'payments-0']) await waitForRecord(lab.api, 'cluster', subject);
+  await show(lab, 'kubectl get meshrepairs');
+  say('Each holds its evidence and all that it removed. `meshhealth undo NAME` would put the ghost back.');
+}
+
+async function takeOver(lab: Lab, shop: Namespace): Promise<void> {
+  heading("Taking over: mailer's team wants a Service of its own");
+  const { uid } = (await shop.waitForService('mailer')).metadata;
+  await show(lab, 'meshhealth handover mailer -n shop --yes', 'prose');
+  await show(lab, 'kubectl get services -n shop');
+  assert.equal((await shop.waitForService('mailer')).metadata.uid, uid, 'the Service must be the same object');
+  assert.deepEqual(await lab.consulK8s.serviceNames(shop.name), ['mailer'], 'mailer must stay registered');
+  say('It is the same object, now with a cluster IP, and its Pod never left Consul.');
+}
+
+async function showResult(lab: Lab, operator: Operator): Promise<void> {
   heading('Result');
   await operator.waitForFinding({ reason: 'HostNetworkInjected' });
   await showCheck(lab, ['HostNetworkInjected']);
