@@ -208,7 +208,13 @@ describe.concurrent('the admission policies', () => {
     {
       version: '1.30.0-eks-1',
       admission: {},
-      policies: ['meshhealth-fence', 'meshhealth-guard', 'meshhealth-handover'],
+      policies: [
+        'meshhealth-fence',
+        'meshhealth-guard',
+        'meshhealth-handover',
+        'meshhealth-records',
+        'meshhealth-cluster-signatures',
+      ],
       warns: false,
     },
     { version: '1.29.9', admission: {}, policies: [], warns: true },
@@ -217,7 +223,7 @@ describe.concurrent('the admission policies', () => {
     {
       version: '1.34.1',
       admission: { guard: { mode: false } },
-      policies: ['meshhealth-fence', 'meshhealth-handover'],
+      policies: ['meshhealth-fence', 'meshhealth-handover', 'meshhealth-records', 'meshhealth-cluster-signatures'],
       warns: false,
     },
   ])('on $version with $admission are $policies', async ({ version, admission, policies, warns }) => {
