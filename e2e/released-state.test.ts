@@ -206,6 +206,21 @@ test('the documented upgrade leaves a working operator', async () => {
   await approve(bundle, 'late');
 });
 
+test('the release starts on a ledger that remembers a name in use', async () => {
+  await lab.consulServer.put('/v1/catalog/register', { Node: 'vm', Address: '192.0.2.7', Service: { Service: 'db' } });
+  await lab.api.create(serviceAccount(shop.name, 'db'));
+  const wanting = await lab.api.create(deployment(shop.name, 'db', { spec: { serviceAccountName: 'db' } }));
+  operator = await release.startOperator(bundle);
+  await operator.waitForFinding({ name: 'db', held: 'NameInUse' });
+  await stop();
+  expect((await stored()).status.ledger.namesInUse).toMatchObject([{ id: 'consul shop/db' }]);
+
+  await lab.kubectl('delete', '-n', shop.name, 'deployment', wanting.metadata.name);
+  operator = await release.startOperator(released.bundle);
+  await operator.waitForNoFinding({ name: 'db' });
+  await stop();
+});
+
 test('after a rollback the release starts, and opens what this version stored', async () => {
   await lab.shell(`helm rollback ${release.name} -n ${release.namespace}`);
   operator = await release.startOperator(released.bundle);
