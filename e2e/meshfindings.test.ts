@@ -28,7 +28,9 @@ afterAll(() => lab?.stop());
 const objectsOf = ({ name }: Pick<Operator, 'name'>) =>
   lab.api.list<MeshFinding>(`/apis/meshhealth.dev/v1alpha1/meshfindings?labelSelector=meshhealth.dev/instance=${name}`);
 
-const installRecords = () => Promise.all(['meshfindings', 'meshrepairs'].map((plural) => installCrd(lab.api, plural)));
+async function installRecords() {
+  await Promise.all(['meshfindings', 'meshrepairs'].map((plural) => installCrd(lab.api, plural)));
+}
 
 const writesOf = (operator: Operator) => operator.writes().filter(({ resource }) => resource === 'meshfindings');
 
@@ -76,7 +78,7 @@ test('without the CRD it repairs and says so, tells the waiting Pod, and takes t
 });
 
 describe.concurrent('with the CRD', () => {
-  beforeAll(async () => void (await installRecords()));
+  beforeAll(installRecords);
 
   test.for([
     ['list', 'MeshFindings need list, watch'],
