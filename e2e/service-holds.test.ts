@@ -100,9 +100,9 @@ describe.concurrent('a missing Service is held', () => {
     // The neighbour's own Service would be no safer, and is not the subject here.
     other.metadata!.annotations!['meshhealth.dev/generate-service'] = 'false';
     await lab.api.create(other);
-    await lab.api.create(deployment(ns.name, 'indexer', { labels }));
+    await lab.api.create(deployment(ns.name, ns.name, { labels }));
 
-    const { message, advice } = await heldFor('NoSafeSelector', ns, 'indexer');
+    const { message, advice } = await heldFor('NoSafeSelector', ns, ns.name);
     expect(message + advice).toContain('neighbour');
   });
 
