@@ -138,6 +138,7 @@ test.for([
   ['two of the name', `${manifest}---\n${manifest}`, /web.yaml:6: this is a second/],
   ['another namespace', manifest.replace('web', 'web, namespace: bank'), /no v1 Service named web for namespace shop/],
   ['a misplaced key', `${manifest}ports: []\n`, /web.yaml:1: in this Service.*"ports"/],
+  ['a misspelt key', manifest.replace('web', 'web, lables: {}'), /metadata is malformed.*"lables"/],
   ['an unquoted label', manifest.replace('web', 'web, labels: {a: 1}'), /metadata.labels.a is malformed/],
   ['a Helm template', manifest.replace('web', '{{ .Release.Name }}'), /unrendered Helm template/],
 ] as const)('a file with %s is refused', async ([, text, why]) => {

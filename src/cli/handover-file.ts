@@ -8,11 +8,26 @@ import { describeError, UserError } from '../util/errors.ts';
 import { validate } from '../util/http.ts';
 import { printable } from '../util/text.ts';
 
+/** As `kubectl get` saves them. The live Service keeps its own. */
+const PASSED_OVER = [
+  'name',
+  'generateName',
+  'uid',
+  'resourceVersion',
+  'generation',
+  'creationTimestamp',
+  'selfLink',
+  'managedFields',
+  'ownerReferences',
+  'finalizers',
+];
+
 /** The spec is the API server's to judge. Strict elsewhere, since a misplaced key would be lost with no word. */
 const manifest = z.strictObject({
   apiVersion: z.literal('v1').optional(),
   kind: z.string().optional(),
-  metadata: z.looseObject({
+  metadata: z.strictObject({
+    ...Object.fromEntries(PASSED_OVER.map((key) => [key, z.unknown().optional()])),
     namespace: optional(z.string(), '').transform((name) => name || undefined),
     labels: stringMap,
     annotations: stringMap,
