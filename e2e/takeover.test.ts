@@ -5,9 +5,11 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Release } from './lab/chart.ts';
 import { documented } from './lab/docs.ts';
 import { commandsIn, eventually, pod, service, startLab, type Lab, type Operator } from './lab/index.ts';
+import type { KubeApi } from './lab/kube-api.ts';
 import { app, deploy, front, HTTP, IGNORE, listening, marked, targeting } from './setups/setup.ts';
 import { handover, killBeforeWrite, watchPods } from './setups/takeover.ts';
 
+const WARNED = 'meshhealth generated this Service';
 const to = (targetPort: number) => ({ ports: [{ port: 80, targetPort }] });
 
 let lab: Lab;
@@ -67,7 +69,7 @@ describe.concurrent('a takeover keeps every Pod', () => {
   test('with a manifest, as documented, and warns of nothing', async () => {
     const { name, save, shell, expectTheirs } = await stage('documented');
     save('web.yaml', front(name, '', to(8080)));
-    expect(await shell(documented('docs/handover.md', 'With a manifest')[0]!)).not.toContain('Warning');
+    expect(await shell(documented('docs/handover.md', 'With a manifest')[0]!)).not.toContain(WARNED);
     save('web.yaml', front(name, '', to(8081)));
     await shell('kubectl apply --server-side -f web.yaml');
     await expectTheirs(8081);
@@ -122,11 +124,9 @@ describe.concurrent('a takeover keeps every Pod', () => {
     const { name, save, shell, expectTheirs } = await stage(`applied-${serverSide}`);
     save('web.yaml', front(name, '', to(8080)));
     const apply = `kubectl apply --server-side=${serverSide} -f web.yaml`;
-    await eventually('the policy', async () => (await shell(`${apply} --dry-run=server`)).includes('Warning'));
-    expect(await shell(`${apply} --dry-run=server --field-manager meshhealth-handover`)).not.toContain('Warning');
-    const pin = `kubectl -n shop patch service web --dry-run=server -p '{"spec":{"selector":{"a":"b"}}}'`;
-    expect(await shell(`${pin} --field-manager meshhealth --as ${release.user}`)).not.toContain('Warning');
-    expect(await shell('kubectl -n shop label service web team=a')).not.toContain('Warning');
+    await eventually('the policy', async () => (await shell(`${apply} --dry-run=server`)).includes(WARNED));
+    expect(await shell(`${apply} --dry-run=server --field-manager meshhealth-handover`)).not.toContain(WARNED);
+    expect(await shell('kubectl -n shop label service web team=a')).not.toContain(WARNED);
     expect(await shell(apply)).toContain(`run: meshhealth handover ${name} -n ${name}`);
 
     const { advice } = await operator.waitForFinding({ namespace: name, reason: 'ServiceLeftHeadless' });
@@ -203,4 +203,21 @@ describe.concurrent('nothing changes', () => {
     expect(await handover(lab, [...args, '-f', file, ...asDev])).toMatchObject({ code: 0, stderr: '' });
     await expectTheirs(8080);
   });
+});
+
+test('the policy warns whoever changes a generated selector, but not the operator', async () => {
+  const { name } = await lab.namespace('pinned');
+  await lab.api.create(app(name));
+  const path = `/api/v1/namespaces/${name}/services/${name}?dryRun=All&fieldManager=meshhealth`;
+  const warningTo = async (api: KubeApi) => {
+    const reply = await api.open(
+      'PATCH',
+      path,
+      { spec: { selector: { revision: '1' } } },
+      'application/merge-patch+json',
+    );
+    return reply.resume().headers.warning;
+  };
+  await eventually('a warning', async () => (await warningTo(lab.api))?.includes(WARNED));
+  expect(await warningTo(await release.client())).toBeUndefined();
 });
