@@ -46,7 +46,7 @@ export async function showCheck(lab: Lab, reasons: string[]): Promise<void> {
   const { stdout, stderr } = await lab.processes.run('check', process.execPath, [bundle, 'check'], { env });
   for (const line of (stderr + stdout).trimEnd().split('\n')) {
     const indent = ' '.repeat(Math.max(line.search(/\S/), 0) + 2);
-    console.log(/^ +(kubectl|echo|curl|consul) /.test(line) ? `  ${line}` : wrap(line, indent));
+    console.log(/^ +(kubectl|echo|curl|consul|meshhealth) /.test(line) ? `  ${line}` : wrap(line, indent));
   }
   const reported = [...stdout.matchAll(/^(?:error|warning) (\w+)/gm)].map(([, reason]) => reason);
   assert.deepEqual(reported, reasons);

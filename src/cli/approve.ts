@@ -1,4 +1,3 @@
-import { createInterface } from 'node:readline';
 import { Argument, type Command } from 'commander';
 import * as z from 'zod';
 import { valueAt } from '../util/collections.ts';
@@ -12,6 +11,7 @@ import { objectPath } from '../kube/resource.ts';
 import { LIMITS, readableOf, specSchema, statusSchema, type Approval } from '../model/meshhealth.ts';
 import { describeRequest, planApproval, planListed, type ApprovalRequest } from '../report/approval.ts';
 import { allFindings } from '../report/finding-list.ts';
+import { confirmed } from './confirm.ts';
 import { addConnectionOptions, type ConnectionOptions } from './options.ts';
 
 const APPROVABLE_REASONS = ['ServiceMissing', 'StaleNode', 'GhostInstance'] as const;
@@ -62,7 +62,7 @@ async function approve(request: ApprovalRequest, options: ApproveOptions): Promi
     console.log(`Not shown, and not approved: ${count(all.value.missing, 'finding')} with no MeshFinding yet.`);
   const plan = all?.known ? planListed(request, all.value.findings, all.value.complete) : planApproval(request, status);
   process.stdout.write(describeRequest(request, plan, object.status.heartbeat));
-  if (plan.approvals.length === 0 || !(options.yes ?? (await confirmed()))) {
+  if (plan.approvals.length === 0 || !(options.yes ?? (await confirmed('Approve?')))) {
     console.log('Nothing was approved.');
     process.exitCode = 1;
     return;
@@ -100,14 +100,6 @@ async function approver(client: KubeClient): Promise<string | undefined> {
     if (isRefusal(error) && !hasStatus(error, 408, 429)) return undefined;
     throw unreachable(client, error);
   }
-}
-
-/** The end of the input is a no. */
-async function confirmed(): Promise<boolean> {
-  process.stdout.write('Approve? [y/N] ');
-  for await (const line of createInterface({ input: process.stdin })) return /^y(es)?$/i.test(line.trim());
-  console.log('\nNo answer came. In a script, pass --yes.');
-  return false;
 }
 
 async function store(

@@ -1,4 +1,3 @@
-import { createInterface } from 'node:readline';
 import { InvalidArgumentError, type Command } from 'commander';
 import { KubeClient, unreachable } from '../kube/client.ts';
 import { readObject } from '../kube/read.ts';
@@ -8,6 +7,7 @@ import { readServiceFile } from './handover-file.ts';
 import { describePlan, heldService, planHandover, refusalOf, SERVICE, type Held } from './handover-plan.ts';
 import { objectionTo, readNeighbours, type Neighbours } from './handover-pods.ts';
 import { carryOut, rehearse } from './handover-writes.ts';
+import { confirmed } from './confirm.ts';
 import { addConnectionOptions, type ConnectionOptions } from './options.ts';
 import { parseName } from './values.ts';
 
@@ -64,7 +64,7 @@ async function handover(name: string, options: HandoverOptions): Promise<void> {
 
   if (dryRun) return console.log('The API server accepts it. This was a dry run, so nothing was changed.');
   if (!yes) {
-    if (!(await confirmed())) {
+    if (!(await confirmed('Hand it over?'))) {
       process.exitCode = 1;
       return console.log('Nothing was changed.');
     }
@@ -88,12 +88,4 @@ function cannotRead(client: KubeClient, error: unknown): UserError {
   return hasStatus(error, 403)
     ? new UserError(`${describeError(error)}. A handover needs the rights of the edit role in that namespace.`)
     : unreachable(client, error);
-}
-
-/** The end of the input is a no. */
-async function confirmed(): Promise<boolean> {
-  process.stdout.write('Hand it over? [y/N] ');
-  for await (const line of createInterface({ input: process.stdin })) return /^y(es)?$/i.test(line.trim());
-  console.log('\nNo answer came. In a script, pass --yes.');
-  return false;
 }
