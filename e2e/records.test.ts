@@ -222,33 +222,31 @@ describe.concurrent('a record', () => {
     expect((await lab.api.get(`${MESHREPAIRS}/${metadata.name}`)).spec).toBeUndefined();
   });
 
-  test('is pruned once a thousand newer ones exist', async () => {
+  test('is pruned after 30 days, by its own install alone', async () => {
     const site = await startSite(lab, 'pruned');
-    const labels = { 'app.kubernetes.io/managed-by': 'meshhealth', 'meshhealth.dev/instance': site.name };
-    const record = {
-      repair: 'services',
-      subject: { kind: 'Pod', name: 'x' },
-      time: '2001-01-01T00:00:00Z',
-      plan: '',
-      target: '',
+    const create = (name: string, days: number, install = site.name) => {
+      const labels = { 'app.kubernetes.io/managed-by': 'meshhealth', 'meshhealth.dev/instance': install };
+      const time = new Date(Date.now() - days * 24 * 3_600_000).toISOString();
+      const record = { repair: 'services', subject: { kind: 'Pod', name }, time, plan: '', target: name };
+      return lab.api.create({
+        apiVersion: 'meshhealth.dev/v1alpha1',
+        kind: 'MeshRepair',
+        metadata: { name, labels },
+        record,
+      });
     };
-    const head = {
-      apiVersion: 'meshhealth.dev/v1alpha1',
-      kind: 'MeshRepair',
-      record,
-      status: { outcome: 'succeeded', message: '' },
-    };
-    const oldest = await lab.api.create({ ...head, metadata: { name: 'pruned-oldest', labels } });
-    await eventually('the next second', () => Date.now() > Date.parse(oldest.metadata.creationTimestamp) + 1000);
-    for (let i = 0; i < 1000; i += 10) {
-      await Promise.all(
-        Array.from({ length: 10 }, (_, j) =>
-          lab.api.create({ ...head, metadata: { name: `pruned-${i + j}`, labels } }),
-        ),
-      );
-    }
+    const [old, recent, theirs] = await Promise.all([
+      create('old', 31),
+      create('recent', 29),
+      create('of-another', 31, 'other'),
+    ]);
     await site.startOperator();
-    await eventually('the oldest to go', async () => !(await lab.api.find(objectPath(oldest))));
-    expect(await repairsBy(lab.api, site.name)).toHaveLength(1000);
+    // It comes after the pruning, which has therefore had its chance.
+    await eventually(
+      'the record that was left open to be closed',
+      async () => (await lab.api.get(objectPath(recent))).status?.outcome === 'unverified',
+    );
+    expect(await lab.api.find(objectPath(old))).toBeUndefined();
+    expect(await lab.api.find(objectPath(theirs))).toEqual(theirs);
   });
 });

@@ -10,7 +10,7 @@ export interface StoredRepair {
   readonly name: string;
   readonly uid: string;
   readonly resourceVersion: string;
-  /** By the API server's clock. */
+  /** The record's own time, which a restore from a backup keeps. */
   readonly created: number;
   readonly repair: string;
   readonly target: string;
@@ -20,7 +20,7 @@ export interface StoredRepair {
 }
 
 const meshRepair = meshRepairFields.extend({
-  metadata: z.object({ name: z.string(), uid: z.string(), resourceVersion: z.string(), creationTimestamp: z.string() }),
+  metadata: z.object({ name: z.string(), uid: z.string(), resourceVersion: z.string() }),
   // Its outcome may be in a newer release's words.
   status: meshRepairFields.shape.status.catch({}),
 });
@@ -29,11 +29,10 @@ export const MESH_REPAIRS: Resource<StoredRepair> = {
   ...MESH_REPAIR,
   project(raw) {
     const { metadata, record, spec, status = {} } = validate(meshRepair, raw);
-    const { creationTimestamp, ...identity } = metadata;
     const { repair, target, removal } = record;
     return {
-      ...identity,
-      created: Date.parse(creationTimestamp),
+      ...metadata,
+      created: Date.parse(record.time),
       repair,
       target,
       removal,

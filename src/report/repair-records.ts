@@ -180,13 +180,14 @@ export class RepairRecords extends EventEmitter<{ change: [] }> {
     this.#cancelTidying?.();
     this.#cancelTidying = SYSTEM_CLOCK.after(TIDY_EVERY_MS, () => this.#tidy());
     if (this.#informer.status.failure || this.#background.size + this.#background.pending > 0) return;
-    for (const { name, uid, resourceVersion } of expired(this.#store.in(''), Date.now())) {
+    const old = new Map(expired(this.#store.in(''), Date.now()).map((record) => [record.name, record]));
+    for (const { name, uid, resourceVersion } of old.values()) {
       const body = { preconditions: { uid, resourceVersion } };
       this.#later(() => this.#client.call('DELETE', objectPath(MESH_REPAIR, { name }), { body }));
     }
     // These were left by an earlier process with no word of their end.
     for (const { name, target, status, resourceVersion } of this.#store.in('')) {
-      if (status.message !== undefined || this.#open.has(target)) continue;
+      if (status.message !== undefined || old.has(name) || this.#open.has(target)) continue;
       this.#later(async () => {
         if (!this.#open.has(target))
           await this.update(name, { outcome: 'unverified', message: INTERRUPTED }, resourceVersion);
