@@ -52,14 +52,18 @@ async function installBeside(name: string, values: object) {
 
 /** One workload for each kind of owner that the roles must let it read. */
 async function expectRepairs(ns: Namespace, operator: Operator) {
-  const workloads = [deployment, statefulSet, daemonSet, cronJob].map((make) => make(ns.name, make.name.toLowerCase()));
+  // One name is one Consul service, whichever namespace it is in.
+  const named = (kind: string) => `${ns.name}-${kind}`;
+  const workloads = [deployment, statefulSet, daemonSet, cronJob].map((make) =>
+    make(ns.name, named(make.name.toLowerCase())),
+  );
   await Promise.all(workloads.map((workload) => lab.api.create(workload)));
-  await ns.runCronJob('cronjob', 'cronjob-1');
+  await ns.runCronJob(named('cronjob'), 'cronjob-1');
   for (const { kind, metadata } of workloads) {
     expect((await ns.waitForService(metadata!.name!)).metadata.ownerReferences).toMatchObject([{ kind }]);
     await ns.waitForEvent('ServiceCreated', kind!, metadata!.name!);
   }
-  await ns.waitForRunning('app=deployment');
+  await ns.waitForRunning(`app=${named('deployment')}`);
   await expectNothingRefused(operator);
 }
 
