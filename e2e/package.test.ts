@@ -3,11 +3,14 @@ import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, 
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import { promisify } from 'node:util';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import manifest from '../package.json' with { type: 'json' };
 import { documented } from './lab/docs.ts';
 import { deployment, pod, startLab } from './lab/index.ts';
 import { repositoryRoot, tool } from './lab/processes.ts';
+
+// Each install unpacks every development package, on cores that it shares with three labs.
+vi.setConfig({ testTimeout: 600_000 });
 
 const folder = mkdtempSync(join(tmpdir(), 'meshhealth-package-'));
 const source = join(folder, 'source');
