@@ -174,13 +174,16 @@ describe.concurrent('the roles', () => {
 
   test.for(modes)('are narrow for namespaces $namespaces and repair $services', async ({ namespaces, services }) => {
     const roles = (await render({ namespaces, repair: { services } })).filter(({ kind }) => kind.endsWith('Role'));
-    const grants = roles.flatMap(({ metadata, rules }) =>
-      rules.flatMap(({ apiGroups, resources, verbs }: Record<string, string[]>) =>
-        resources!.flatMap((resource) =>
-          verbs!.map((verb) => `${verb} ${resource} (${apiGroups!.join()}) in ${metadata.namespace ?? 'cluster'}`),
+    // The one that joins `view` is bound to nobody here.
+    const grants = roles
+      .filter(({ metadata }) => metadata.name !== 'meshhealth-view')
+      .flatMap(({ metadata, rules }) =>
+        rules.flatMap(({ apiGroups, resources, verbs }: Record<string, string[]>) =>
+          resources!.flatMap((resource) =>
+            verbs!.map((verb) => `${verb} ${resource} (${apiGroups!.join()}) in ${metadata.namespace ?? 'cluster'}`),
+          ),
         ),
-      ),
-    );
+      );
     const places = namespaces.length > 0 ? namespaces : ['cluster'];
     const matching = (pattern: RegExp) => new Set(grants.filter((grant) => pattern.test(grant)));
 
@@ -191,14 +194,19 @@ describe.concurrent('the roles', () => {
       );
     }
     expect(matching(/ endpoints /)).toEqual(new Set(places.map((place) => `get endpoints () in ${place}`)));
-    expect(matching(/^(?!(get|list|watch) )\w+ (?!events|leases|meshhealths)/)).toEqual(
+    expect(matching(/^(?!(get|list|watch) )\w+ (?!events|leases|meshhealths|meshfindings|meshrepairs)/)).toEqual(
       new Set(
         (services ? ['create', 'patch', 'delete'] : []).flatMap((verb) =>
           places.map((place) => `${verb} services () in ${place}`),
         ),
       ),
     );
-    expect(matching(/^\w+ (?!nodes|meshhealths).* in cluster$/).size > 0).toBe(namespaces.length === 0);
+    expect(matching(/^delete meshfindings/)).toEqual(
+      new Set(places.map((place) => `delete meshfindings (meshhealth.dev) in ${place}`)),
+    );
+    expect(
+      matching(/^\w+ (?!nodes|meshhealths|meshrepairs|validatingadmissionpolicybindings).* in cluster$/).size > 0,
+    ).toBe(namespaces.length === 0);
     expect(new Set(roles.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`)).size).toBe(roles.length);
   });
 });

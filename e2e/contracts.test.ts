@@ -30,7 +30,7 @@ const refusedIn = (output: string) =>
 test('a repair without limits does not compile', () => {
   const repairWith = (limits: string) => `import type { Repair } from '../../contracts/repair.ts';
     export const repair: Repair<string> = { name: 'nodes', permissions: [], target: String, rereads: [], focus: () => ({}),
-      write: () => Promise.reject(new Error()), ${limits} };`;
+      describe: String, undo: { impossible: '' }, write: () => Promise.reject(new Error()), ${limits} };`;
   const paced = (rest: string) => repairWith(`limits: () => ({ batch: 1, intervalMs: 0, ${rest} })`);
   const output = withModules('tsc', [], {
     limited: paced("removals: { budget: 1, breaker: 1, identify: (name) => ({ name, fingerprint: '' }) }"),
