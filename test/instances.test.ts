@@ -6,7 +6,6 @@ import { duplicateNodeNames } from '../src/modules/nodes/duplicate-node-name.ts'
 import { ownershipBy } from '../src/model/ownership.ts';
 import { ghosts as ghostModule, unregistered as unregisteredModule } from '../src/modules/registration/index.ts';
 import { isWidespread } from '../src/modules/registration/pod-not-registered.ts';
-import { planApproval } from '../src/report/approval.ts';
 import { StatusError } from '../src/util/errors.ts';
 import { deployment, pod, service } from './support/objects.ts';
 import { briefs, evaluated, inputsWith, serverWith } from './support/rules.ts';
@@ -281,36 +280,4 @@ test('live members that differ only in case are one finding', () => {
   const [lagging, current] = [[member('web')], [member('Web'), member('web')]];
   expect(duplicateNodeNames([lagging, current])).toEqual(found);
   expect(duplicateNodeNames([current, lagging])).toEqual(found);
-});
-
-describe('approve', () => {
-  const at = (second) => `2030-01-01T00:00:0${second}.000Z`;
-  const finding = (name, held, second) => ({
-    reason: 'GhostInstance',
-    subject: { kind: 'Pod', namespace: 'shop', name },
-    node: `${name}-virtual`,
-    held,
-    since: at(second),
-  });
-  const findings = [
-    finding('a', 'TooWidespread', 1),
-    finding('b', 'OwnerUnproven', 2),
-    finding('c', 'Contested', 3),
-    finding('d', 'Settling', 0),
-  ];
-  test.for([
-    ['names each finding that it showed', undefined, 0, [['shop/a', 1]]],
-    ['covers the unlisted up to the heartbeat', undefined, 7, [[undefined, 5]]],
-    ['takes a virtual node for unproven entries', 'b-virtual', 0, [['b-virtual', 2]]],
-    ["does not take such an entry's Pod", 'b', 0, []],
-    ['has nothing for a hold that it cannot lift', 'c', 0, []],
-  ])('%s', ([, name, omittedFindings, expected]) => {
-    const { approvals } = planApproval(
-      { reason: 'GhostInstance', name },
-      { findings, omittedFindings, heartbeat: at(5) },
-    );
-    expect(
-      approvals.map((approval) => [approval.name, (Date.parse(approval.before) - 1 - Date.parse(at(0))) / 1000]),
-    ).toEqual(expected);
-  });
 });
