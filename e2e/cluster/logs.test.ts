@@ -12,7 +12,7 @@ test("the runbooks show the injector's Pod, the end of its log, and a workload's
   const labels = { app: 'consul', component: 'connect-injector' };
   const logger = { command: ['sh', '-c', 'seq 150 | sed "s/^/line /"; sleep 86400'] };
   await cluster.api.create(pod('consul', 'injector', runnable({ labels, consul: OUTSIDE_MESH }, logger)));
-  const worker = await rescued(cluster, await cluster.namespace('billing'), 'worker');
+  const worker = await rescued(cluster, await cluster.namespace('billing'), 'invoicer');
   await waitForReady(release.namespace, 'component=connect-injector');
   const lastLines = Array.from({ length: 100 }, (_, index) => `line ${index + 51}`);
   const logLines = (printed: string) => printed.split('\n').filter((line) => line.startsWith('line '));
@@ -23,6 +23,6 @@ test("the runbooks show the injector's Pod, the end of its log, and a workload's
 
   const diagnosis = documented('docs/runbooks.md', 'MeshHealthPodsUnregistered > Diagnosis').join('\n');
   const unregistered = await cluster.shell(diagnosis.replace('NAMESPACE', 'billing'));
-  expect(unregistered).toMatch(new RegExp(`^worker +${worker.status?.podIP} `, 'm'));
+  expect(unregistered).toMatch(new RegExp(`^invoicer +${worker.status?.podIP} `, 'm'));
   expect(logLines(unregistered)).toEqual(lastLines);
 });

@@ -21,7 +21,7 @@ export async function waitForBlocked(cluster: Cluster, namespace: Namespace, sel
   return stuck!;
 }
 
-/** Starts a mesh workload with no Service, and returns its Pod once the operator has let it start. */
+/** Starts a mesh workload with no Service, and returns its Pod once it runs. No other scenario may use its name. */
 export async function rescued(cluster: Cluster, namespace: Namespace, name: string): Promise<Pod> {
   await cluster.api.create(deployment(namespace.name, name, runnable()));
   return (await waitForReady(namespace, `app=${name}`))[0]!;

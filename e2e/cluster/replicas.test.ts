@@ -49,7 +49,7 @@ test("the standby goes on when the leader's Pod is deleted", async () => {
   await eventually('the standby to lead', async () => (await release.leaseHolder()) === standby.metadata.name);
   console.log(`the standby led ${((performance.now() - deletedAt) / 1000).toFixed(1)} s after the deletion`);
 
-  await rescued(cluster, namespace, 'worker');
+  await rescued(cluster, namespace, namespace.name);
   expect(serviceWrites(cluster, namespace.name)).toMatchObject([{ pod: standby.metadata.name }]);
   const after = await release.waitUntilWorking();
   expect(after.leader.metadata.uid).toBe(standby.metadata.uid);
@@ -71,7 +71,7 @@ test('the leader takes up a rotated token without a restart', async () => {
   await eventually('the leader to use it', () => lastUsed() === projectedToken(leader), { timeoutMs: 120_000 });
   console.log(`the new token was in use after ${((performance.now() - rotatedAt) / 1000).toFixed(0)} s`);
 
-  await rescued(cluster, namespace, 'worker');
+  await rescued(cluster, namespace, namespace.name);
   expect(serviceWrites(cluster, namespace.name)).toMatchObject([
     { pod: leader.metadata.name, token: projectedToken(leader) },
   ]);

@@ -57,22 +57,22 @@ test("an upgrade from the last release, and an uninstall, leave every user's obj
   await installReleased();
   await release.waitUntilWorking();
   const [releasedImage] = await images();
-  const worker = await rescued(cluster, store, 'worker');
+  const worker = await rescued(cluster, store, 'packer');
   await waitForReady(store, 'app=web');
-  const isServed = () => isHandedOut(cluster, 'worker', worker);
+  const isServed = () => isHandedOut(cluster, 'packer', worker);
   await eventually('Consul to hand the Pod out', isServed);
   await cluster.shell(
     'kubectl create configmap -n consul neighbour && kubectl wait -n store endpoints/web --for=jsonpath={.subsets[0].addresses}',
   );
   const before = await versions(store.name);
-  expect(await store.serviceNames()).toEqual(['web', 'worker']);
+  expect(await store.serviceNames()).toEqual(['packer', 'web']);
 
   await cluster.shell(documented('docs/install.md', 'Build the image').join('\n'));
   // An empty tag is the chart's own.
   await cluster.shell(`${documented('docs/install.md', 'Upgrade').join('\n').trim()} --set image.tag= --wait`);
   await eventually("the release's Pods to go", async () => !(await images()).includes(releasedImage));
   await release.waitUntilWorking();
-  await rescued(cluster, await cluster.namespace('upgraded'), 'worker');
+  await rescued(cluster, await cluster.namespace('upgraded'), 'upgraded');
   expect(await versions(store.name)).toEqual(before);
 
   const [uninstall, listGenerated] = documented('docs/install.md', 'Uninstall');
@@ -82,7 +82,7 @@ test("an upgrade from the last release, and an uninstall, leave every user's obj
   expect(await versions(store.name)).toEqual(before);
   expect((await store.pods()).map(restarts)).toEqual([0, 0]);
   expect(await isServed()).toBe(true);
-  expect(await cluster.shell(listGenerated)).toMatch(/^store +worker +ClusterIP +None /m);
+  expect(await cluster.shell(listGenerated)).toMatch(/^store +packer +ClusterIP +None /m);
   const neighbours = await cluster.shell('kubectl get configmap/neighbour service/consul-server -o name');
   expect(neighbours).toBe('configmap/neighbour\nservice/consul-server\n');
 });
@@ -90,8 +90,8 @@ test("an upgrade from the last release, and an uninstall, leave every user's obj
 /** Has one orphan collected, so that whatever lost its owner earlier has had its turn. */
 async function waitForGarbageCollector(): Promise<void> {
   const witness = await cluster.namespace('upgraded');
-  await cluster.shell('kubectl delete deployment -n upgraded worker');
-  await witness.waitForNoService('worker');
+  await cluster.shell('kubectl delete deployment -n upgraded upgraded');
+  await witness.waitForNoService('upgraded');
 }
 
 test('the install page gives a working operator, and the runbook shows why one cannot start', async () => {
