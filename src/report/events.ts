@@ -1,5 +1,5 @@
-import { createHash } from 'node:crypto';
 import PQueue from 'p-queue';
+import { digest } from '../util/digest.ts';
 import { describeError, hasStatus } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
 import { pacer, pause } from '../util/retry.ts';
@@ -58,7 +58,7 @@ export class EventSender {
   }
 
   async #post({ object, type, reason, message, occasion }: Notice, time: string): Promise<void> {
-    const hash = createHash('sha256').update(`${object.uid} ${reason} ${occasion}`).digest('hex').slice(0, 16);
+    const hash = digest(`${object.uid} ${reason} ${occasion}`);
     // An owner's name can be any text, and an Event's cannot.
     const stem = object.name.slice(0, 200).replaceAll(/[^a-z0-9.-]/g, '-');
     const name = `${stem.replace(/[.-]+$/, '')}.${hash}`;
