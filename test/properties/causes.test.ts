@@ -42,13 +42,14 @@ test("a team's fault removes no error of another team, and never makes the mesh 
     },
   ));
 
+const others = Object.keys(TEAM_FAULTS).filter((fault) => !/no entry|injector/.test(fault));
+const sickBank = () => partsOf(['no entry', ...others], 'bank');
+const bankAlone = await errorsOf(sickBank(), () => {});
+
 test.for(Object.keys(TEAM_FAULTS))("%s leaves every one of another team's errors standing", async (added) => {
-  const others = Object.keys(TEAM_FAULTS).filter((fault) => !/no entry|injector/.test(fault));
-  const bank = partsOf(['no entry', ...others], 'bank');
-  const before = await errorsOf(bank, () => {});
-  const after = await errorsOf([...bank, ...partsOf([added], 'shop')], () => {});
-  expect(titlesIn(before, 'bank').length).toBeGreaterThan(20);
-  expect(titlesIn(after, 'bank')).toEqual(titlesIn(before, 'bank'));
+  const after = await errorsOf([...sickBank(), ...partsOf([added], 'shop')], () => {});
+  expect(titlesIn(bankAlone, 'bank').length).toBeGreaterThan(20);
+  expect(titlesIn(after, 'bank')).toEqual(titlesIn(bankAlone, 'bank'));
 });
 
 test.for(Object.keys(MESH_FAULTS))('%s leaves an error where there was one', async (added) => {

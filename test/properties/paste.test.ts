@@ -4,6 +4,7 @@ import { spawnSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { REASONS } from '../../src/checks/index.ts';
 import { CALL_STEPS, PROXY_STEPS } from '../../src/api/steps.ts';
+import { getOrCreate } from '../../src/util/collections.ts';
 import { UserError } from '../../src/util/errors.ts';
 import { splitStep } from '../support/advice.ts';
 import {
@@ -58,8 +59,12 @@ const OUR_OPTIONS = new Set(
 );
 const WRITES = /^(patch|delete|label|annotate|scale|rollout|edit)$/;
 
+/** Most cases give commands that another has given, and a shell would read them alike. */
+const read = new Map();
+const callsOf = (commands) => getOrCreate(read, commands.join('\n'), () => askShell(commands));
+
 /** Each program that would run, with its arguments. */
-function callsOf(commands) {
+function askShell(commands) {
   const programs = ['kubectl', 'curl', 'consul', 'meshhealth', 'date'];
   const stubs = programs.map((name) => `${name}() { printf '%s\\0' ${name} "$@" >&3; printf '\\1' >&3; echo out; }`);
   const { stderr, output } = spawnSync('/bin/sh', ['-c', [...stubs, ...commands].join('\n')], {

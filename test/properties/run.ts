@@ -1,11 +1,8 @@
 import fc from 'fast-check';
-import { expect, vi } from 'vitest';
+import { expect } from 'vitest';
 
 const SEED = Number(process.env.PROPERTY_SEED ?? 1);
 const SCALE = Number(process.env.PROPERTY_SCALE ?? 1);
-
-// These are bound by the processor, which a busy machine may share with many others.
-vi.setConfig({ testTimeout: 120_000 * Math.max(SCALE, 1) });
 
 /**
  * Checks a property, then that its cases got to each of `reaching`: one that never arises would pass for nothing.
