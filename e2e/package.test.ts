@@ -10,8 +10,9 @@ import manifest from '../package.json' with { type: 'json' };
 import { bundle } from '../scripts/bundle.ts';
 import { fakeServer } from '../test/support/server.ts';
 import { documented } from './lab/docs.ts';
-import { deployment, pod, startLab } from './lab/index.ts';
+import { deployment, pod } from './lab/index.ts';
 import { repositoryRoot, tool } from './lab/processes.ts';
+import { borrowLab, returnLab } from './lab/shared.ts';
 
 // Each install unpacks every development package, on cores that it shares with three labs.
 vi.setConfig({ testTimeout: 600_000 });
@@ -61,8 +62,16 @@ beforeAll(async () => {
   await run(source, 'npm', 'uninstall', '--package-lock-only', '--ignore-scripts', ...unused);
   const identity = ['-c', 'user.name=test', '-c', 'user.email=test@example.com', '-c', 'commit.gpgsign=false'];
   await run(source, 'git', 'init');
+  // Packing this one takes longer than all the rest. The install from a clone carries it, and those from git need not.
+  const largest = '@kubernetes/client-node';
+  const whole = readFileSync(join(source, 'package.json'), 'utf8');
+  const lighter = JSON.parse(whole);
+  lighter.devDependencies[largest] = lighter.dependencies[largest];
+  delete lighter.dependencies[largest];
+  writeFileSync(join(source, 'package.json'), JSON.stringify(lighter));
   await run(source, 'git', 'add', '.');
   await run(source, 'git', ...identity, 'commit', '--message', 'The working tree');
+  writeFileSync(join(source, 'package.json'), whole);
 });
 
 afterAll(() => rmSync(folder, { recursive: true, force: true }));
@@ -121,8 +130,8 @@ test('it installs globally from a git URL', async () => {
 test("the README's commands install it from a clone with its licences, and check a cluster and a chart", async ({
   onTestFinished,
 }) => {
-  const lab = await startLab({ consul: true, crd: false });
-  onTestFinished(() => lab.stop());
+  const lab = await borrowLab({ consul: true, crd: false });
+  onTestFinished(returnLab);
   await lab.namespace('shop');
   await lab.api.create(pod('shop', 'live'));
   mkdirSync(join(source, 'chart/templates'), { recursive: true });
