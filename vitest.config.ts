@@ -36,9 +36,10 @@ class LongestFirst extends BaseSequencer {
 /** Labs run side by side on few cores, where Go's idle threads and frequent collections take a fifth of its time. */
 const FRUGAL_GO = { GOMAXPROCS: '1', GOGC: '300' };
 
-/** An operator that lives for seconds gains nothing from optimised code, and the benchmark has its memory measured. */
+/** A process is used again: see e2e/lab/warm.ts. Runs of seconds gain nothing from optimised code or a small heap. */
 const FRUGAL_NODE = {
-  LAB_OPERATOR_NODE_FLAGS:
+  LAB_WARM: '1',
+  LAB_NODE_FLAGS:
     '--no-opt --single-threaded --no-flush-bytecode --no-memory-reducer --initial-old-space-size=128 --min-semi-space-size=8',
 };
 
@@ -50,10 +51,12 @@ export default defineConfig({
         test: {
           name: 'unit',
           include: ['test/**/*.test.ts'],
-          // Loading the npm packages once for each file took longer than the tests. Our own modules are still reset.
+          // Loading every module once for each file took longer than the tests.
           isolate: false,
           setupFiles: ['test/support/fresh-modules.ts'],
           maxWorkers: '100%',
+          // The optimiser would spend more on inlining than the tests gain by it.
+          execArgv: ['--no-turbo-inlining'],
           testTimeout: 20_000,
           env: FRUGAL_GO,
         },

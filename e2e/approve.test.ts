@@ -3,7 +3,7 @@ import { startDatacenter } from './lab/datacenter.ts';
 import { documented } from './lab/docs.ts';
 import { eventually, type Operator } from './lab/index.ts';
 import { grantAccess, MESHHEALTHS } from './lab/operator-access.ts';
-import { bundle } from './lab/operator.ts';
+import { runMeshhealth } from './lab/warm.ts';
 import { SecuredConsul, shippedPolicy, type Token } from './lab/secured-consul.ts';
 import { useLab } from './lab/shared.ts';
 import { startSite } from './lab/site.ts';
@@ -18,8 +18,8 @@ interface Observed {
 const lab = await useLab();
 
 function approve(name: string, args: string[], input = '', kubeconfig = lab.controlPlane.kubeconfig) {
-  const command = [bundle, 'approve', '--kubeconfig', kubeconfig, '--name', name, ...args];
-  return lab.processes.run('approve', process.execPath, command, { input });
+  const command = ['approve', '--kubeconfig', kubeconfig, '--name', name, ...args];
+  return runMeshhealth(lab.processes, command, { input });
 }
 
 async function approvalsOf({ name }: Operator) {

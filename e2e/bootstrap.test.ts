@@ -19,13 +19,16 @@ const server = await startAclServer(lab.consul);
 await createAuthMethod(lab.controlPlane, server, 'east-k8s-component-auth-method');
 await server.put('/v1/acl/role', { Name: 'east-connect-injector-acl-role' });
 
-const outcomeOf = (command: string, variables = {}) => lab.shell(`exec 2>&1\n${command}\necho "exit $?"`, variables);
+async function outcomeOf(words: string, variables = {}) {
+  const { code, stdout, stderr } = await lab.meshhealth(words, variables);
+  return `${stdout}${stderr}exit ${code}\n`;
+}
 const asAdmin = () => ({ CONSUL_HTTP_ADDR: server.url, CONSUL_HTTP_TOKEN: server.token });
 const bootstrap = (name: string, more = '', variables = {}) =>
-  outcomeOf(
-    `meshhealth bootstrap --consul-fullname east --consul-auth-method ${name} --service-account default/ops ${more}`,
-    { ...asAdmin(), ...variables },
-  );
+  outcomeOf(`bootstrap --consul-fullname east --consul-auth-method ${name} --service-account default/ops ${more}`, {
+    ...asAdmin(),
+    ...variables,
+  });
 const acls = () =>
   Promise.all(
     ['policies', 'roles', 'auth-methods', 'binding-rules', 'tokens'].map((kind) => server.get(`/v1/acl/${kind}`)),
@@ -67,7 +70,7 @@ describe('bootstrap', () => {
     const env = { CONSUL_HTTP_TOKEN: (await logIn('ops', 'default')).SecretID };
     const operator = await lab.startOperator({ name: 'secured', consulAddress: server.url, env });
     // A change has the status written before its heartbeat is due.
-    const waiting = outcomeOf('meshhealth ready --name secured');
+    const waiting = lab.shell('meshhealth ready --name secured 2>&1; echo "exit $?"');
     let [suspend, done] = [false, false];
     void waiting.finally(() => (done = true));
     const toggle = async () =>
@@ -75,9 +78,7 @@ describe('bootstrap', () => {
     await eventually('the command to end', toggle, { intervalMs: 1500 });
     expect(await waiting).toMatch(/is ready.*exit 0\n$/s);
     await operator.stop();
-    expect(await outcomeOf('meshhealth ready --name secured --timeout 1s')).toMatch(
-      /no operator has written.*exit 1\n$/s,
-    );
+    expect(await outcomeOf('ready --name secured --timeout 1s')).toMatch(/no operator has written.*exit 1\n$/s);
 
     expect(await writesOf('ops')).toEqual([]);
     expect(await bootstrap('ops', '--expect-clients')).toMatch(/^policy ops-dc1 updated\nrole ops-dc1 unchanged/);
@@ -275,7 +276,7 @@ describe('the chart, beside a release of consul-k8s', () => {
 });
 
 test('auto names each obstacle in one line', async () => {
-  const check = (address: string, more = '') => outcomeOf(`meshhealth check --consul-address ${address} ${more}`);
+  const check = (address: string, more = '') => outcomeOf(`check --consul-address ${address} ${more}`);
   const line = (words: string) => new RegExp(`^meshhealth: .*${words}.*\\nexit 2\\n$`);
   const addServer = async (namespace: string, labels: Record<string, string>) => {
     await lab.namespace(namespace);

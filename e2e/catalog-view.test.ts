@@ -6,7 +6,8 @@ import { startSite } from './lab/site.ts';
 
 const lab = await useLab({ consul: true });
 
-const check = (namespace: string, flags: string) => lab.shell(`meshhealth check -n ${namespace} ${flags} || true`);
+const check = async (namespace: string, flags: string) =>
+  (await lab.meshhealth(`check -n ${namespace} ${flags}`)).stdout;
 
 test("check holds a name that another cluster's Pods have, and prints no Service for it", async () => {
   const site = await startSite(lab, 'shared');

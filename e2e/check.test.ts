@@ -4,7 +4,7 @@ import { OPERATOR_NAMESPACE, readWrites } from './lab/audit.ts';
 import { catalogMatches, startClient } from './lab/catalog.ts';
 import { daemonSet, eventually, type Finding, job, statefulSet } from './lab/index.ts';
 import { grantAccess } from './lab/operator-access.ts';
-import { bundle } from './lab/operator.ts';
+import { runMeshhealth } from './lab/warm.ts';
 import { freezeNode } from './lab/rollback.ts';
 import { useLab } from './lab/shared.ts';
 import { app, deploy, front, IGNORE, marked, multiPort } from './setups/setup.ts';
@@ -38,13 +38,7 @@ await Promise.all([clean.waitForRunning(), warned.waitForRunning(), broken.waitF
 
 /** Every run also shows, by the audit log, that no write was so much as attempted. */
 async function check(args: string[], { user, kubeconfig } = reader) {
-  const output = await lab.processes.run('check', process.execPath, [
-    bundle,
-    'check',
-    '--kubeconfig',
-    kubeconfig,
-    ...args,
-  ]);
+  const output = await runMeshhealth(lab.processes, ['check', '--kubeconfig', kubeconfig, ...args]);
   expect(readWrites(lab.controlPlane.auditLog, user)).toEqual([]);
   return output;
 }

@@ -35,7 +35,7 @@ async function apply(...objects: object[]) {
 }
 
 async function check(flags: string, variables?: Record<string, string>) {
-  const result = JSON.parse(await lab.shell(`meshhealth check -o json ${flags} || true`, variables));
+  const result = JSON.parse((await lab.meshhealth(`check -o json ${flags}`, variables)).stdout);
   const findings: Finding[] = result.findings.filter(({ reason }: Finding) => OURS.test(reason));
   return { ...result, findings };
 }

@@ -11,7 +11,7 @@ import { documented } from './lab/docs.ts';
 import { expired } from './lab/expired.ts';
 import { commandsIn, eventually, type Finding, pod, serviceAccount } from './lab/index.ts';
 import { createLoginMethod, startAclServer } from './lab/logins.ts';
-import { bundle } from './lab/operator.ts';
+import { runMeshhealth } from './lab/warm.ts';
 import { tool } from './lab/processes.ts';
 import { startPrometheus } from './lab/prometheus.ts';
 import { shippedPolicy } from './lab/secured-consul.ts';
@@ -28,8 +28,8 @@ async function watch(name: string, consulAddress: string, env: Record<string, st
   const operator = await lab.startOperator({ name, consulAddress, env, args: [...args, '--repair', 'none'] });
   const check = async (reason: string): Promise<Finding[]> => {
     const where = ['--kubeconfig', lab.controlPlane.kubeconfig, '--consul-address', consulAddress];
-    const words = [bundle, 'check', '-o', 'json', ...where, ...args];
-    const { stdout } = await lab.processes.run('check', process.execPath, words, { env });
+    const words = ['check', '-o', 'json', ...where, ...args];
+    const { stdout } = await runMeshhealth(lab.processes, words, { env });
     return JSON.parse(stdout).findings.filter((finding: Finding) => finding.reason === reason);
   };
   /** Waits for a finding that says this, and has `check` agree. */

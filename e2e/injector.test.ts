@@ -13,7 +13,7 @@ const operator = await lab.startOperator({ args: GRACE });
 afterAll(stopInjector);
 
 async function checked(...args: string[]) {
-  const { findings } = JSON.parse(await lab.shell(`meshhealth check -o json ${[...GRACE, ...args].join(' ')} || true`));
+  const findings = await lab.check([...GRACE, ...args].join(' '));
   return findings.map(({ reason, subject }) => `${reason} ${subject.name}`).toSorted();
 }
 

@@ -6,7 +6,7 @@ import { documented } from './lab/docs.ts';
 import { deployment, eventually, objectPath, pod, service } from './lab/index.ts';
 import type { Finding, Operator } from './lab/index.ts';
 import { grantAccess, installCrd, MESHHEALTHS } from './lab/operator-access.ts';
-import { bundle } from './lab/operator.ts';
+import { runMeshhealth } from './lab/warm.ts';
 import { tool } from './lab/processes.ts';
 import { useLab } from './lab/shared.ts';
 import { startSite } from './lab/site.ts';
@@ -51,8 +51,8 @@ async function expectOnlyANote(operator: Operator, words: string) {
 }
 
 function approve(name: string, args: string[], kubeconfig = lab.controlPlane.kubeconfig) {
-  const command = [bundle, 'approve', '--kubeconfig', kubeconfig, '--name', name, ...args];
-  return lab.processes.run('approve', process.execPath, command, { input: '' });
+  const command = ['approve', '--kubeconfig', kubeconfig, '--name', name, ...args];
+  return runMeshhealth(lab.processes, command, { input: '' });
 }
 
 test('without the CRD it repairs and says so, tells the waiting Pod, and takes the CRD up when it comes', async () => {

@@ -23,7 +23,7 @@ describe.concurrent('NameInUse', () => {
 
     const { message, advice } = await operator.waitForFinding({ name: 'billing', held: 'NameInUse' });
     expect(message).toContain('a service on catalog node vm-vm');
-    const { findings } = JSON.parse(await lab.shell('meshhealth check -n vm -o json || true'));
+    const { findings } = JSON.parse((await lab.meshhealth('check -n vm -o json')).stdout);
     expect(findings).toContainEqual(expect.objectContaining({ held: 'NameInUse', message }));
     expect(operator.serviceWrites(ns.name)).toEqual([]);
 

@@ -66,7 +66,7 @@ describe.concurrent('the operator', () => {
     const [old] = await ns.waitForRunning();
     const callees = () => discover(lab.consulServer, 'mailer');
     await eventually('the old Pod to be found', async () => (await callees()).includes(`${old!.status?.podIP}:80`));
-    const { findings } = JSON.parse(await lab.shell('meshhealth check -n mailer -o json || true'));
+    const { findings } = JSON.parse((await lab.meshhealth('check -n mailer -o json')).stdout);
     expect(findings).not.toContainEqual(expect.objectContaining({ reason: 'ServiceMissing' }));
 
     lab.consulK8s.configure(ns.name, { version: '0.33.0' });

@@ -20,7 +20,10 @@ const valuesFor = ({ name, consul }: Site) => ({
   settle: { services: '1s', instances: '1s' },
   instances: { sweepInterval: '1s' },
 });
-const undo = (words: string) => lab.shell(`meshhealth undo ${words} 2>&1; echo "exit $?"`);
+async function undo(words: string) {
+  const { code, stdout, stderr } = await lab.meshhealth(`undo ${words}`);
+  return `${stdout}${stderr}exit ${code}\n`;
+}
 /** `script` gives the command a terminal. */
 const undoAtTerminal = (words: string, answer: string) =>
   lab.shell(`echo ${answer} | script -qec 'meshhealth undo ${words}' /dev/null; echo "exit $?"`);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { entriesOn, registrations } from './lab/consul-k8s/catalog.ts';
 import { commandsIn, deployment, eventually, type Finding, objectPath, pod, service } from './lab/index.ts';
-import { bundle } from './lab/operator.ts';
+import { runMeshhealth } from './lab/warm.ts';
 import { useLab } from './lab/shared.ts';
 import { startSite } from './lab/site.ts';
 import { V0 } from './setups/setup.ts';
@@ -14,8 +14,8 @@ const startOperator = (name: string) => lab.startOperator({ name, args: ['--name
 
 async function check(namespace: string, grace = '1s') {
   const flags = ['--kubeconfig', lab.controlPlane.kubeconfig, '--consul-address', lab.consulServer.url];
-  const args = [bundle, 'check', ...flags, '-n', namespace, '--grace', grace, '-o', 'json'];
-  const findings: Finding[] = JSON.parse((await lab.processes.run('check', process.execPath, args)).stdout).findings;
+  const args = ['check', ...flags, '-n', namespace, '--grace', grace, '-o', 'json'];
+  const findings: Finding[] = JSON.parse((await runMeshhealth(lab.processes, args)).stdout).findings;
   return findings.map(({ reason, subject }) => `${reason} ${subject.name}`).toSorted();
 }
 
@@ -158,9 +158,7 @@ describe.concurrent('a registration that is amiss', () => {
     await expect(lab.api.request('PUT', objectPath(pods[1]), stripped)).rejects.toThrow(/may not change fields/);
 
     await eventually('the finding', async () => (await check(ns.name)).includes('RedirectionMissing plain'));
-    const { findings, notes } = JSON.parse(
-      await lab.shell(`meshhealth check -n ${ns.name} --grace 1s -o json || true`),
-    );
+    const { findings, notes } = JSON.parse((await lab.meshhealth(`check -n ${ns.name} --grace 1s -o json`)).stdout);
     expect(findings).toMatchObject([{ subject: { name: 'plain' } }]);
     expect(notes).toContainEqual(expect.stringContaining('spec.securityContext.appArmorProfile'));
   });

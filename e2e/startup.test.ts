@@ -18,7 +18,7 @@ async function refusal(options: OperatorOptions) {
 }
 
 test('without the CRD, the operator says how to install it', async () => {
-  const line = await refusal({ args: ['--kubeconfig', lab.controlPlane.kubeconfig] });
+  const line = await refusal({ args: ['--kubeconfig', lab.controlPlane.kubeconfig], newProcess: true });
   expect(line).toContain('meshhealths');
   const applied = await lab.shell(`cd "$CHECKOUT" && ${commandsIn(line)[0]}`, { CHECKOUT: repositoryRoot });
   expect(applied).toContain('meshhealths.meshhealth.dev created');
@@ -94,7 +94,10 @@ describe('with the CRD', () => {
   describe.concurrent('a running operator', () => {
     test('answers probes, reports in status and metrics, and exits 0 on SIGTERM', async () => {
       const ns = await lab.namespace('running');
-      const operator = await lab.startOperator({ args: ['--service-settle', '1s', '--namespaces', ns.name] });
+      const operator = await lab.startOperator({
+        args: ['--service-settle', '1s', '--namespaces', ns.name],
+        newProcess: true,
+      });
       expect(await operator.probe('/healthz')).toBe(200);
       expect(await operator.probe('/elsewhere')).toBe(404);
 

@@ -39,8 +39,8 @@ test('check finds every fault, and check -f says the same of what kubectl get pr
   const live = comparable(await lab.check('', { CONSUL_HTTP_ADDR: '' }));
   expect(new Set(live.map(({ subject }) => subject.namespace))).toEqual(new Set(played.map(({ name }) => name)));
   for (const what of ['pods,services -o yaml', 'all -o json']) {
-    await lab.shell(`kubectl get --all-namespaces ${what} > saved`);
-    expect(comparable(await lab.check('-f - < saved')), what).toEqual(live);
+    const saved = await lab.shell(`kubectl get --all-namespaces ${what}`);
+    expect(comparable(await lab.check('-f -', {}, saved)), what).toEqual(live);
   }
 });
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { commandsIn, deployment, eventually, type Finding, service, type Namespace } from './lab/index.ts';
 import { codeBlocks } from './lab/docs.ts';
-import { bundle } from './lab/operator.ts';
+import { runMeshhealth } from './lab/warm.ts';
 import { useLab } from './lab/shared.ts';
 import { startSite } from './lab/site.ts';
 import { marked } from './setups/setup.ts';
@@ -45,13 +45,7 @@ async function check(namespace: string, consul = lab.consulServer) {
     '--grace',
     '1s',
   ];
-  const { code, stdout } = await lab.processes.run('check', process.execPath, [
-    bundle,
-    'check',
-    ...flags,
-    '-o',
-    'json',
-  ]);
+  const { code, stdout } = await runMeshhealth(lab.processes, ['check', ...flags, '-o', 'json']);
   const findings: Finding[] = JSON.parse(stdout).findings;
   return { code, found: findings.map((finding) => `${finding.reason} ${finding.subject.name}`).toSorted() };
 }

@@ -1,7 +1,7 @@
 // What meshhealth assumes of consul-k8s over a Pod's life. The stand-in has to pass it, and so has the real program.
 import { describe, expect, test } from 'vitest';
 import { deployment, eventually, job, objectPath, pod, service, type Namespace } from '../lab/index.ts';
-import { bundle } from '../lab/operator.ts';
+import { runMeshhealth } from '../lab/warm.ts';
 import { front, HTTP, IGNORE, listening } from '../setups/setup.ts';
 import { handover, killBeforeWrite, watchPods } from '../setups/takeover.ts';
 import { asTeam, catchUp, createAll, health, RELEASES, useContractLab, team, versionOf } from './lab.ts';
@@ -23,9 +23,9 @@ async function waitForHealth({ name }: Namespace, podName: string, status: strin
 }
 
 async function liveReasons({ name }: Namespace) {
-  const args = [bundle, 'check', '-n', name, '-o', 'json', '--consul-address', lab.consulServer.url];
+  const args = ['check', '-n', name, '-o', 'json', '--consul-address', lab.consulServer.url];
   const env = { KUBECONFIG: lab.controlPlane.kubeconfig, CONSUL_HTTP_TOKEN: lab.consulServer.token };
-  const { findings, unseen } = JSON.parse((await lab.processes.run('check', process.execPath, args, { env })).stdout);
+  const { findings, unseen } = JSON.parse((await runMeshhealth(lab.processes, args, { env })).stdout);
   expect(unseen).toEqual([]);
   return findings.map(({ reason }) => reason);
 }

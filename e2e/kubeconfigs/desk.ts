@@ -4,7 +4,7 @@ import { dump } from 'js-yaml';
 import { claimAddresses } from '../lab/addresses.ts';
 import { ControlPlane } from '../lab/control-plane.ts';
 import { eventually } from '../lab/eventually.ts';
-import { bundle } from '../lab/operator.ts';
+import { runMeshhealth } from '../lab/warm.ts';
 import { type Output, Processes, tool } from '../lab/processes.ts';
 import { type Certificate, Servers } from './servers.ts';
 
@@ -25,8 +25,7 @@ export async function startCluster() {
   const controlPlane = new ControlPlane(processes, addresses.next(), {
     'kube-apiserver': { 'client-ca-file': join(processes.folder, 'consul-agent-ca.pem') },
   });
-  await controlPlane.start();
-  await controlPlane.killControllers();
+  await controlPlane.startServers();
   const tokenOf = async (name: string) => {
     await controlPlane.kubectl(['create', 'serviceaccount', name]);
     return (await controlPlane.kubectl(['create', 'token', name])).trim();
@@ -121,7 +120,7 @@ export class Desk {
   }
 
   check(): Promise<Output> {
-    const args = [bundle, 'check', '-n', 'default', ...this.args];
-    return this.lab.processes.run('check', process.execPath, args, { env: this.env });
+    const args = ['check', '-n', 'default', ...this.args];
+    return runMeshhealth(this.lab.processes, args, { env: this.env });
   }
 }

@@ -21,7 +21,7 @@ export interface AgentOptions {
   config?: Record<string, unknown>;
 }
 
-export type AgentProcess = Omit<Child, 'pid' | 'stderr'>;
+export type AgentProcess = Omit<Child, 'pid' | 'stderr' | 'dismiss'>;
 
 /** A way to run `consul agent` on a config file in the lab's folder. */
 export type Launch = (processes: Processes, name: string, configFile: string) => Promise<AgentProcess>;

@@ -1,8 +1,9 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
-import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { auditPolicy } from './audit.ts';
+import { issue } from './authority.ts';
 import { eventually } from './eventually.ts';
 import { KubeApi } from './kube-api.ts';
 import { type Child, type Processes, tool } from './processes.ts';
@@ -73,6 +74,16 @@ export class ControlPlane {
   servingCertificate(): { cert: string; key: string } {
     const key = readFileSync(this.#path('certs/apiserver.key'), 'utf8');
     return { cert: readFileSync(this.#path('certs/apiserver.crt'), 'utf8'), key };
+  }
+
+  /** Before the start. The one that the API server would make is RSA, which costs it more at each handshake. */
+  issueCheapCertificate(): void {
+    const ca = issue('lab-ca');
+    const names = [this.address, '10.96.0.1', 'kubernetes', 'kubernetes.default', 'kubernetes.default.svc'];
+    const { cert, key } = issue('kube-apiserver', ca, names);
+    mkdirSync(this.#path('certs'));
+    this.#write('certs/apiserver.crt', cert + ca.cert);
+    this.#write('certs/apiserver.key', key);
   }
 
   writeKubeconfig(user: string, token: string, server = this.url, namespace?: string): string {

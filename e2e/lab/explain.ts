@@ -2,7 +2,7 @@
 import { expect } from 'vitest';
 import type { Lab } from './index.ts';
 import { bindAccount } from './operator-access.ts';
-import { bundle } from './operator.ts';
+import { runMeshhealth } from './warm.ts';
 
 export interface Asker {
   /** Default: the administrator's. */
@@ -14,8 +14,7 @@ type Servers = Pick<Lab, 'controlPlane' | 'consulServer' | 'processes'>;
 
 export function explainer(lab: Servers, { kubeconfig = lab.controlPlane.kubeconfig, consul }: Asker = {}) {
   const env = { KUBECONFIG: kubeconfig, CONSUL_HTTP_ADDR: consul === false ? '' : lab.consulServer.url };
-  const meshhealth = (words: string, input?: string) =>
-    lab.processes.run('explain', process.execPath, [bundle, ...words.split(' ')], { env, input });
+  const meshhealth = (words: string, input?: string) => runMeshhealth(lab.processes, words.split(' '), { env, input });
   const run = (words: string, input?: string) => meshhealth(`explain ${words}`, input);
   return {
     run,

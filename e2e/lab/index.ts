@@ -13,8 +13,9 @@ import { createLoginMethod, startAclServer } from './logins.ts';
 import { createNamespace, type Namespace } from './namespace.ts';
 import { grantAccess, installCrd } from './operator-access.ts';
 import { bundle, type Finding, Operator, type OperatorOptions } from './operator.ts';
-import { namedProgram, Processes, tool } from './processes.ts';
+import { namedProgram, type Output, Processes, tool } from './processes.ts';
 import { ReverseProxy } from './proxy.ts';
+import { runMeshhealth } from './warm.ts';
 
 export { eventually } from './eventually.ts';
 export { objectPath } from './kube-api.ts';
@@ -142,21 +143,32 @@ export class Lab {
     return this.controlPlane.kubectl(args);
   }
 
-  /** Runs a command line as a person would paste it, with the lab's kubectl and consul aimed at the lab. */
-  shell(command: string, variables: Record<string, string> = {}): Promise<string> {
-    const env = {
+  #environment(variables: Record<string, string> = {}): Record<string, string> {
+    return {
       PATH: `${this.#commands()}:${dirname(tool('kubectl'))}:${process.env.PATH}`,
       KUBECONFIG: this.controlPlane.kubeconfig,
       // Never Consul's default address, where the developer's own agent may listen.
       CONSUL_HTTP_ADDR: this.#consulServer?.url ?? `http://${this.controlPlane.address}:8500`,
       ...variables,
     };
-    return this.processes.output('shell', 'sh', ['-c', command], { env });
+  }
+
+  /** Runs a command line as a person would paste it, with the lab's kubectl and consul aimed at the lab. */
+  shell(command: string, variables?: Record<string, string>): Promise<string> {
+    return this.processes.output('shell', 'sh', ['-c', command], { env: this.#environment(variables) });
+  }
+
+  /** Runs `meshhealth` with the variables of `shell`, at a fraction of its cost. No shell reads the words. */
+  meshhealth(words: string, variables?: Record<string, string>, input?: string): Promise<Output> {
+    const args = words.split(' ').filter(Boolean);
+    return runMeshhealth(this.processes, args, { env: this.#environment(variables), input });
   }
 
   /** The findings of `meshhealth check` with these flags. */
-  async check(flags = '', variables?: Record<string, string>): Promise<Finding[]> {
-    return JSON.parse(await this.shell(`meshhealth check -o json ${flags} || [ $? = 1 ]`, variables)).findings;
+  async check(flags = '', variables?: Record<string, string>, input?: string): Promise<Finding[]> {
+    const { code, stdout, stderr } = await this.meshhealth(`check -o json ${flags}`, variables, input);
+    if (code !== 0 && code !== 1) throw new Error(`check ${flags} exited with ${code}: ${stderr || stdout}`);
+    return JSON.parse(stdout).findings;
   }
 
   /** A folder with the commands whose files go by other names. */
@@ -207,8 +219,8 @@ export class Lab {
   async stop(): Promise<void> {
     this.#kubelet?.stop();
     this.#consulK8s?.stop();
-    for (const proxy of this.#proxies) proxy.stop();
     await this.processes.close();
+    for (const proxy of this.#proxies) proxy.stop();
     this.addresses.release();
   }
 }

@@ -41,7 +41,7 @@ export class KubeApi {
   constructor(url: string, ca: string, token: string) {
     this.#url = url;
     this.#token = token;
-    this.#agent = new Agent({ ca, keepAlive: true, maxSockets: 32 });
+    this.#agent = new Agent({ ca, keepAlive: true, maxSockets: 32, ecdhCurve: 'X25519' });
   }
 
   /** Sends a request, and gives the unread response if it is a success. */

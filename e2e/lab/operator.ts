@@ -1,23 +1,20 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { join } from 'node:path';
 import type { KubernetesObject } from '@kubernetes/client-node';
 import { readWrites, type Write } from './audit.ts';
 import type { ControlPlane } from './control-plane.ts';
 import { eventually, type Patience } from './eventually.ts';
 import { type Account, MESHHEALTHS } from './operator-access.ts';
-import { type Child, type Exit, type Processes, repositoryRoot } from './processes.ts';
+import type { Child, Exit, Processes } from './processes.ts';
 import type { ReverseProxy } from './proxy.ts';
+import { type RunOptions, startMeshhealth } from './warm.ts';
 
-export const bundle = join(repositoryRoot, 'dist', 'main.js');
+export { bundle } from './warm.ts';
 
-export interface OperatorOptions {
+export interface OperatorOptions extends Pick<RunOptions, 'bundle' | 'env' | 'newProcess'> {
   /** The `--name`. Each name has its own ServiceAccount. Default: "cluster". */
   name?: string;
-  /** Default: the one built here. */
-  bundle?: string;
   /** Further flags of `meshhealth run`. */
   args?: string[];
-  env?: Record<string, string>;
   /** Rights to withhold, such as "create services". */
   denied?: string[];
   /** Default: the lab's Consul server, if it has one. False leaves the flag out. */
@@ -94,15 +91,8 @@ export class Operator {
       options.consulAddress ? ['--consul-address', options.consulAddress] : [],
       options.args ?? [],
     ].flat();
-    const node = process.env.LAB_OPERATOR_NODE_FLAGS?.split(' ') ?? [];
-    this.process = processes.start(
-      'meshhealth',
-      process.execPath,
-      [...node, options.bundle ?? bundle, 'run', ...args],
-      {
-        env: options.env,
-      },
-    );
+    const identity = `${processes.folder} ${this.name}`;
+    this.process = startMeshhealth(processes, ['run', ...args], { ...options, identity });
     startedOperators.getStore()?.push(this);
   }
 

@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, existsSync, mkdtempSync, openSync, readFileSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -49,12 +49,17 @@ export interface Child {
   stop(): Promise<Exit>;
   /** Sends SIGKILL and waits for the exit. */
   kill(): Promise<Exit>;
+  /** Ends it in the cheapest way, when nothing depends on how. */
+  dismiss(): Promise<Exit>;
+  /** Node's message channel, if one was asked for. */
+  readonly channel?: Pick<ChildProcess, 'send' | 'once'>;
 }
 
 export interface SpawnOptions {
   /** Added to a bare environment, so that the developer's KUBECONFIG or CONSUL_* never reach a lab process. */
   env?: Record<string, string>;
   input?: string;
+  channel?: boolean;
 }
 
 // Each line lists the live process groups. The pipe closes however its writer dies, SIGKILL included.
@@ -68,6 +73,7 @@ rm -rf "$1" || { sleep 1; rm -rf "$1"; }
 export class Processes {
   readonly folder = mkdtempSync(join(tmpdir(), 'meshhealth-lab-'));
   readonly #live = new Set<Child>();
+  readonly #adopted: Child[] = [];
   // Detached, so that Ctrl-C does not end it before it has done its work.
   readonly #reaper = spawn('sh', ['-c', REAPER, 'reaper', this.folder], {
     detached: true,
@@ -76,17 +82,27 @@ export class Processes {
   #started = 0;
   #closing: Promise<void> | undefined;
 
+  environment(added: Record<string, string> = {}): NodeJS.ProcessEnv {
+    const { PATH, GOMAXPROCS, GOGC } = process.env;
+    return { PATH, GOMAXPROCS, GOGC, HOME: this.folder, ...added };
+  }
+
+  /** Has `close` end something that runs in another owner's process. */
+  adopt(child: Child): void {
+    if (this.#closing) throw new Error('cannot start another run: the lab has stopped');
+    this.#adopted.push(child);
+  }
+
   /** Starts a process whose output goes to files in the lab's folder. */
   start(name: string, command: string, args: string[], options: SpawnOptions = {}): Child {
     if (this.#closing) throw new Error(`cannot start ${name}: the lab has stopped`);
     const logPrefix = join(this.folder, `${++this.#started}-${name}`);
     const logs = [openSync(`${logPrefix}.out`, 'w'), openSync(`${logPrefix}.err`, 'w')];
-    const { PATH, GOMAXPROCS, GOGC } = process.env;
     const spawned = spawn(command, args, {
       cwd: this.folder,
       detached: true,
-      env: { PATH, GOMAXPROCS, GOGC, HOME: this.folder, ...options.env },
-      stdio: [options.input === undefined ? 'ignore' : 'pipe', ...logs],
+      env: this.environment(options.env),
+      stdio: [options.input === undefined ? 'ignore' : 'pipe', ...logs, ...(options.channel ? ['ipc' as const] : [])],
     });
     logs.forEach((descriptor) => closeSync(descriptor));
     // A failed spawn is reported by the missing pid, and an unread input by the exit code.
@@ -118,6 +134,8 @@ export class Processes {
       signal: (signal) => void spawned.kill(signal),
       stop: () => end('SIGTERM'),
       kill: () => end('SIGKILL'),
+      dismiss: () => end('SIGKILL'),
+      channel: options.channel ? spawned : undefined,
     };
     this.#live.add(child);
     this.#tellReaper();
@@ -144,6 +162,8 @@ export class Processes {
   /** Kills every process and removes the folder. */
   close(): Promise<void> {
     this.#closing ??= (async () => {
+      // These go first, since they need their servers to end quickly.
+      await Promise.all(this.#adopted.map((child) => child.dismiss()));
       await Promise.all([...this.#live].map((child) => child.kill()));
       this.#reaper.stdin.end();
       await once(this.#reaper, 'exit');

@@ -37,6 +37,7 @@ async function groupsOf({ api }: ControlPlane): Promise<string> {
 async function startControlPlane() {
   // Its processes end with the worker.
   const controlPlane = new ControlPlane(new Processes(), (await claimAddresses()).next());
+  controlPlane.issueCheapCertificate();
   await controlPlane.startServers();
   await eventually("the API server's Service", () =>
     controlPlane.api.find('/api/v1/namespaces/default/services/kubernetes'),
@@ -98,7 +99,7 @@ export function useLab(options?: LabOptions): Promise<Lab> {
   aroundEach(async (runTest, { task }) => {
     const operators: Operator[] = [];
     await startedOperators.run(operators, runTest);
-    if (task.concurrent) await Promise.all(operators.map((operator) => operator.kill()));
+    if (task.concurrent) await Promise.all(operators.map((operator) => operator.process.dismiss()));
   });
   return borrowLab(options);
 }

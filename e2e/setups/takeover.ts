@@ -3,13 +3,13 @@ import { randomUUID } from 'node:crypto';
 import type { V1Endpoints } from '@kubernetes/client-node';
 import { expect } from 'vitest';
 import { eventually, type Lab } from '../lab/index.ts';
-import { bundle } from '../lab/operator.ts';
+import { bundle, runMeshhealth } from '../lab/warm.ts';
 import type { Output } from '../lab/processes.ts';
 import { Watched } from '../lab/watched.ts';
 
 export function handover(lab: Lab, args: string[], input = ''): Promise<Output> {
   const env = { KUBECONFIG: lab.controlPlane.kubeconfig };
-  return lab.processes.run('handover', process.execPath, [bundle, 'handover', ...args], { env, input });
+  return runMeshhealth(lab.processes, ['handover', ...args], { env, input });
 }
 
 /** Kills the command when it sends its nth write, which never reaches the server. */

@@ -9,7 +9,7 @@ import type { Config } from '../operator/config.ts';
 import { keepHeapSmall } from '../operator/heap.ts';
 import type { BindAddress } from '../operator/http-servers.ts';
 import { runOperator } from '../operator/operator.ts';
-import { deadline } from '../util/clock.ts';
+import { SYSTEM_CLOCK as clock } from '../util/clock.ts';
 import { UserError } from '../util/errors.ts';
 import { createLogger, LOG_FORMATS, LOG_LEVELS } from '../util/log.ts';
 import { consulInCluster } from './shared/consul-access.ts';
@@ -155,13 +155,15 @@ async function run(options: RunOptions): Promise<void> {
   const config = await toConfig(options);
   const log = await createLogger(options.logLevel, options.logFormat ?? (process.stdout.isTTY ? 'pretty' : 'json'));
   const stopping = new AbortController();
+  let cancelDeadline: (() => void) | undefined;
   for (const signal of ['SIGTERM', 'SIGINT']) {
     process.once(signal, () => {
       stopping.abort();
-      deadline(STOP_DEADLINE_MS).addEventListener('abort', () => process.exit(1));
+      cancelDeadline ??= clock.after(STOP_DEADLINE_MS, () => process.exit(1));
     });
   }
-  if ((await runOperator(CHECKS, config, log, stopping.signal)) === 'deposed') process.exitCode = 1;
+  const outcome = await runOperator(CHECKS, config, log, stopping.signal).finally(() => cancelDeadline?.());
+  if (outcome === 'deposed') process.exitCode = 1;
 }
 
 async function toConfig(options: RunOptions): Promise<Config> {
