@@ -73,6 +73,7 @@ export default defineConfig({
           // A worker keeps its control plane from one file to the next: see e2e/lab/shared.ts.
           isolate: false,
           env: { ...FRUGAL_GO, ...FRUGAL_NODE },
+          execArgv: ['--no-turbo-inlining'],
           maxConcurrency: 10,
           testTimeout: 180_000,
           hookTimeout: 120_000,

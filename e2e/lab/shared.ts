@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { truncateSync } from 'node:fs';
 import { afterAll, aroundEach } from 'vitest';
 import { claimAddresses } from './addresses.ts';
-import { ControlPlane } from './control-plane.ts';
+import { ControlPlane, type Flags } from './control-plane.ts';
 import { eventually } from './eventually.ts';
 import { Lab, type LabOptions } from './index.ts';
 import { objectPath } from './kube-api.ts';
@@ -13,6 +13,22 @@ import { Processes } from './processes.ts';
 const ADMISSION = 'admissionregistration.k8s.io/v1';
 /** etcd's limit for one transaction. */
 const MOST_OPERATIONS = 128;
+
+const UNUSED_APIS = [
+  'autoscaling/v1',
+  'autoscaling/v2',
+  ...['certificates', 'flowcontrol.apiserver', 'node', 'resource', 'storage'].map((group) => `${group}.k8s.io/v1`),
+];
+
+/** Each API adds to the cost of a start, of the garbage collector, and of the schemas that Helm asks for. */
+const LEAN_API_SERVER: Flags = {
+  'runtime-config': UNUSED_APIS.map((api) => `${api}=false`).join(),
+  'disable-admission-plugins':
+    'TaintNodesByCondition,RuntimeClass,DefaultStorageClass,PersistentVolumeClaimResize,StorageObjectInUseProtection',
+  'feature-gates': 'DynamicResourceAllocation=false,SizeBasedListCostEstimate=false,APIServerIdentity=false',
+  'etcd-count-metric-poll-period': 0,
+  'etcd-db-metric-poll-interval': 0,
+};
 
 /** `revision` and `groups` are those of the API server's own objects. */
 let kept: { controlPlane: ControlPlane; revision: number; groups: string } | undefined;
@@ -36,7 +52,9 @@ async function groupsOf({ api }: ControlPlane): Promise<string> {
 
 async function startControlPlane() {
   // Its processes end with the worker.
-  const controlPlane = new ControlPlane(new Processes(), (await claimAddresses()).next());
+  const controlPlane = new ControlPlane(new Processes(), (await claimAddresses()).next(), {
+    'kube-apiserver': LEAN_API_SERVER,
+  });
   controlPlane.issueCheapCertificate();
   await controlPlane.startServers();
   await eventually("the API server's Service", () =>
