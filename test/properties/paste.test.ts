@@ -4,7 +4,6 @@ import { spawnSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { REASONS } from '../../src/checks/index.ts';
 import { CALL_STEPS, PROXY_STEPS } from '../../src/api/steps.ts';
-import { getOrCreate } from '../../src/util/collections.ts';
 import { UserError } from '../../src/util/errors.ts';
 import { splitStep } from '../support/advice.ts';
 import {
@@ -22,7 +21,7 @@ import {
 import { FAULTS } from '../support/faults.ts';
 import { checkMesh, explainMesh } from '../support/mesh.ts';
 import { service, workload } from '../support/objects.ts';
-import { holds } from './run.ts';
+import { holds, onceForEach } from './run.ts';
 
 const destination = {
   kubeconfig: "/home/o'brien/my config",
@@ -59,12 +58,8 @@ const OUR_OPTIONS = new Set(
 );
 const WRITES = /^(patch|delete|label|annotate|scale|rollout|edit)$/;
 
-/** Most cases give commands that another has given, and a shell would read them alike. */
-const read = new Map();
-const callsOf = (commands) => getOrCreate(read, commands.join('\n'), () => askShell(commands));
-
 /** Each program that would run, with its arguments. */
-function askShell(commands) {
+const callsOf = onceForEach((commands) => {
   const programs = ['kubectl', 'curl', 'consul', 'meshhealth', 'date'];
   const stubs = programs.map((name) => `${name}() { printf '%s\\0' ${name} "$@" >&3; printf '\\1' >&3; echo out; }`);
   const { stderr, output } = spawnSync('/bin/sh', ['-c', [...stubs, ...commands].join('\n')], {
@@ -74,7 +69,7 @@ function askShell(commands) {
   expect(stderr.toString(), commands.join('\n')).toBe('');
   const calls = output[3].toString().split('\u0001').slice(0, -1);
   return calls.map((call) => call.split('\0').slice(0, -1));
-}
+});
 
 const valueOf = (call, option) => call[call.indexOf(option) + 1];
 
@@ -125,6 +120,16 @@ const OWNERS = fc
   .sample(owner, { seed: 1, numRuns: HOSTILE.length })
   .map((each, index) => (index % 2 ? each : undefined));
 
+/** Returns the reasons that it came to. */
+const expectSafeAdvice = onceForEach(async (part) => {
+  const { findings } = await checkMesh([part, BYSTANDERS], { destination });
+  const pod = part.objects?.find(({ kind }) => kind === 'Pod');
+  const explained = pod && (await explainMesh([part, BYSTANDERS], 'pod', pod.metadata.name, { destination }));
+  const commands = [findings, explained ?? []].flat().flatMap(({ advice }) => commandsIn(advice));
+  for (const call of callsOf(commands)) expectSafe(call, part.objects ?? []);
+  return findings.map(({ reason }) => reason);
+});
+
 test('whatever a team writes, each command runs our program, with our options, on the object and cluster meant', () =>
   holds(
     fc.record({ text: fc.constantFrom(...HOSTILE), owner: fc.option(owner, { freq: 3, nil: undefined }) }),
@@ -134,15 +139,8 @@ test('whatever a team writes, each command runs our program, with our options, o
       first: HOSTILE.map((text, index) => ({ text, owner: OWNERS[index] })),
     },
     async (team, reach) => {
-      for (const make of Object.values(FAULTS)) {
-        const part = make({ namespace: 'shop', name: 'web', ...team });
-        const { findings } = await checkMesh([part, BYSTANDERS], { destination });
-        const pod = part.objects?.find(({ kind }) => kind === 'Pod');
-        const explained = pod && (await explainMesh([part, BYSTANDERS], 'pod', pod.metadata.name, { destination }));
-        for (const { reason } of findings) reach(reason);
-        const commands = [findings, explained ?? []].flat().flatMap(({ advice }) => commandsIn(advice));
-        for (const call of callsOf(commands)) expectSafe(call, part.objects ?? []);
-      }
+      for (const make of Object.values(FAULTS))
+        for (const reason of await expectSafeAdvice(make({ namespace: 'shop', name: 'web', ...team }))) reach(reason);
     },
   ));
 

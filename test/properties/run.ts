@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
+import { getOrCreate } from '../../src/util/collections.ts';
 
 const SEED = Number(process.env.PROPERTY_SEED ?? 1);
 const SCALE = Number(process.env.PROPERTY_SCALE ?? 1);
@@ -20,6 +21,19 @@ export async function holds(arbitrary, { runs, reaching, first = [] }, check) {
     reaching.filter((name) => !reached.has(name)),
     'cases that the generator never reached',
   ).toEqual([]);
+}
+
+let unlike = 0;
+/** What JSON cannot show makes an input unlike any other. */
+const keyOf = (input) =>
+  JSON.stringify(input, (_, value) =>
+    [Function, Map, Set, RegExp, Error].some((type) => value instanceof type) ? { unlike: ++unlike } : value,
+  );
+
+/** Many generated cases come to the same input, which need not be tried twice. */
+export function onceForEach(attempt) {
+  const outcomes = new Map();
+  return (input) => getOrCreate(outcomes, keyOf(input), () => attempt(input));
 }
 
 /** The first value, `weight` times as often as one of the others. */

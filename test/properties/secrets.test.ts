@@ -8,7 +8,7 @@ import { CANARY, CREDENTIAL_FORMS } from '../support/credentials.ts';
 import { FAULTS } from '../support/faults.ts';
 import { checkMesh } from '../support/mesh.ts';
 import { C, deployment } from '../support/objects.ts';
-import { holds } from './run.ts';
+import { holds, onceForEach } from './run.ts';
 
 const SECRETS = Object.values(CREDENTIAL_FORMS).map((form) => form(CANARY));
 const KEYS = [
@@ -21,8 +21,10 @@ const KEYS = [
 /** A list of names is cut at its commas, and each piece is then a value of its own. */
 const isWhole = (secret) => !/,[^,=:]*canary/.test(secret);
 
+const checked = onceForEach((part) => checkMesh([part]));
+
 async function leaks(fault, team, reach?) {
-  const result = await checkMesh([FAULTS[fault]({ namespace: 'shop', name: 'web', text: 'web', ...team })]);
+  const result = await checked(FAULTS[fault]({ namespace: 'shop', name: 'web', text: 'web', ...team }));
   for (const { reason } of result.findings) reach?.(reason);
   return JSON.stringify([result.findings, result.notes, result.unseen, result.unchecked], undefined, 2)
     .split('\n')

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { dump, load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Processes, repositoryRoot, tool } from '../../e2e/lab/processes.ts';
+import { runMeshhealth } from '../../e2e/lab/warm.ts';
 import { deployment, service } from '../../e2e/lab/workloads.ts';
 import { buildReleased } from '../../e2e/released/build.ts';
 import { expectSameFindings } from '../../e2e/released/check-output.ts';
@@ -23,7 +24,7 @@ afterAll(() => processes.close());
 const ofBoth = <T>(ask: (root: string) => T | Promise<T>) => Promise.all([ask(released), ask(repositoryRoot)]);
 const read = (root: string, path: string) => readFileSync(join(root, path), 'utf8');
 const meshhealth = (root: string, args: string[], input?: string) =>
-  processes.run('meshhealth', process.execPath, [join(root, 'dist/main.js'), ...args], { input });
+  runMeshhealth(processes, args, { input, bundle: root === released ? join(root, 'dist/main.js') : undefined });
 
 test('every command and flag is there, with its choices and its default, and each command has examples', async () => {
   const help = async (root: string, ...command: string[]) => (await meshhealth(root, [...command, '-h'])).stdout;
