@@ -1,34 +1,48 @@
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
-/** The longest scenarios, in the order in which they start. Those that wait alternate with those that keep a core busy. */
+/** The longest files, in the order in which they start. Those that wait alternate with those that keep a core busy. */
 const LONGEST = [
-  'package',
-  'no-false-alarm',
-  'kubeconfig',
-  'rollback',
-  'released-state',
-  'status',
-  'injector',
-  'stuck-pods',
-  'consul-servers',
-  'records',
-  'alerts',
-  'bootstrap',
-  'runbooks',
-  'chart',
-  'secured-consul',
-  'out-of-the-box',
-  'consul-docs',
-  'contract/lifecycle',
-  'contract/verdicts',
+  'properties/paste',
+  'properties/services',
+  'properties/causes',
+  'properties/secrets',
+  'test/adding-a-check',
+  ...[
+    'package',
+    'no-false-alarm',
+    'released-state',
+    'rollback',
+    'status',
+    'injector',
+    'handover',
+    'consul-servers',
+    'out-of-the-box',
+    'alerts',
+    'contract/lifecycle',
+    'bootstrap',
+    'ghosts',
+    'calls',
+    'consul-docs',
+    'stuck-pods',
+    'runbooks',
+    'records',
+    'takeover',
+    'chart',
+    'contract/verdicts',
+    'admission',
+    'meshfindings',
+    'envoy-alerts',
+    'failover',
+    'secured-consul',
+  ].map((name) => `e2e/${name}`),
 ];
 
-/** A long scenario that starts last leaves the cores idle, and a new clone has no timings to go by. */
+/** A long file that starts last leaves the cores idle, and a new clone has no timings to go by. */
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
     const rank = ({ moduleId }: TestSpecification) =>
-      LONGEST.toReversed().findIndex((name) => moduleId.endsWith(`e2e/${name}.test.ts`));
+      LONGEST.toReversed().findIndex((name) => moduleId.endsWith(`${name}.test.ts`));
     return (await super.sort(files)).toSorted((a, b) => rank(b) - rank(a));
   }
 }
@@ -38,7 +52,7 @@ const FRUGAL_GO = { GOMAXPROCS: '1', GOGC: '300' };
 
 /** A process is used again: see e2e/lab/warm.ts. Runs of seconds gain nothing from optimised code or a small heap. */
 const FRUGAL_NODE = {
-  LAB_WARM: '1',
+  LAB_WARM: process.env.LAB_WARM ?? '1',
   LAB_NODE_FLAGS:
     '--no-opt --single-threaded --no-flush-bytecode --no-memory-reducer --initial-old-space-size=128 --min-semi-space-size=8',
 };
@@ -58,7 +72,7 @@ export default defineConfig({
           // The optimiser would spend more on inlining than the tests gain by it.
           execArgv: ['--no-turbo-inlining'],
           testTimeout: 20_000,
-          env: FRUGAL_GO,
+          env: { ...FRUGAL_GO, ...FRUGAL_NODE },
         },
       },
       {
