@@ -111,7 +111,7 @@ test('npm sbom and npm audit, with --omit=dev, see each package that is in the b
   }
 });
 
-test.concurrent("the manual's line for CI installs it from a git URL, and annotates a repository", async () => {
+test("the manual's line for CI installs it from a git URL, and annotates a repository", async () => {
   const project = emptyProject('from-git');
   writeFileSync(join(project, 'web.json'), JSON.stringify(deployment('shop', 'web')));
   const [block] = documented('docs/ci.md', 'In a pipeline');
@@ -121,43 +121,42 @@ test.concurrent("the manual's line for CI installs it from a git URL, and annota
   );
 });
 
-test.concurrent('it installs globally from a git URL', async () => {
+test('it installs globally from a git URL', async () => {
   const prefix = join(folder, 'global');
   await run(folder, 'npm', 'install', '--global', '--prefix', prefix, `git+file://${source}`);
   await expectRuns(join(prefix, 'bin'));
 });
 
-test.concurrent(
-  "the README's commands install it from a clone with its licences, and check a cluster and a chart",
-  async ({ onTestFinished }) => {
-    const lab = await borrowLab({ consul: true, crd: false });
-    onTestFinished(returnLab);
-    await lab.namespace('shop');
-    await lab.api.create(pod('shop', 'live'));
-    mkdirSync(join(source, 'chart/templates'), { recursive: true });
-    writeFileSync(join(source, 'chart/Chart.yaml'), 'apiVersion: v2\nname: shop\nversion: 1.0.0\n');
-    writeFileSync(join(source, 'chart/templates/web.yaml'), JSON.stringify(deployment('shop', 'web')));
+test("the README's commands install it from a clone with its licences, and check a cluster and a chart", async ({
+  onTestFinished,
+}) => {
+  const lab = await borrowLab({ consul: true, crd: false });
+  onTestFinished(returnLab);
+  await lab.namespace('shop');
+  await lab.api.create(pod('shop', 'live'));
+  mkdirSync(join(source, 'chart/templates'), { recursive: true });
+  writeFileSync(join(source, 'chart/Chart.yaml'), 'apiVersion: v2\nname: shop\nversion: 1.0.0\n');
+  writeFileSync(join(source, 'chart/templates/web.yaml'), JSON.stringify(deployment('shop', 'web')));
 
-    const prefix = join(folder, 'readme');
-    const forNpm = Object.fromEntries(Object.entries(env).filter(([name]) => /^(HOME$|npm_config_)/i.test(name)));
-    // The lab's own meshhealth stays out of PATH, so only the installed one can answer.
-    const PATH = `${prefix}/bin:${dirname(tool('helm'))}:${env.PATH}`;
-    const [block] = documented('README.md', 'Check without the operator');
-    const script = `cd "${source}"\nexec 2>&1\n${block}echo "exit $?"`;
-    const output = await lab.shell(script, { ...forNpm, npm_config_prefix: prefix, PATH });
-    expect(output).toMatch(
-      /added \d+ package.*ServiceMissing.*Pod shop\/live.*ServiceMissing.*Deployment shop\/web.*exit 1\n$/s,
-    );
-    await expectRuns(join(prefix, 'bin'));
-    expect(readdirSync(join(prefix, 'lib/node_modules'))).toEqual(['meshhealth']);
+  const prefix = join(folder, 'readme');
+  const forNpm = Object.fromEntries(Object.entries(env).filter(([name]) => /^(HOME$|npm_config_)/i.test(name)));
+  // The lab's own meshhealth stays out of PATH, so only the installed one can answer.
+  const PATH = `${prefix}/bin:${dirname(tool('helm'))}:${env.PATH}`;
+  const [block] = documented('README.md', 'Check without the operator');
+  const script = `cd "${source}"\nexec 2>&1\n${block}echo "exit $?"`;
+  const output = await lab.shell(script, { ...forNpm, npm_config_prefix: prefix, PATH });
+  expect(output).toMatch(
+    /added \d+ package.*ServiceMissing.*Pod shop\/live.*ServiceMissing.*Deployment shop\/web.*exit 1\n$/s,
+  );
+  await expectRuns(join(prefix, 'bin'));
+  expect(readdirSync(join(prefix, 'lib/node_modules'))).toEqual(['meshhealth']);
 
-    const installed = (path: string) => readFileSync(join(prefix, 'lib/node_modules/meshhealth', path), 'utf8');
-    expect(installed('LICENSE')).toContain('Apache License');
-    expect(installed('crds/meshhealths.yaml')).toContain('CustomResourceDefinition');
-    const notices = installed('dist/THIRD-PARTY-NOTICES.txt');
-    for (const name of ['commander', 'https-proxy-agent', 'js-yaml', 'p-queue', 'pino', 'prom-client']) {
-      expect(notices).toMatch(new RegExp(`^${name} \\d`, 'm'));
-    }
-    expect(notices).not.toMatch(/^vitest \d/m);
-  },
-);
+  const installed = (path: string) => readFileSync(join(prefix, 'lib/node_modules/meshhealth', path), 'utf8');
+  expect(installed('LICENSE')).toContain('Apache License');
+  expect(installed('crds/meshhealths.yaml')).toContain('CustomResourceDefinition');
+  const notices = installed('dist/THIRD-PARTY-NOTICES.txt');
+  for (const name of ['commander', 'https-proxy-agent', 'js-yaml', 'p-queue', 'pino', 'prom-client']) {
+    expect(notices).toMatch(new RegExp(`^${name} \\d`, 'm'));
+  }
+  expect(notices).not.toMatch(/^vitest \d/m);
+});
