@@ -1,7 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import { Agent, type AgentOptions, request } from 'node:https';
+import { Agent, request } from 'node:https';
 import { text } from 'node:stream/consumers';
-import { createSecureContext } from 'node:tls';
 import type { KubernetesObject, V1ObjectMeta } from '@kubernetes/client-node';
 
 /** An object as the API server returns it. `namespace` is absent on cluster-scoped kinds. */
@@ -32,11 +31,6 @@ export function objectPath(object: KubernetesObject): string {
   return `${collectionPath(object)}/${object.metadata?.name}`;
 }
 
-/** Given only `ca`, an agent parses it for each connection, and agrees with Go on a slow curve. */
-export function trusting(ca: string): AgentOptions {
-  return { secureContext: createSecureContext({ ca, ecdhCurve: 'X25519:P-256' }), maxCachedSessions: 0 };
-}
-
 /** A raw client that shares no code with the operator's, so that one fault cannot hide in both. */
 export class KubeApi {
   readonly #url: string;
@@ -47,7 +41,7 @@ export class KubeApi {
   constructor(url: string, ca: string, token: string) {
     this.#url = url;
     this.#token = token;
-    this.#agent = new Agent({ ...trusting(ca), keepAlive: true, maxSockets: 32 });
+    this.#agent = new Agent({ ca, keepAlive: true, maxSockets: 32, ecdhCurve: 'X25519' });
   }
 
   /** Sends a request, and gives the unread response if it is a success. */

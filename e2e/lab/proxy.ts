@@ -2,7 +2,6 @@ import { EventEmitter, once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
 import { buffer, text } from 'node:stream/consumers';
-import { trusting } from './kube-api.ts';
 
 export interface Exchange {
   readonly method: string;
@@ -61,7 +60,7 @@ export class ReverseProxy {
     this.#target = new URL(target);
     this.#server = certificate ? https.createServer(certificate) : http.createServer();
     this.#agent = certificate
-      ? new https.Agent({ keepAlive: true, ...trusting(certificate.cert) })
+      ? new https.Agent({ keepAlive: true, ca: certificate.cert })
       : new http.Agent({ keepAlive: true });
     // Closing an idle connection could race with the client's next request.
     this.#server.keepAliveTimeout = 0;
