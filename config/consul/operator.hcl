@@ -17,3 +17,6 @@ service_prefix "" {
 session_prefix "" {
   policy = "read"
 }
+
+# The state of each peering, and the names that it shares. It shows no peering token.
+peering = "read"

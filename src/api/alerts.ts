@@ -2,6 +2,7 @@
 import type { Severity } from './finding.ts';
 
 const PAGES = [
+  'ComponentFailing',
   'ConsulNoLeader',
   'CertificateExpired',
   'InjectorFailing',

@@ -25,7 +25,15 @@ export const CALL_STEPS = [
 /** What the proxies themselves say, of one call or of all. */
 export const PROXY_STEPS = ['proxies in sync', 'traffic'] as const;
 
-export type StepName = (typeof OWN_STEPS | typeof CALL_STEPS | typeof PROXY_STEPS)[number];
+/** What a part of Consul's own release needs. */
+export const COMPONENT_STEPS = ['created', 'scheduled', 'started', 'ready'] as const;
+
+/** What a route or another resource needs, before any call. */
+export const RESOURCE_STEPS = ['accepted', 'gateway ready'] as const;
+
+export type StepName = (
+  typeof OWN_STEPS | typeof CALL_STEPS | typeof PROXY_STEPS | typeof COMPONENT_STEPS | typeof RESOURCE_STEPS
+)[number];
 
 /** What a Pod that cannot be registered never gets through. */
 export const REGISTRATION_STEPS = ['selected by a Service', 'in Endpoints', 'registered', 'past init'] as const;

@@ -13,6 +13,8 @@ export const consulKey = {
   kubernetesService: `${CONSUL}kubernetes-service`,
   transparentProxy: `${CONSUL}transparent-proxy`,
   transparentProxyStatus: `${CONSUL}transparent-proxy-status`,
+  excludeInbound: `${CONSUL}transparent-proxy-exclude-inbound-ports`,
+  metricsPort: `${CONSUL}service-metrics-port`,
   overwriteProbes: `${CONSUL}transparent-proxy-overwrite-probes`,
   dns: `${CONSUL}consul-dns`,
   metrics: `${CONSUL}enable-metrics`,

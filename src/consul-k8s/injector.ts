@@ -1,3 +1,4 @@
+import { groupBy } from '../util/collections.ts';
 import type { Version } from './releases.ts';
 
 /** The values of each flag of a command line, by its name without the dash. */
@@ -13,6 +14,11 @@ export interface Injector {
   readonly namespace: string | undefined;
   /** While the webhook cannot be called, Pods start with no sidecar rather than not at all. */
   readonly failsOpen: boolean;
+  /** Where the API server calls it: one or the other. */
+  readonly service?: { readonly namespace: string; readonly name: string; readonly port: number };
+  readonly url?: string;
+  /** The certificates of the CA bundle, as PEM. */
+  readonly bundle: readonly string[];
   /** When the last certificate of the CA bundle ends. Undefined if the bundle holds none. */
   readonly trustedUntil: number | undefined;
   /** By the wall clock. */
@@ -27,6 +33,8 @@ export interface Injector {
 
 export interface InjectorDeployment {
   readonly name: string;
+  /** Its label `app`, which every part of its release has. */
+  readonly app?: string;
   readonly wanted: number;
   readonly ready: number;
   /** When it last became available or unavailable, if it says. */
@@ -53,4 +61,15 @@ export function covers({ deployment }: Injector, namespace: string): boolean {
   if (!deployment || Object.keys(deployment.flags).length === 0) return true;
   const { 'allow-k8s-namespace': allowed = [], 'deny-k8s-namespace': denied = [] } = deployment.flags;
   return !denied.includes(namespace) && (allowed.includes('*') || allowed.includes(namespace));
+}
+
+/** The flags after a subcommand. The chart writes them into a shell script, as -name=value or -name="value". */
+export function flagsIn(line: string, subcommand: string): Flags {
+  const flags = [...line.slice(line.indexOf(subcommand)).matchAll(/\s--?([\w-]+)(?:=("[^"]*"|'[^']*'|[^\s\\]*))?/g)];
+  return Object.fromEntries(
+    [...groupBy(flags, ([, name = '']) => name)].map(([name, each]) => [
+      name,
+      each.map(([, , value = 'true']) => value.replace(/^(["'])(.*)\1$/, '$2')),
+    ]),
+  );
 }

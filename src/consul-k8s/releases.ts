@@ -23,6 +23,8 @@ const FEATURES = {
     [1, 1, 3],
     [1, 2, 1],
   ],
+  /** The injector runs the API gateway's controller, which needs the Gateway API's CRDs. */
+  apiGateway: [[1, 2, 0]],
   /** The sidecar's metrics port has a name, which a Service can target. */
   namedMetricsPort: [[1, 3, 1]],
   /** The application can be made to wait for its sidecar. */
@@ -35,6 +37,8 @@ const FEATURES = {
     [1, 3, 5],
     [1, 4, 2],
   ],
+  /** The controller writes a terminating gateway's ACL policies. */
+  terminatingGatewayPolicies: [[1, 5, 3]],
   /** The sidecar can be an init container that the kubelet stops. */
   nativeSidecar: [
     [1, 6, 9],
@@ -43,6 +47,8 @@ const FEATURES = {
   ],
   /** One Consul service can have several ports, which default to those of the Endpoints. */
   multiPortServices: [[2, 0, 0]],
+  /** That controller can do without TCPRoutes. */
+  optionalTcpRoutes: [[2, 0, 0]],
   /** An upstream takes options, and one with no port no longer crashes the injector. */
   upstreamOptions: [[2, 0, 0]],
 } satisfies Record<string, Version[]>;

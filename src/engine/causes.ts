@@ -2,7 +2,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Problem } from '../api/problem.ts';
 
-const WHOLE_MESH = '*';
+/** Among what a problem is about, it stands for every object. */
+export const WHOLE_MESH = '*';
 
 /** The problems that are reported, so that a cause in one module can hide its symptoms in another. */
 export class Causes {

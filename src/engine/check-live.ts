@@ -31,6 +31,8 @@ export interface LiveCheck {
   readonly checks: readonly Check[];
   readonly clients: Clients;
   readonly hasConsul: boolean;
+  /** Why there is none, if one was asked for. */
+  readonly consulUnseen?: string;
   readonly onProgress: (step: string) => void;
   /** Printed commands go there too. */
   readonly destination?: Destination;
@@ -46,11 +48,11 @@ export interface LiveResult extends CheckResult {
 }
 
 export async function checkLive(live: LiveCheck): Promise<LiveResult> {
-  const { checks, clients, hasConsul, onProgress, destination = {}, requested = [], narrowed } = live;
+  const { checks, clients, hasConsul, consulUnseen, onProgress, destination = {}, requested = [], narrowed } = live;
   const modules = liveModules(checks, requested);
   const since = new Date(SYSTEM_CLOCK.wall()).toISOString();
   const { scope } = clients.settings;
-  const gaps: Gap[] = [];
+  const gaps: Gap[] = consulUnseen === undefined ? [] : [{ message: consulUnseen }];
   const values = new Map<Source, unknown>();
   const read = reader(clients, { onProgress, onGap: (gap) => gaps.push(gap) });
   const get = <T>(source: Source<T>): Promise<T> => read((narrowed?.get(source) ?? source) as Source<T>);
@@ -138,7 +140,7 @@ export async function checkLive(live: LiveCheck): Promise<LiveResult> {
       ...unique(scope.namespaces ?? [])
         .filter((name) => !inScope(scope, name))
         .map(skippedNote),
-      ...(hasConsul ? [] : [withoutConsul(viewOf(parts).lastKnown(INJECTORS), unchecked)]),
+      ...(hasConsul || consulUnseen ? [] : [withoutConsul(viewOf(parts).lastKnown(INJECTORS), unchecked)]),
       ...(findings.length > 0 ? [ONE_PASS] : []),
     ],
     unchecked: distinctUnchecked(unchecked),

@@ -1,10 +1,10 @@
-// Gathers checks into modules: those with one scope and the same needs share a pass.
+// Gathers checks into modules: those with one scope, the same needs and the same triggers share a pass.
 import { distinctUnchecked, type Unchecked } from '../api/meshhealth.ts';
 import type { BlastRadius } from '../api/problem.ts';
 import type { Source } from '../sources/source.ts';
 import { groupBy, unique, type Some } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
-import { ownSourcesOf, type Check, type Notes, type CheckScope } from './check.ts';
+import { ownSourcesOf, type Check, type CheckScope, type Notes } from './check.ts';
 import { on, type Evaluation, type Module, type View } from './module.ts';
 import { problemOf } from './problems.ts';
 import { silences } from './silence.ts';
@@ -23,7 +23,8 @@ export function fileModules(checks: readonly Check[]): Module[] {
 }
 
 function modulesOf(checks: readonly Check[]): Module[] {
-  const passOf = ({ scope, needs = [] }: Check): string => [scope.name, ...needs.map(({ title }) => title)].join();
+  const passOf = ({ scope, needs = [], triggers }: Check): string =>
+    [scope.name, checks.findIndex((each) => each.triggers === triggers), ...needs.map(({ title }) => title)].join();
   return [...groupBy(checks, passOf).values()].map(moduleOf);
 }
 

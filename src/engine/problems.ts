@@ -53,7 +53,7 @@ function identityOf({ namespace = '', name, uid }: Reported): string[] {
 function findingOf(definition: Definition, observation: Observation): Finding {
   const { severity = definition.severity, subject, node, message, advice, services, upstreams, log } = observation;
   const { kind, namespace, name } = subject;
-  const pods = observation.pods?.map(({ uid }) => uid);
+  const pods = observation.pods?.map(({ uid }) => uid) ?? observation.about;
   return {
     reason: definition.reason,
     severity,

@@ -7,7 +7,7 @@ import { errorInEntries } from '../checks/registration/entry-errors.ts';
 import { consulKey } from '../consul-k8s/annotations.ts';
 import type { Installation } from '../consul-k8s/installation.ts';
 import type { Instances } from '../model/consul/instance.ts';
-import { consulName, declaredNames, isMultiPort, registersItself } from '../model/kubernetes/pod.ts';
+import { consulName, declaredNames, isApiGateway, isMultiPort, registersItself } from '../model/kubernetes/pod.ts';
 import { selects } from '../model/kubernetes/selector.ts';
 import type { Service } from '../model/kubernetes/service.ts';
 import { entriesOf, isCritical, type PlacedInstance } from '../model/mesh/entries.ts';
@@ -57,12 +57,15 @@ export function servicesOf({ name, labels }: InjectedPod, { endpoints }: Pick<Fa
 export function namesOf(facts: Pick<Facts, 'pods' | 'endpoints'>): string[] {
   const namesOfPod = (pod: InjectedPod): string[] =>
     servicesOf(pod, facts).flatMap((service) => (accepts(service, pod.mesh) ? consulName(pod.mesh, service.name) : []));
-  return unique(facts.pods.flatMap((pod) => [...declaredNames(pod.mesh), ...namesOfPod(pod)]));
+  return unique(
+    facts.pods.flatMap((pod) => pod.mesh.gateway?.name ?? [...declaredNames(pod.mesh), ...namesOfPod(pod)]),
+  );
 }
 
-function entriesIn({ pods, instances, consulNamespace = 'default' }: Facts): Result<EntriesOf> {
+function entriesIn({ pods, instances, installation, consulNamespace = 'default' }: Facts): Result<EntriesOf> {
   if (!instances.known) return instances;
-  if (pods.some(({ mesh }) => mesh.systemPod)) return unknown('a gateway is registered on its own terms');
+  if (pods.some(({ mesh }) => mesh.systemPod && (!mesh.gateway || installation.isOn('enable-namespaces'))))
+    return unknown("it is one of consul-k8s's own, and is registered on its own terms");
   if (pods.some(({ mesh }) => registersItself(mesh)))
     return unknown('a Pod from before consul-k8s 0.26 registers itself');
   const elsewhere = pods
@@ -74,6 +77,11 @@ function entriesIn({ pods, instances, consulNamespace = 'default' }: Facts): Res
 
 function serviceSteps(facts: Facts): JudgedStep[] {
   const { pods, services, endpoints } = facts;
+  if (pods.every(({ mesh }) => isApiGateway(mesh)))
+    return [
+      ok('selected by a Service', "it needs none: the Gateway's controller registers it"),
+      ok('in Endpoints', ''),
+    ];
   if (!services.known)
     return [unchecked('selected by a Service', services.why), unchecked('in Endpoints', services.why)];
   const accepted = memoised((pod: InjectedPod) => servicesOf(pod, facts).filter((each) => accepts(each, pod.mesh)));

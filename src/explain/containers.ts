@@ -45,8 +45,13 @@ function described({ namespace, name }: TargetPod, state: string): StepFailure {
   };
 }
 
-/** `consuls` is given for a container of Consul's. The application's own log is never read. */
-function containerFailure(member: TargetPod, name: string, pending: string, consuls?: ContainerFailure): StepFailure {
+/** `consuls` is given for a container of Consul's. An application's own log is never read. */
+export function containerFailure(
+  member: TargetPod,
+  name: string,
+  pending: string,
+  consuls?: ContainerFailure,
+): StepFailure {
   const container = member.unready.find((each) => each.name === name);
   const { running, terminated } = container?.state ?? {};
   const hasCrashed = container?.state.waiting?.reason === 'CrashLoopBackOff';

@@ -28,10 +28,10 @@ export function findingsOn(concerns: Concerns, findings: readonly CheckedFinding
   const { namespace, names, nodes, pods } = concerns;
   const objects = new Set(concerns.objects.map(({ kind, name }) => `${kind}/${name}`));
   return findings.filter(({ subject, impact }) => {
-    if (impact.services) return impact.services.some((name) => name === ALL_SERVICES || names.includes(name));
+    if (impact.services?.some((name) => name === ALL_SERVICES || names.includes(name))) return true;
     if (subject.kind === 'ConsulNode') return nodes.includes(subject.name);
-    if (subject.namespace === undefined) return impact.pods?.some((uid) => pods.includes(uid));
-    return subject.namespace === namespace && objects.has(`${subject.kind}/${subject.name}`);
+    const isNamed = (subject.namespace ?? namespace) === namespace && objects.has(`${subject.kind}/${subject.name}`);
+    return isNamed || impact.pods?.some((uid) => pods.includes(uid));
   });
 }
 

@@ -1,10 +1,13 @@
 // The first step: there are Pods, and they have a sidecar.
 import { step, type Step } from '../api/advice.ts';
 import { sh } from '../api/command.ts';
+import type { StepName } from '../api/steps.ts';
 import { annotationMisplaced } from '../checks/annotations/annotation-misplaced.ts';
 import { annotationUnknown } from '../checks/annotations/annotation-unknown.ts';
+import { componentFailing } from '../checks/control-plane/component-failing.ts';
 import { consulKey } from '../consul-k8s/annotations.ts';
 import { formatVersion } from '../consul-k8s/releases.ts';
+import { isOfRelease } from '../model/kubernetes/component.ts';
 import { logOf } from '../model/kubernetes/pod-failures.ts';
 import { formatLabels } from '../model/kubernetes/selector.ts';
 import { typedName } from '../model/kubernetes/workload.ts';
@@ -16,15 +19,9 @@ import type { Target } from './target.ts';
 const NAME = 'injected';
 
 export function injected(target: Target, members: readonly TargetPod[]): JudgedStep {
-  const { namespace, object } = target;
+  const missing = creation(NAME, target, members);
+  if (missing) return missing;
   const live = members.filter(({ phase }) => phase === 'live');
-  if (object?.refusal !== undefined) {
-    const next = step('See each refusal', sh`kubectl -n ${namespace} get events --field-selector reason=FailedCreate`);
-    const refused = failed(NAME, { why: `its Pods cannot be created: ${object.refusal}`, next });
-    const passing = live.filter(({ mesh }) => mesh?.injected).length;
-    return { ...refused, pods: { passing, of: Math.max(object.replicas ?? 0, live.length + 1) } };
-  }
-  if (live.length === 0) return withoutPods(target, members[0]);
   const injectedVersion = live[0]?.mesh?.injectedVersion;
   return forEachPod(
     live,
@@ -43,6 +40,18 @@ function outside({ namespace, name, mesh }: TargetPod): StepFailure | undefined 
         causes: [...annotationMisplaced, ...annotationUnknown],
         next: step(`To join, its Pod template needs the annotation ${consulKey.inject}: "true". It has`, annotations),
       };
+}
+
+/** Undefined if it has live Pods, and none is refused. */
+export function creation(name: StepName, target: Target, members: readonly TargetPod[]): JudgedStep | undefined {
+  const { namespace, object } = target;
+  const live = members.filter(({ phase }) => phase === 'live');
+  if (object?.refusal === undefined)
+    return live.length === 0 ? { ...withoutPods(target, members[0]), name } : undefined;
+  const next = step('See each refusal', sh`kubectl -n ${namespace} get events --field-selector reason=FailedCreate`);
+  const refused = failed(name, { why: `its Pods cannot be created: ${object.refusal}`, next });
+  const passing = live.filter(({ mesh }) => name !== NAME || mesh?.injected).length;
+  return { ...refused, pods: { passing, of: Math.max(object.replicas ?? 0, live.length + 1) } };
 }
 
 function withoutPods({ kind, typed, namespace, object }: Target, last: TargetPod | undefined): JudgedStep {
@@ -64,7 +73,11 @@ function withoutPods({ kind, typed, namespace, object }: Target, last: TargetPod
       object.owner === undefined
         ? step('To start one', sh`kubectl -n ${namespace} scale ${typed} --replicas 1`)
         : describe(typedName(object.owner));
-    return failed(NAME, { why: 'it has no Pods: it is scaled to zero', next, causes: [] });
+    return failed(NAME, {
+      why: 'it has no Pods: it is scaled to zero',
+      next,
+      causes: isOfRelease(object.labels) ? [componentFailing] : [],
+    });
   }
   if (kind === 'Service') {
     const selector = formatLabels(object?.selector ?? {});

@@ -44,8 +44,30 @@ export const RECOVERED = /connected to Consul server|Consul login complete/;
 export const LOCAL =
   /failed to scrape metrics|(dial|read|write) (tcp|udp)[46]? (\S+->)?(127\.0\.0\.1|\[::1\]|localhost):(?!850\d\b)/;
 
+/** About the Kubernetes API, which consul-k8s's own programs dial too. The causes below are all about Consul. */
+export const ABOUT_KUBERNETES = /^(?!.*tokenreviews).*https:\/\/[^\s"]+:6?443\/apis?\b/;
+
 /** One line can hold a chain of errors, so the deeper causes come first. */
 export const LOG_CAUSES: readonly LogCause[] = [
+  {
+    pattern:
+      /no matches for kind \\?"(Gateway|GatewayClass|HTTPRoute|TCPRoute|ReferenceGrant)\b|unable to register field indexes.*gateway\.networking/,
+    cause: "The injector cannot start, since the Gateway API's CRDs are not installed.",
+    advice: () =>
+      step(
+        "Install them, or set connectInject.apiGateway.manageExternalCRDs in Consul's chart. These are served",
+        sh`kubectl api-resources --api-group gateway.networking.k8s.io`,
+      ),
+  },
+  {
+    pattern: /ACLs already bootstrapped/,
+    cause:
+      "Consul's ACLs were bootstrapped before, as on volumes from an earlier install, and the token is not in its Secret.",
+    advice: list(
+      "Put the token in the Secret that global.acls.bootstrapToken names, or reset Consul's ACL bootstrap. The servers' data is in",
+      'persistentvolumeclaims',
+    ),
+  },
   {
     pattern: /service account name \S+ doesn't match/,
     cause: "With ACLs, the Pod's ServiceAccount must have the name of its Consul service, and it has another.",

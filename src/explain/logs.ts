@@ -5,7 +5,7 @@ import type { ContainerLog } from '../model/kubernetes/pod-failures.ts';
 import { readText } from '../net/http.ts';
 import type { KubeClient } from '../net/kube/client.ts';
 import { objectPath } from '../net/kube/resource.ts';
-import { LOCAL, LOG_CAUSES, RECOVERED, type LogCause, type LogOrigin } from './log-causes.ts';
+import { ABOUT_KUBERNETES, LOCAL, LOG_CAUSES, RECOVERED, type LogCause, type LogOrigin } from './log-causes.ts';
 import { excerpt, plain } from './redact.ts';
 import { whyUnread } from './step.ts';
 
@@ -39,7 +39,7 @@ export function clueIn(log: string): Clue | undefined {
     .map((line): Clue => {
       if (LOCAL.test(line)) return { line, worth: 0 };
       const known = LOG_CAUSES.find(({ pattern }) => pattern.test(line));
-      if (known) return { line, known, worth: known.vague ? 2 : 3 };
+      if (known && !ABOUT_KUBERNETES.test(line)) return { line, known, worth: known.vague ? 2 : 3 };
       return { line, worth: /\b(error|fatal|critical|panic)\b/i.test(line) ? 1 : 0 };
     });
   return best(clues);

@@ -1,17 +1,17 @@
 // The Pods of a target. Unlike the operator, this keeps those outside the mesh too, and the application's containers.
 import * as z from 'zod';
-import type { Ask, Clients } from '../sources/source.ts';
-import { joined, type Container } from '../sources/kubernetes/pods/container-status.ts';
-import { condition, controllerOf } from '../sources/kubernetes/metadata.ts';
-import { podFields } from '../sources/kubernetes/pods/fields.ts';
-import { POD_RESOURCE } from '../sources/kubernetes/pods/projection.ts';
-import { OWNERS } from '../sources/kubernetes/workloads/index.ts';
-import { list } from '../net/kube/list.ts';
-import { optional } from '../net/kube/resource.ts';
 import type { Pod, Reference } from '../model/kubernetes/pod.ts';
 import { formatLabels, isEmpty, type Labels } from '../model/kubernetes/selector.ts';
 import { isBuiltIn } from '../model/kubernetes/workload.ts';
 import { validate } from '../net/http.ts';
+import { list } from '../net/kube/list.ts';
+import { optional } from '../net/kube/resource.ts';
+import { condition, controllerOf } from '../sources/kubernetes/metadata.ts';
+import { joined, type Container } from '../sources/kubernetes/pods/container-status.ts';
+import { podFields } from '../sources/kubernetes/pods/fields.ts';
+import { POD_RESOURCE } from '../sources/kubernetes/pods/projection.ts';
+import { OWNERS } from '../sources/kubernetes/workloads/index.ts';
+import type { Ask, Clients } from '../sources/source.ts';
 import type { Target } from './target.ts';
 
 /** Owners can be made to form a ring. */
@@ -32,6 +32,7 @@ export interface TargetPod {
   readonly owners: readonly OwnerName[];
   /** The containers that are neither ready nor done with their init, in the order in which they start. */
   readonly unready: readonly Container[];
+  readonly containers: readonly string[];
   /** Why no node takes it. */
   readonly unscheduled: string | undefined;
 }
@@ -108,6 +109,7 @@ function projectMember(raw: unknown, mesh: Pod | undefined): Omit<TargetPod, 'ow
     mesh,
     controller: controllerOf(meta),
     unready: [...inits, ...joined(spec.containers, status.containerStatuses)].filter(({ ready }) => !ready),
+    containers: spec.containers.map(({ name }) => name),
     unscheduled: scheduling && (scheduling.message ?? scheduling.reason ?? 'no reason is given'),
   };
 }

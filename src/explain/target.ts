@@ -1,19 +1,19 @@
 // The object that a person names, as they would to kubectl.
 import * as z from 'zod';
-import { condition, controllerOf, metadata } from '../sources/kubernetes/metadata.ts';
-import { lastingSelector } from '../sources/kubernetes/workloads/projection.ts';
-import type { KubeClient } from '../net/kube/client.ts';
-import { list } from '../net/kube/list.ts';
-import { readObject } from '../net/kube/read.ts';
-import { optional, stringMap } from '../net/kube/resource.ts';
 import { suggest } from '../api/advice.ts';
 import { sh } from '../api/command.ts';
 import type { Reference } from '../model/kubernetes/pod.ts';
 import type { Labels } from '../model/kubernetes/selector.ts';
 import { WORKLOAD_KINDS } from '../model/kubernetes/workload.ts';
+import { validate, type Query } from '../net/http.ts';
+import type { KubeClient } from '../net/kube/client.ts';
+import { list } from '../net/kube/list.ts';
+import { readObject } from '../net/kube/read.ts';
+import { optional, stringMap } from '../net/kube/resource.ts';
+import { condition, controllerOf, metadata } from '../sources/kubernetes/metadata.ts';
+import { lastingSelector } from '../sources/kubernetes/workloads/projection.ts';
 import { valueAt } from '../util/collections.ts';
 import { describeError, hasStatus, UserError } from '../util/errors.ts';
-import { validate, type Query } from '../net/http.ts';
 import { listOf, nearest, quoted } from '../util/text.ts';
 
 const SHORT_NAMES = {
@@ -53,6 +53,7 @@ export interface Target {
     readonly owner: Reference | undefined;
     /** All of its Pods have these labels. */
     readonly selector: Labels;
+    readonly labels: Labels;
     readonly replicas: number | undefined;
     /** Why its controller cannot create Pods, in the API server's words. */
     readonly refusal: string | undefined;
@@ -105,6 +106,7 @@ export async function readTarget(kube: KubeClient, wanted: WantedTarget, namespa
     object: {
       owner: controllerOf(meta),
       selector: kind.kind === 'Service' ? validate(stringMap, selector) : lastingSelector(kind.kind, selector),
+      labels: meta.labels,
       replicas: spec.replicas ?? undefined,
       refusal: holding.find((each) => each.type === 'ReplicaFailure')?.message ?? undefined,
       complete: holding.some((each) => each.type === 'Complete'),

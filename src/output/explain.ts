@@ -76,6 +76,7 @@ type StepLine = Omit<StepResult, 'name'> & { readonly name: string };
 
 /** The workload's steps and a call's would not fit one screen, so the part that is not at issue takes one line. */
 function shownSteps({ steps, call, broken }: Explanation): StepLine[] {
+  if (steps[0]?.name !== OWN_STEPS[0]) return [...steps];
   const [own, rest] = [steps.slice(0, OWN_STEPS.length), steps.slice(OWN_STEPS.length)];
   if (broken && own.includes(broken)) return call ? [...own, inOneLine('the call', rest)] : own;
   return call ? [inOneLine('the caller', own), ...rest] : [...own, ...rest];

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Watch } from './source.ts';
-import { SourceStatus } from '../util/source-status.ts';
+import type { Settings } from '../model/settings.ts';
 import { forever } from '../util/retry.ts';
+import { SourceStatus } from '../util/source-status.ts';
+import type { Watch } from './source.ts';
 
 /** For a source that is small, and has nothing to watch. `changed` is called only when a read differs from the last. */
 export function polled<T>(
@@ -22,4 +23,9 @@ export function polled<T>(
     forever(() => poll(signal), { signal, everyMs, onError: (error) => status.fail(error) });
   const watch = { value: initial, statuses: [status], run };
   return watch;
+}
+
+/** Twice in a grace period, so that nothing is reported on the word of a single read. */
+export function twiceInGrace({ graceMs }: Settings): number {
+  return Math.min(Math.max(graceMs / 2, 1000), 30_000);
 }

@@ -21,7 +21,7 @@ export interface KubePermission {
 }
 
 export interface ConsulPermission {
-  readonly consul: 'node' | 'service' | 'session' | 'intentions' | 'operator' | 'acl';
+  readonly consul: 'node' | 'service' | 'session' | 'intentions' | 'peering' | 'operator' | 'acl';
   readonly access: 'read' | 'write';
 }
 

@@ -51,3 +51,8 @@ export function compareText(a: string, b: string): number {
 export function byName(a: { name: string }, b: { name: string }): number {
   return compareText(a.name, b.name);
 }
+
+/** With a full stop, unless it is empty or has one. For a sentence that ends in someone else's words. */
+export function sentence(text: string): string {
+  return /(^|[.!?…])$/.test(text) ? text : `${text}.`;
+}

@@ -11,7 +11,7 @@ import { requestMatch } from '../../src/sources/consul/request-match.ts';
 import { NETWORK_POLICIES } from '../../src/sources/kubernetes/network-policies.ts';
 import { UserError } from '../../src/util/errors.ts';
 import { policy } from '../support/calls.ts';
-import { apiServer } from '../support/mesh.ts';
+import { apiServer } from '../support/api-server.ts';
 
 describe('what is dialled', () => {
   // prettier-ignore

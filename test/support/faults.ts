@@ -91,6 +91,7 @@ function refused({ namespace, name, owner = reference('ReplicaSet', `${name}-r0`
     kind: 'Event',
     metadata: { namespace, name, uid: `event-${name}`, creationTimestamp: ago(600) },
     involvedObject: { uid: `owner-${name}`, ...owner },
+    reason: 'FailedCreate',
     message,
     firstTimestamp: ago(600),
     lastTimestamp: ago(30),

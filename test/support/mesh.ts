@@ -1,5 +1,4 @@
 // A whole mesh in memory, as its two servers would describe it, and one live check of it.
-import { Readable } from 'node:stream';
 import { vi } from 'vitest';
 import { renderAdvice } from '../../src/api/advice.ts';
 import { renderFinding } from '../../src/api/finding.ts';
@@ -7,13 +6,13 @@ import { CHECKS } from '../../src/checks/index.ts';
 import { checkLive } from '../../src/engine/check-live.ts';
 import { explain } from '../../src/explain/index.ts';
 import { parseDialled } from '../../src/model/calls/dialled.ts';
-import { CONFIG_KINDS } from '../../src/model/consul/config-entry.ts';
 import { KnownSetup } from '../../src/net/consul/setup.ts';
 import { urlOf } from '../../src/net/http.ts';
 import { explainJson, explainText } from '../../src/output/explain.ts';
 import { PROXIES } from '../../src/sources/envoy/index.ts';
 import { SYSTEM_CLOCK } from '../../src/util/clock.ts';
 import { StatusError } from '../../src/util/errors.ts';
+import { apiServer } from './api-server.ts';
 import { discoveryAnswers, intentionsTo, isLocal } from './discovery.ts';
 import { NAMESPACE } from './objects.ts';
 import { standInForProxies } from './proxies.ts';
@@ -51,8 +50,8 @@ export function member(Name, Addr, { Status = 1, ...Tags } = {}) {
   return { Name, Addr, Status, Tags: { id: `id-${Name}`, dc: 'dc1', role: 'node', ...Tags } };
 }
 
-const server = (index, Status) =>
-  member(`server-${index}`, `192.0.2.21${index}`, { role: 'consul', port: '8300', expect: '3', Status });
+const server = (index, Status, tags) =>
+  member(`server-${index}`, `192.0.2.21${index}`, { role: 'consul', port: '8300', expect: '3', Status, ...tags });
 
 function controlPlane({ ready = 1, caBundle = CERTIFICATES.valid, installed = '1.9.11' }) {
   const metadata = { name: INJECTOR, uid: INJECTOR, creationTimestamp: ago(9000) };
@@ -76,52 +75,9 @@ function controlPlane({ ready = 1, caBundle = CERTIFICATES.valid, installed = '1
   ];
 }
 
-const pluralOf = (kind) =>
-  CONFIG_KINDS.find((each) => each.kind === kind)?.plural ?? kind.toLowerCase().replace(/y$/, 'ie').replace(/s?$/, 's');
-
-/** `forbidden` has plurals, alone or as "pods in data". Every namespace exists, unless some are among the objects. */
-export function apiServer(objects, forbidden) {
-  const select = (path) => {
-    const [, namespace, plural, name] =
-      /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/(.+))?$/
-        .exec(path)
-        .map((part) => part && decodeURIComponent(part));
-    if ([plural, `${plural} in ${namespace ?? 'all'}`].some((each) => forbidden.includes(each)))
-      throw new StatusError(403, `${plural} is forbidden`);
-    const isThere = ({ kind, metadata }) =>
-      pluralOf(kind) === plural && (!namespace || metadata.namespace === namespace);
-    return { plural, name, items: objects.filter(isThere) };
-  };
-  return {
-    namespace: NAMESPACE,
-    timeline: {},
-    async get(path) {
-      if (path === '/apis/consul.hashicorp.com/v1alpha1')
-        return { resources: CONFIG_KINDS.map(({ plural }) => ({ name: plural })) };
-      const { plural, name, items } = select(path);
-      const isAny = plural === 'namespaces' && items.length === 0;
-      const found = isAny ? { metadata: {} } : items.find(({ metadata }) => metadata.name === name);
-      return found ?? Promise.reject(new StatusError(404, `${plural} "${name}" not found`));
-    },
-    async open(_, path, { query = {} } = {}) {
-      const wanted = query.labelSelector?.split(',').map((pair) => pair.split('=')) ?? [];
-      const named = /^metadata\.name=(.*)/.exec(query.fieldSelector ?? '')?.[1];
-      const address = /^status\.podIP=(.*)/.exec(query.fieldSelector ?? '')?.[1];
-      const items = select(path).items.filter(
-        ({ metadata, status }) =>
-          (!address || status.podIP === address) &&
-          (named ?? metadata.name) === metadata.name &&
-          wanted.every(([key, value]) => metadata.labels?.[key] === value),
-      );
-      const body = Buffer.from(JSON.stringify({ metadata: { resourceVersion: '1' }, items }));
-      return Object.assign(Readable.from([body], { objectMode: false }), { headers: {}, complete: true });
-    },
-  };
-}
-
 export function consulServer(state) {
   const { entries, nodes, sessions, tokens, leader = '192.0.2.210:8300', root, serverDown } = state;
-  const servers = [server(0), server(1), server(2, serverDown ? 4 : 1)];
+  const servers = [0, 1, 2].map((index) => server(index, serverDown && index === 2 ? 4 : 1, state.serverTags));
   const rows = [VIRTUAL, ...nodes].map((row) => ({ Datacenter: 'dc1', ModifyIndex: 1, ...row }));
   const on = (node) => entries.filter((entry) => isLocal(entry) && (entry.Node ?? VIRTUAL.Node) === node);
   const answers = {
@@ -148,6 +104,9 @@ export function consulServer(state) {
     'session/node': () => sessions,
     'internal/acl': () => [{ Allow: false }],
     'acl/tokens': () => tokens,
+    'acl/roles': () => state.roles,
+    'acl/policy': (id) => state.roles.flatMap(({ Policies }) => Policies).find(({ ID }) => ID === id),
+    peerings: () => state.peerings,
     'connect/ca': () => ({ Roots: [{ Active: true, RootCert: root ?? CERTIFICATES.valid }] }),
     'connect/intentions': (verb, query) =>
       verb === 'check'
@@ -182,8 +141,11 @@ const LISTS = [
   'intentions',
   'config',
   'virtualIps',
+  'peerings',
+  'roles',
   'proxies',
   'forbidden',
+  'uninstalled',
 ];
 
 /** Each part adds to the lists above, or sets a fact of the control plane. */
@@ -196,7 +158,7 @@ async function inMesh(parts, read, options) {
   const state = joined(...parts);
   const consul = consulServer(state);
   const clients = {
-    kube: apiServer([...controlPlane(state), ...state.objects], state.forbidden),
+    kube: apiServer([...controlPlane(state), ...state.objects], state.forbidden, state.uninstalled),
     consul: () => consul,
     settings: { ...SETTINGS, graceMs: 0 },
   };

@@ -109,7 +109,7 @@ test.for([
   const text = [...policies, 'tokens']
     .map((name) => readFileSync(join(repositoryRoot, 'config/consul', `${name}.hcl`), 'utf8'))
     .join('');
-  const rules = [...text.matchAll(/^(?:(\w+)_prefix "" \{\s+policy| *(intentions|acl)) += "(\w+)"/gm)].map(
+  const rules = [...text.matchAll(/^(?:(\w+)_prefix "" \{\s+policy| *(intentions|peering|acl)) += "(\w+)"/gm)].map(
     ([, prefixed, plain, access]) => [prefixed ?? plain, access],
   );
   const needed = declared(repairs).flatMap((each) => ('consul' in each ? [[each.consul, each.access]] : []));

@@ -5,6 +5,21 @@
 groups:
   - name: meshhealth.pages
     rules:
+      - alert: MeshHealthComponentFailing
+        # Where an outage has a page of its own, that one is enough. Its findings still name the component first.
+        expr: |
+          max by (job, namespace) (
+            meshhealth_findings{job="meshhealth", reason="ComponentFailing", severity="error"}
+          ) > 0
+          unless on (job)
+          meshhealth_findings{job="meshhealth", reason=~"ConsulNoLeader|InjectorDown", severity="error"}
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: A part of Consul's own release does not run.
+          description: 'Workloads or Jobs in {{ $labels.namespace }} that are down, or stuck in a rollout: {{ $value }}.'
+
       - alert: MeshHealthConsulNoLeader
         expr: max by (job) (meshhealth_findings{job="meshhealth", reason="ConsulNoLeader", severity="error"}) > 0
         for: 1m
@@ -113,7 +128,7 @@ groups:
 
       - alert: MeshHealthBlind
         # Only the leader reports findings, so a standby's sources do not count.
-        # Consul cannot be read without a leader or a valid certificate, and each of those has its own page.
+        # Consul cannot be read without its servers, a leader or a valid certificate, and each of those has its own page.
         expr: |
           max by (job, source) (
             meshhealth_source_up{job="meshhealth"}
@@ -121,9 +136,10 @@ groups:
           ) == 0
           unless on (job, source) (
             meshhealth_source_up{job="meshhealth",
-              source=~"catalog|members|instances|names|servers|certificates|tokens|upstreams"}
+              source=~"catalog|members|instances|names|servers|certificates|tokens|upstreams|peerings|sync"}
             and on (job)
-            meshhealth_findings{job="meshhealth", reason=~"ConsulNoLeader|CertificateExpiring", severity="error"}
+            meshhealth_findings{job="meshhealth",
+              reason=~"ComponentFailing|ConsulNoLeader|CertificateExpiring", severity="error"}
           )
         for: 5m
         labels:
@@ -148,7 +164,7 @@ groups:
       - alert: MeshHealthConsulAtRisk
         expr: |
           max by (job, reason) (
-            meshhealth_findings{job="meshhealth", reason=~"QuorumAtRisk|CertificateExpiring", severity="warning"}
+            meshhealth_findings{job="meshhealth", reason=~"ComponentFailing|QuorumAtRisk|CertificateExpiring", severity="warning"}
           ) > 0
         for: 10m
         labels:
@@ -158,7 +174,7 @@ groups:
           description: 'The cause is {{ $labels.reason }}.'
 
       - alert: MeshHealthConsulLeftovers
-        expr: max by (job, reason) (meshhealth_findings{job="meshhealth", reason=~"MemberFailed|TokensLeaked", severity="warning"}) > 0
+        expr: max by (job, reason) (meshhealth_findings{job="meshhealth", reason=~"SyncConflict|MemberFailed|TokensLeaked", severity="warning"}) > 0
         for: 1h
         labels:
           severity: warning
@@ -183,7 +199,7 @@ groups:
       - alert: MeshHealthConfigNotApplied
         expr: |
           max by (job, namespace, reason) (
-            meshhealth_findings{job="meshhealth", reason=~"ConfigConflict|ConfigNotSynced|ConfigStuckDeleting"}
+            meshhealth_findings{job="meshhealth", reason=~"ConfigConflict|ConfigNotSynced|ConfigStuckDeleting|ResourceNotReady"}
           ) > 0
         for: 15m
         labels:
@@ -198,11 +214,11 @@ groups:
         expr: |
           max by (job, namespace, reason) (
             meshhealth_findings{job="meshhealth", severity="error",
-              reason!~"ConsulNoLeader|InjectorDown|InjectorUntrusted|CertificateExpiring",
-              reason!~"HostNetworkInjected|StaleNode|GhostInstance|PodNotRegistered",
-              reason!~"RegistrationWrong|PodsRefused|InitFailing|SidecarFailing",
-              reason!~"RedirectionMissing|SidecarOutdated|ConfigConflict|ConfigNotSynced",
-              reason!~"ConfigStuckDeleting"}
+              reason!~"ComponentFailing|ConsulNoLeader|InjectorDown|InjectorUntrusted",
+              reason!~"CertificateExpiring|HostNetworkInjected|StaleNode|GhostInstance",
+              reason!~"PodNotRegistered|RegistrationWrong|PodsRefused|InitFailing",
+              reason!~"SidecarFailing|RedirectionMissing|SidecarOutdated|ConfigConflict",
+              reason!~"ConfigNotSynced|ConfigStuckDeleting|ResourceNotReady|SyncConflict"}
           ) > 0
         for: 15m
         labels:
@@ -217,8 +233,9 @@ groups:
         expr: |
           max by (job, namespace, reason) (
             meshhealth_findings{job="meshhealth", severity="warning",
-              reason!~"QuorumAtRisk|CertificateExpiring|GhostInstance|ConfigConflict",
-              reason!~"ConfigNotSynced|ConfigStuckDeleting|MemberFailed|TokensLeaked"}
+              reason!~"ComponentFailing|QuorumAtRisk|CertificateExpiring|GhostInstance",
+              reason!~"ConfigConflict|ConfigNotSynced|ConfigStuckDeleting|ResourceNotReady",
+              reason!~"SyncConflict|MemberFailed|TokensLeaked"}
           ) > 0
         for: 1h
         labels:

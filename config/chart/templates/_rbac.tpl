@@ -38,7 +38,10 @@ metadata:
   resources: [mutatingwebhookconfigurations]
   verbs: [list]
 - apiGroups: [consul.hashicorp.com]
-  resources: [ratelimits]
+  resources: [customgatewayclasses, ratelimits, registrations]
+  verbs: [list]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gatewayclasses]
   verbs: [list]
 - apiGroups: [meshhealth.dev]
   resources: [meshhealths]
@@ -85,28 +88,28 @@ metadata:
   resources: [cronjobs, jobs]
   verbs: [get, list, watch]
 - apiGroups: [consul.hashicorp.com]
-  resources:
-    - controlplanerequestlimits
-    - exportedservices
-    - ingressgateways
-    - jwtproviders
-    - meshes
-    - proxydefaults
-    - samenessgroups
-    - servicedefaults
-    - serviceintentions
-    - serviceresolvers
-    - servicerouters
-    - servicesplitters
-    - terminatinggateways
+  resources: ["*"]
+  verbs: [list]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways, grpcroutes, httproutes, tcproutes, tlsroutes, udproutes]
   verbs: [list]
 {{- include "meshhealth.eventRules" . }}
 {{- include "meshhealth.findingRules" . }}
 {{- end -}}
 
-{{- define "meshhealth.injectorRules" }}
+{{/* For Consul's own namespace: its workloads, and what Kubernetes says of those that fail. */}}
+{{- define "meshhealth.componentRules" }}
+- apiGroups: [""]
+  resources: [events, pods, services]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [endpoints, persistentvolumeclaims]
+  verbs: [get]
 - apiGroups: [apps]
-  resources: [deployments]
+  resources: [daemonsets, deployments, statefulsets]
+  verbs: [list]
+- apiGroups: [batch]
+  resources: [jobs]
   verbs: [list]
 {{- end -}}
 

@@ -11,12 +11,12 @@
 {{- end }}
 {{- /* Events about the cluster-scoped MeshHealth object have to go to the default namespace. */}}
 {{- include "meshhealth.grant" (dict "root" . "name" (print $name "-events") "namespace" "default" "rules" (include "meshhealth.eventRules" .)) }}
-{{- /* The injector's Deployment is there, if we are installed beside Consul. */}}
-{{- include "meshhealth.grant" (dict "root" . "name" (print $name "-injector") "namespace" .Release.Namespace "rules" (include "meshhealth.injectorRules" .)) }}
+{{- /* Consul's own workloads are there, if we are installed beside it. */}}
+{{- include "meshhealth.grant" (dict "root" . "name" (print $name "-injector") "namespace" .Release.Namespace "rules" (include "meshhealth.componentRules" .)) }}
 {{- /* Findings with no namespace go in ours. */}}
 {{- include "meshhealth.grant" (dict "root" . "name" (print $name "-findings") "namespace" (include "meshhealth.leaseNamespace" .) "rules" (include "meshhealth.findingRules" .)) }}
 {{- else }}
-{{- include "meshhealth.grant" (dict "root" . "name" $name "rules" (print $clusterRules $workloadRules)) }}
+{{- include "meshhealth.grant" (dict "root" . "name" $name "rules" (print $clusterRules $workloadRules (include "meshhealth.componentRules" .))) }}
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

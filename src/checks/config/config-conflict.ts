@@ -4,16 +4,9 @@ import type { Description } from '../../engine/check.ts';
 import { objectCheck } from '../../engine/object-check.ts';
 import { isHttp, needsHttp, type ConfigResource } from '../../model/consul/config-entry.ts';
 import { quoted } from '../../util/text.ts';
+import { OUTAGES } from '../control-plane/outages.ts';
 import { configResources, type ConfigView } from '../kinds/config-resources.ts';
-import {
-  byApplying,
-  describeResource,
-  isOverdue,
-  NOT_APPLIED,
-  onResource,
-  OUTAGES,
-  servicesConcerned,
-} from './resources.ts';
+import { byApplying, describeResource, isOverdue, NOT_APPLIED, onResource, servicesConcerned } from './resources.ts';
 
 /** Consul's refusals: of a route to a service of another protocol, of a router or splitter, and of L7 intentions. */
 const REFUSALS = [

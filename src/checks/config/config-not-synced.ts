@@ -5,9 +5,10 @@ import { objectCheck } from '../../engine/object-check.ts';
 import { CONFIG_GROUP, type ConfigResource } from '../../model/consul/config-entry.ts';
 import { ENTRY_HOLDERS } from '../../sources/kubernetes/config-entries.ts';
 import { quoted } from '../../util/text.ts';
+import { OUTAGES } from '../control-plane/outages.ts';
 import { configResources, type ConfigView } from '../kinds/config-resources.ts';
 import { conflictIn } from './config-conflict.ts';
-import { controllerLog, isOverdue, NOT_APPLIED, onResource, OUTAGES, servicesConcerned } from './resources.ts';
+import { controllerLog, isOverdue, NOT_APPLIED, onResource, servicesConcerned } from './resources.ts';
 
 const MIGRATE = `${CONFIG_GROUP}/migrate-entry`;
 

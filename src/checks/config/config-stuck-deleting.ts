@@ -3,8 +3,9 @@ import { json, sh } from '../../api/command.ts';
 import { objectCheck } from '../../engine/object-check.ts';
 import { FINALIZER, needsHttp, type ConfigResource } from '../../model/consul/config-entry.ts';
 import { listOf, quoted } from '../../util/text.ts';
+import { OUTAGES } from '../control-plane/outages.ts';
 import { configResources, type ConfigView } from '../kinds/config-resources.ts';
-import { controllerLog, describeResource, NOT_APPLIED, onResource, OUTAGES, servicesConcerned } from './resources.ts';
+import { controllerLog, describeResource, NOT_APPLIED, onResource, servicesConcerned } from './resources.ts';
 
 const MOST_SHOWN = 3;
 

@@ -5,13 +5,8 @@ import { sh, type Command } from '../../api/command.ts';
 import { ALL_SERVICES, describeSubject } from '../../api/finding.ts';
 import type { View } from '../../engine/module.ts';
 import { CONFIG_API_VERSION, CONFIG_GROUP, type ConfigResource } from '../../model/consul/config-entry.ts';
-import { consulNoLeader } from '../control-plane/consul-no-leader.ts';
-import { injectorDown } from '../control-plane/injector-down.ts';
 
 export const NOT_APPLIED: Alerts = { error: 'ConfigNotApplied', warning: 'ConfigNotApplied' };
-
-/** Without a controller, or without a leader, nothing is synced and nothing is deleted. */
-export const OUTAGES = [injectorDown, consulNoLeader];
 
 /** The services that a resource concerns. */
 export function servicesConcerned({ type, entry }: ConfigResource): string[] {

@@ -1,8 +1,8 @@
 // Which workloads want a Pod and are refused it now. An Event outlasts its cause by an hour, so it proves little alone.
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import type { View } from '../../engine/module.ts';
-import type { Pod } from '../../model/kubernetes/pod.ts';
-import type { Refusal, RefusalCause } from '../../model/kubernetes/refusal.ts';
+import { byController } from '../../model/kubernetes/pod.ts';
+import { isAboutInjected, type Refusal, type RefusalCause } from '../../model/kubernetes/refusal.ts';
 import { isBuiltIn, type Workload } from '../../model/kubernetes/workload.ts';
 import { PODS } from '../../sources/kubernetes/pods/index.ts';
 import { OWNERS, workloadAbove } from '../../sources/kubernetes/workloads/index.ts';
@@ -19,8 +19,6 @@ export interface Blocked {
   readonly firstAt: number;
   readonly lastAt: number;
 }
-
-const byController = ({ controller }: Pod): string[] => (controller ? [controller.uid] : []);
 
 /** One for each workload whose latest refusal has a cause that is wanted. */
 export function blockedBy(
@@ -39,6 +37,7 @@ export function blockedBy(
     if (lastAdmitted > lastAt || !stillWantsPods(latest, view)) return [];
     const workload = workloadAbove({ ...owner, namespace }, view);
     if (cause.presumed && !asksForInjection(workload, view)) return [];
+    if (cause.unnamed && !isAboutInjected(cause.words, workload)) return [];
     const alike = ofOwner.filter((each) => each.cause?.kind === cause.kind);
     const firstAt = Math.max(lastAdmitted, Math.min(...alike.map((each) => each.firstAt)));
     return workload.terminating ? [] : [{ workload, cause, firstAt, lastAt }];

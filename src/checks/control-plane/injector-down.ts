@@ -5,6 +5,7 @@ import { clusterCheck } from '../../engine/check.ts';
 import type { View } from '../../engine/module.ts';
 import { INJECTORS } from '../../sources/kubernetes/injectors.ts';
 import type { Blocked } from './blocked.ts';
+import { componentFailing } from './component-failing.ts';
 import { consulNoLeader } from './consul-no-leader.ts';
 import { provesOutage } from './failed-calls.ts';
 import { INJECTOR_READS, lastingFailure, outages, type Outage } from './injector-outage.ts';
@@ -62,7 +63,7 @@ function withNoReplica(injector: Injector, blocked: readonly Blocked[], view: Vi
   return {
     forMs,
     // It is not ready until it has found a server with a leader.
-    causedBy: [consulNoLeader],
+    causedBy: [componentFailing, consulNoLeader],
     cause: `${what} has no ready replica.`,
     advice: steps(
       step('See why its Pods are not ready', onInjector(injector.namespace, sh`describe pods`)),

@@ -15,7 +15,7 @@ import { CONFIG_RESOURCES } from '../../sources/kubernetes/config-entries.ts';
 import { PODS } from '../../sources/kubernetes/pods/index.ts';
 import { groupBy } from '../../util/collections.ts';
 import type { Indexer } from '../../util/store.ts';
-import { listOf } from '../../util/text.ts';
+import { skipUnlisted } from '../unchecked.ts';
 
 export interface ConfigView extends View {
   readonly resources: ConfigResources;
@@ -33,10 +33,12 @@ export const configResources: ObjectKind<ConfigResource, Reported, ConfigView, n
     view: (view) => ({ ...view, resources: view.get(CONFIG_RESOURCES), claiming: claimsAmong(view) }),
     settle: 'services',
   },
-  all({ resources: { all, refused, malformed }, settings, skip }) {
-    if (refused.length > 0) skip(`Listing ${listOf(refused)} in ${CONFIG_GROUP} is not granted.`);
-    if (malformed.length > 0) skip(`${listOf(malformed)} cannot be read.`);
-    return new Set(all.filter(({ namespace }) => namespace === undefined || inScope(settings.scope, namespace)));
+  all(view) {
+    const { resources, settings } = view;
+    skipUnlisted(resources, CONFIG_GROUP, view);
+    return new Set(
+      resources.all.filter(({ namespace }) => namespace === undefined || inScope(settings.scope, namespace)),
+    );
   },
   subjectOf: subjectOfResource,
 };

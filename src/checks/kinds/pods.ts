@@ -7,7 +7,7 @@ import { isLive, type Pod } from '../../model/kubernetes/pod.ts';
 import type { ServiceAction } from '../../model/kubernetes/service.ts';
 import type { Workload } from '../../model/kubernetes/workload.ts';
 import { reachOf, type Namespace } from '../../model/mesh/namespace.ts';
-import { NODE_LOST } from '../../sources/kubernetes/node-readiness.ts';
+import { NODE_STATES } from '../../sources/kubernetes/node-readiness.ts';
 import { PODS } from '../../sources/kubernetes/pods/index.ts';
 import { SERVICES } from '../../sources/kubernetes/services/index.ts';
 import { unique } from '../../util/collections.ts';
@@ -65,7 +65,7 @@ const failing = podsThat('failing Pods', ({ failures }) => failures !== undefine
 /** The Pods whose own status shows a failure of one of Consul's containers. */
 export const failingPods: PodKind = {
   ...failing,
-  scope: { ...failing.scope, lookups: [...(failing.scope.lookups ?? []), NODE_LOST] },
+  scope: { ...failing.scope, lookups: [...(failing.scope.lookups ?? []), NODE_STATES] },
   confirm(pods, view) {
     const sample = pods.slice(0, NODES_READ).filter((pod) => !isOnLostNode(pod, view));
     return sample.length > 0 ? [...sample, ...pods.slice(NODES_READ)] : [];
@@ -75,8 +75,8 @@ export const failingPods: PodKind = {
 /** Such a Pod keeps the status that its kubelet last wrote. A Node that cannot be read is taken to be there. */
 function isOnLostNode({ nodeName, state }: Pod, view: View): boolean {
   if (!nodeName || state === 'finished') return false;
-  const lost = view.ask(NODE_LOST, nodeName);
-  return lost.known && lost.value;
+  const node = view.ask(NODE_STATES, nodeName);
+  return node.known && node.value.lost;
 }
 
 function touchedPods({ namespace, changes, get }: NamespaceView): Pod[] | undefined {

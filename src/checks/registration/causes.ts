@@ -5,14 +5,14 @@ import type { Subject } from '../../api/finding.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import type { View } from '../../engine/module.ts';
 import { ENDPOINTS_CONTROLLER } from '../../model/consul/instance.ts';
-import { usesClientAgent, type Pod } from '../../model/kubernetes/pod.ts';
+import { isApiGateway, usesClientAgent, type Pod } from '../../model/kubernetes/pod.ts';
 import type { Workload } from '../../model/kubernetes/workload.ts';
 import { overriddenKeys } from '../../model/mesh/entries.ts';
 import { INSTANCES } from '../../sources/consul/instances/index.ts';
 import { LISTINGS, MESH_GATEWAY_MODE } from '../../sources/consul/registration-reads.ts';
 import { CLIENT_AGENT_LABELS } from '../../sources/kubernetes/pods/facts.ts';
 import { listOf, quoted } from '../../util/text.ts';
-import { agentsOf, lookAgain } from './controller.ts';
+import { agentsOf, lookAgain, readInjectorLog } from './controller.ts';
 import type { PodCandidate } from './overdue.ts';
 
 export interface RegistrationCause {
@@ -27,13 +27,27 @@ type Search = (candidate: PodCandidate, view: View) => RegistrationCause | undef
 
 /** `thorough` also allows a read for each of its Services. */
 export function causeOf(candidate: PodCandidate, view: View, thorough: boolean): RegistrationCause | undefined {
-  const searches = [namespaceExcluded, tooOld, unlabelled, renamed, noAgent, noGatewayMode];
+  const searches = [apiGateway, namespaceExcluded, tooOld, unlabelled, renamed, noAgent, noGatewayMode];
   for (const search of thorough ? [...searches, unlisted] : searches) {
     const found = search(candidate, view);
     if (found) return found;
   }
   return undefined;
 }
+
+const apiGateway: Search = ({ pod }, view) =>
+  isApiGateway(pod)
+    ? {
+        why: "The API gateway's controller registers it, once its Gateway is accepted.",
+        advice: ({ namespace }) => [
+          step(
+            "See the Gateway's conditions",
+            sh`kubectl -n ${namespace} describe gateways.gateway.networking.k8s.io ${pod.gateway?.name ?? ''}`,
+          ),
+          readInjectorLog(view.installation(namespace)),
+        ],
+      }
+    : undefined;
 
 const namespaceExcluded: Search = ({ pod: { namespace } }, view) => {
   const list = view.installation(namespace).listExcluding(namespace);

@@ -125,9 +125,9 @@ function observe(ghost: Ghost, view: View): Observation<Registration> {
     severity: live && !unproven ? 'error' : 'warning',
     message: sentences,
     advice: unproven ? [] : adviceFor(ghost, namesake),
-    // An agent would restore what we removed.
+    // An agent would restore what we removed. An API gateway's entry names no Pod by its UID, and is only reported.
     plan:
-      node.virtual && !kept
+      node.virtual && !kept && !instances.some(({ ofApiGateway }) => ofApiGateway)
         ? {
             action: failure ? undefined : { node, instances },
             hold: hold ?? (unproven ? 'OwnerUnproven' : undefined),

@@ -2,7 +2,7 @@
 import type { CheckView, Reads } from '../../engine/check.ts';
 import { on, type View } from '../../engine/module.ts';
 import { catalogNamesOf, nodesWithEntriesOf } from '../../model/consul/instance.ts';
-import { isLive, registersItself, type Pod } from '../../model/kubernetes/pod.ts';
+import { isApiGateway, isLive, registersItself, type Pod } from '../../model/kubernetes/pod.ts';
 import { inScope } from '../../model/kubernetes/scope.ts';
 import type { Service } from '../../model/kubernetes/service.ts';
 import { annotationErrors } from '../../model/mesh/annotation-errors/index.ts';
@@ -104,7 +104,7 @@ function candidatesOf<F extends Discrepancy>(
     .flatMap((pod) => {
       const namespace = namespaceOf(pod.namespace);
       const discrepancy = isRead(pod, view) && isRegistrable(pod, view) && discrepancyOf(pod, namespace);
-      if (!discrepancy || lacksService(pod, namespace) || view.isSilenced(pod)) return [];
+      if (!discrepancy || (!isApiGateway(pod) && lacksService(pod, namespace)) || view.isSilenced(pod)) return [];
       const before = earlier?.get(pod.uid);
       const timer =
         before?.discrepancy.evidence === discrepancy.evidence ? before : { dueAt: view.now + graceMs, predates };

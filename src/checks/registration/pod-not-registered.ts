@@ -2,18 +2,19 @@ import type { Subject } from '../../api/finding.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import { clusterCheck, type CheckView, type Observation } from '../../engine/check.ts';
 import type { View } from '../../engine/module.ts';
-import { isLive, type Pod } from '../../model/kubernetes/pod.ts';
+import { isBad } from '../../model/kubernetes/custom-resource.ts';
+import { isApiGateway, isLive, type Pod } from '../../model/kubernetes/pod.ts';
 import { inScope } from '../../model/kubernetes/scope.ts';
 import { entriesOf } from '../../model/mesh/entries.ts';
 import type { Settings } from '../../model/settings.ts';
 import { INSTANCES } from '../../sources/consul/instances/index.ts';
+import { CUSTOM_RESOURCES } from '../../sources/kubernetes/custom-resources/index.ts';
 import { PODS } from '../../sources/kubernetes/pods/index.ts';
 import { workloadOf } from '../../sources/kubernetes/workloads/index.ts';
 import { groupBy, memoised, unique, type Some } from '../../util/collections.ts';
 import type { Indexer } from '../../util/store.ts';
 import { count, listOf } from '../../util/text.ts';
-import { consulNoLeader } from '../control-plane/consul-no-leader.ts';
-import { injectorDown } from '../control-plane/injector-down.ts';
+import { OUTAGES } from '../control-plane/outages.ts';
 import { causeOf, type RegistrationCause } from './causes.ts';
 import { lookAgain, readInjectorLog, restartInjector } from './controller.ts';
 import { ghostInstance } from './ghost-instance.ts';
@@ -34,24 +35,38 @@ export const podNotRegistered = clusterCheck({
   severity: 'error',
   alerts: { error: 'PodsUnregistered' },
   steps: ['registered'],
-  causedBy: [injectorDown, consulNoLeader],
+  causedBy: OUTAGES,
   transient: true,
   ...REGISTRATION_READS,
+  optional: [CUSTOM_RESOURCES],
   find(view, earlier: PodCandidates | undefined) {
     const { registrationGraceMs, graceMs, consulNamespace = 'default' } = view.settings;
     const discrepancyOf = (pod: Pod): Discrepancy | undefined => {
       // We read one Consul namespace, so a Pod in another would only seem to be missing.
-      const expected = !pod.systemPod && consulNamespaceOf(pod) === consulNamespace;
+      const expected = pod.systemPod
+        ? pod.gateway !== undefined && view.installation(pod.namespace).isOn('enable-namespaces') !== true
+        : consulNamespaceOf(pod) === consulNamespace;
       return expected && entriesOf(pod, view.get(INSTANCES)).length === 0 ? { evidence: '' } : undefined;
     };
     skipOtherConsulNamespaces(view);
-    const overdue = overduePods({ graceMs: registrationGraceMs ?? graceMs, discrepancyOf }, view, earlier);
+    const overdue = overduePods({ graceMs: registrationGraceMs ?? graceMs, discrepancyOf }, view, earlier).filter(
+      ({ pod }) => !isUnprogrammed(pod, view),
+    );
     const unregistered = [...groupBy(overdue, ({ pod }) => controllerOf(pod)).values()].flatMap((group, index) =>
       group.map((candidate) => ({ pod: candidate.pod, cause: causeOf(candidate, view, index < SAMPLE) })),
     );
     return observeAll(unregistered, view);
   },
 });
+
+/** The Gateway's own condition tells of it, as ResourceNotReady. */
+function isUnprogrammed(pod: Pod, view: View): boolean {
+  const gateways = isApiGateway(pod) ? view.lastKnown(CUSTOM_RESOURCES)?.all : undefined;
+  const own = gateways?.find(
+    ({ gateway, namespace, name }) => gateway && namespace === pod.namespace && name === pod.gateway?.name,
+  );
+  return own?.conditions.some((each) => each.type === 'Programmed' && !each.listener && isBad(each)) ?? false;
+}
 
 const byBeingUnread = memoised(
   ({ consulNamespace = 'default', scope }: Settings): Indexer<Pod> =>

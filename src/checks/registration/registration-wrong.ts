@@ -10,8 +10,7 @@ import { workloadOf } from '../../sources/kubernetes/workloads/index.ts';
 import { groupBy, type Some } from '../../util/collections.ts';
 import { count } from '../../util/text.ts';
 import { invalidAnnotation } from '../annotations/invalid-annotation.ts';
-import { consulNoLeader } from '../control-plane/consul-no-leader.ts';
-import { injectorDown } from '../control-plane/injector-down.ts';
+import { OUTAGES } from '../control-plane/outages.ts';
 import { hasSeveralNames, multipleServices } from '../services/multiple-services.ts';
 import { targetPortMissing } from '../services/target-port-missing.ts';
 import { lookAgain, readInjectorLog } from './controller.ts';
@@ -24,7 +23,7 @@ export const registrationWrong = clusterCheck({
   severity: 'error',
   alerts: { error: 'WorkloadBroken' },
   steps: ['registered', 'past init', 'sidecar ready', 'passing'],
-  causedBy: [injectorDown, consulNoLeader, multipleServices, invalidAnnotation, targetPortMissing],
+  causedBy: [...OUTAGES, multipleServices, invalidAnnotation, targetPortMissing],
   transient: true,
   ...REGISTRATION_READS,
   find(view, earlier: PodCandidates<EntryError> | undefined) {

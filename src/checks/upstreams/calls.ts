@@ -20,7 +20,7 @@ export type CallerView = CheckView<NamespaceView>;
 export const callers = podsThat('callers', (pod) => isLive(pod) && !pod.exempt && callsOf(pod).length > 0);
 
 /** Whether what was found is worth reporting. What is deployed along with a Pod may come a little after it. */
-export function isDue<T>(found: readonly T[], pod: Pod, { again, reached, settings }: CallerView): found is Some<T> {
+export function isDue<T>(found: readonly T[], pod: Pod, { again, reached, settings }: CheckView): found is Some<T> {
   if (found.length === 0) return false;
   again(AGAIN_MS);
   return reached(Math.min(pod.createdAt ?? -Infinity, pod.readySince ?? Infinity) + settings.graceMs);

@@ -1,9 +1,6 @@
-import { step, type Step } from '../../api/advice.ts';
-import { json, sh } from '../../api/command.ts';
 import { definitionOf, type Description } from '../../engine/check.ts';
 import { objectCheck, type Case } from '../../engine/object-check.ts';
-import type { ConfigResource } from '../../model/consul/config-entry.ts';
-import { describeIntention, verdictOn, type Intention, type Intentions } from '../../model/consul/intention.ts';
+import { verdictOn, type Intention, type Intentions } from '../../model/consul/intention.ts';
 import { consulName, declaredNames, type Pod } from '../../model/kubernetes/pod.ts';
 import type { Workload } from '../../model/kubernetes/workload.ts';
 import { isPlainName, type Call } from '../../model/mesh/upstreams.ts';
@@ -13,14 +10,8 @@ import { FILES } from '../../sources/files.ts';
 import { CONFIG_RESOURCES } from '../../sources/kubernetes/config-entries.ts';
 import { groupBy, memoised, unique } from '../../util/collections.ts';
 import { quoted } from '../../util/text.ts';
-import { byApplying, describeResource, onResource } from '../config/resources.ts';
 import { callers, isDue, localCalls, MOST_SHOWN, onUpstreams, type CallerView } from './calls.ts';
-
-interface Denial {
-  readonly source: string;
-  readonly destination: string;
-  readonly intention: Intention | undefined;
-}
+import { allow, describeDenial, isIntentions, type Denial } from './denials.ts';
 
 export const upstreamDenied = objectCheck({
   reason: 'UpstreamDenied',
@@ -58,14 +49,13 @@ function describe(
   view: CallerView,
 ): Description<never> {
   const sentences = denied.map(
-    ({ source, destination, intention }) =>
-      `${quoted(source)} may not call its upstream ${quoted(destination)}: ` +
-      (intention
-        ? `the intention ${describeIntention(intention)} says so.`
-        : 'no intention allows it, and the default is to deny.'),
+    (denial) =>
+      `${quoted(denial.source)} may not call its upstream ${quoted(denial.destination)}: ${describeDenial(denial)}`,
   );
   const upstreams = denied.map(({ destination }) => destination);
-  const advice = denied.slice(0, MOST_SHOWN).map((denial) => allow(denial, subject.namespace, view));
+  const advice = denied
+    .slice(0, MOST_SHOWN)
+    .map((denial) => allow(denial, subject.namespace, view.lastKnown(INTENTIONS), view));
   return { ...onUpstreams(upstreams, sentences, view), advice };
 }
 
@@ -85,10 +75,6 @@ const declaredIntentions = memoised((view: CallerView): Intentions => {
   return { to, allowedByDefault: undefined };
 });
 
-function isIntentions({ type }: ConfigResource): boolean {
-  return type.kind === 'ServiceIntentions';
-}
-
 function denials(pod: Pod, calls: readonly Call[], intentions: Intentions, view: CallerView): Denial[] {
   const source = calls.length > 0 ? sourceOf(pod, view) : undefined;
   // Advice to allow a star would allow every service.
@@ -103,38 +89,4 @@ function denials(pod: Pod, calls: readonly Call[], intentions: Intentions, view:
 function sourceOf(pod: Pod, { namespace }: CallerView): string | undefined {
   const [only, ...more] = unique(namespace.serving(pod).map(({ name }) => consulName(pod, name)));
   return declaredNames(pod)[0] ?? (more.length === 0 ? only : undefined);
-}
-
-function allow({ source, destination }: Denial, namespace: string, view: CallerView): Step {
-  const resources = view.lastKnown(CONFIG_RESOURCES);
-  const resource = resources?.all.find((each) => isIntentions(each) && each.entry === destination);
-  const purpose = `If ${quoted(source)} should call ${quoted(destination)}, allow it`;
-  const value = { name: source, action: 'allow' };
-  if (resource) {
-    const at = resource.intentions.findIndex((each) => each.source === source);
-    if (!resources?.declared && resource.intentions[at]?.action === 'allow') {
-      return step(`${describeResource(resource)} allows it. See why Consul differs`, onResource('describe', resource));
-    }
-    const patch =
-      at < 0
-        ? [{ op: 'add', path: '/spec/sources/-', value }]
-        : [
-            { op: 'test', path: `/spec/sources/${at}/name`, value: source },
-            { op: 'replace', path: `/spec/sources/${at}`, value },
-          ];
-    const command = onResource('patch', resource, sh`--type json -p ${json(patch)}`);
-    return step(`${purpose} in ${describeResource(resource)}`, command);
-  }
-  // A new resource could not take over an entry that Consul already has.
-  const written = view
-    .lastKnown(INTENTIONS)
-    ?.to.get(destination)
-    ?.some((each) => each.destination === destination);
-  if (!resources || written) {
-    const command = sh`consul intention create -replace -allow ${source} ${destination}`;
-    return step(`${purpose} in the ServiceIntentions for that destination or, if there is none, in Consul`, command);
-  }
-  const spec = { destination: { name: destination }, sources: [value] };
-  const metadata = { name: destination, namespace };
-  return byApplying(purpose, { kind: 'ServiceIntentions', metadata, spec });
 }

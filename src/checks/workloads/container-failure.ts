@@ -10,6 +10,10 @@ import { count, quoted } from '../../util/text.ts';
 /** The kubelet goes back and forth between the first two. */
 const PULL_FAILURES = /^(ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName|RegistryUnavailable)$/;
 
+export function isPullFailure(failure: Pick<ContainerFailure, 'blocked'> | undefined): boolean {
+  return PULL_FAILURES.test(failure?.blocked?.reason ?? '');
+}
+
 /** A container runs between crashes, so its last exit is forgotten only once it has outlasted that run by far. */
 export function currentFailure(
   failure: ContainerFailure | undefined,
@@ -29,7 +33,7 @@ export function describeContainer({
   memoryLimit,
   restarts,
 }: ContainerFailure): string | undefined {
-  if (blocked && PULL_FAILURES.test(blocked.reason)) {
+  if (isPullFailure({ blocked })) {
     return `cannot start, as the kubelet cannot pull its image ${quoted(image)}`;
   }
   if (blocked) return `cannot start, with ${blocked.reason}${blocked.message && ` ${quoted(blocked.message)}`}`;
@@ -42,7 +46,10 @@ export function describeContainer({
 }
 
 /** A container that never ran has no log. One that is running again has its failure in the log before. */
-export function lookAt({ namespace, name }: Pod, { container, blocked, exit, runningSince }: ContainerFailure): Step {
+export function lookAt(
+  { namespace, name }: Pick<Pod, 'namespace' | 'name'>,
+  { container, blocked, exit, runningSince }: ContainerFailure,
+): Step {
   if (blocked)
     return step("The Pod's Events have the kubelet's words", sh`kubectl -n ${namespace} describe pod ${name}`);
   const previous = exit && runningSince !== undefined ? sh`--previous` : sh``;
@@ -52,13 +59,13 @@ export function lookAt({ namespace, name }: Pod, { container, blocked, exit, run
 /** `value` is the one of Consul's chart that names the image. */
 export function unblock({ blocked }: ContainerFailure, value: string): string | undefined {
   if (!blocked) return undefined;
-  return PULL_FAILURES.test(blocked.reason)
+  return isPullFailure({ blocked })
     ? `Check ${value} in Consul's chart, and that the Pod has a pull secret for that registry.`
     : "Check the Pod's securityContext and volumes, which apply to Consul's containers too.";
 }
 
 /** A finding describes the first Pod by name, and counts the others. */
-export function andOthers(pods: readonly Pod[]): string | false {
+export function andOthers(pods: readonly unknown[]): string | false {
   return pods.length > 1 && `This affects ${count(pods.length - 1, 'more Pod')}.`;
 }
 

@@ -6,9 +6,10 @@ import { isLocal, logOf, type ContainerFailure } from '../../model/kubernetes/po
 import { usesClientAgent, type Pod } from '../../model/kubernetes/pod.ts';
 import type { Workload } from '../../model/kubernetes/workload.ts';
 import { invalidAnnotation } from '../annotations/invalid-annotation.ts';
-import { consulNoLeader } from '../control-plane/consul-no-leader.ts';
-import { injectorDown } from '../control-plane/injector-down.ts';
+import { resourceNotReady } from '../config/resource-not-ready.ts';
+import { OUTAGES } from '../control-plane/outages.ts';
 import { failingPods } from '../kinds/pods.ts';
+import { readInjectorLog } from '../registration/controller.ts';
 import { podNotRegistered } from '../registration/pod-not-registered.ts';
 import { registrationWrong } from '../registration/registration-wrong.ts';
 import { multipleServices } from '../services/multiple-services.ts';
@@ -17,6 +18,7 @@ import { targetPortMissing } from '../services/target-port-missing.ts';
 import { andOthers, currentFailure, describeContainer, inInstallation, lookAt, unblock } from './container-failure.ts';
 import { hostNetworkInjected } from './host-network-injected.ts';
 import { asLive, visibleCause } from './init-causes.ts';
+import { localCauses, nodeFailing } from './node-failing.ts';
 import { serviceAccountMismatch } from './service-account-mismatch.ts';
 
 /** One attempt lasts two minutes. */
@@ -33,8 +35,9 @@ export const initFailing = objectCheck({
   alerts: { error: 'WorkloadBroken' },
   steps: ['past init'],
   causedBy: [
-    consulNoLeader,
-    injectorDown,
+    ...OUTAGES,
+    nodeFailing,
+    resourceNotReady,
     serviceMissing,
     hostNetworkInjected,
     invalidAnnotation,
@@ -62,7 +65,7 @@ export const initFailing = objectCheck({
         andOthers(pods),
       ],
       advice: [lookAt(pod, failure), ...(cause ? [cause.cure] : adviceFor(pod, failure, workload, view))],
-      causedBy: found.some(isLocal) ? [] : undefined,
+      causedBy: found.some(isLocal) ? localCauses(pod) : undefined,
       log: logOf(pod, failure),
     };
   },
@@ -104,6 +107,10 @@ function adviceFor(pod: Pod, failure: ContainerFailure, workload: Workload, view
   if (failure.exit?.outOfMemory) {
     const value = pod.systemPod ? 'its memory limit' : 'connectInject.initContainer.resources.limits.memory';
     return steps(`Raise ${value} in Consul's chart.`, replace);
+  }
+  if (pod.gateway) {
+    const purpose = `It logs in to Consul's servers, and then waits until consul-k8s has registered the ${pod.gateway.kind}. If that does not happen, see why`;
+    return steps(readInjectorLog(view.namespace.installation, purpose), replace);
   }
   const throughAgent = usesClientAgent(pod);
   const component = `app=consul,component=${throughAgent ? 'client' : 'server'}`;

@@ -21,6 +21,7 @@ import { REFUSALS, REPLICA_FAILURES } from '../../sources/kubernetes/refusals.ts
 import { WORKLOAD_LOOKUPS } from '../../sources/kubernetes/workloads/index.ts';
 import { isSome } from '../../util/collections.ts';
 import { blockedBy, type Blocked } from '../control-plane/blocked.ts';
+import { componentFailing } from '../control-plane/component-failing.ts';
 import { consulNoLeader } from '../control-plane/consul-no-leader.ts';
 import { provesOutage, stillFailing } from '../control-plane/failed-calls.ts';
 import { injectorDown } from '../control-plane/injector-down.ts';
@@ -107,7 +108,11 @@ function describe(blocked: Blocked, view: View): Observation<never> {
     subject: { ...workload, silenced },
     message: `Its Pods cannot be created, since ${REFUSERS[cause.kind]}: ${cause.words}`,
     advice: adviceFor(blocked, view.installation(workload.namespace)),
-    causedBy: isFailedCall(cause) ? [injectorDown, injectorUntrusted] : needsServers(cause) ? [consulNoLeader] : [],
+    causedBy: isFailedCall(cause)
+      ? [componentFailing, injectorDown, injectorUntrusted]
+      : needsServers(cause)
+        ? [componentFailing, consulNoLeader]
+        : [],
   };
 }
 
@@ -136,6 +141,8 @@ function adviceFor({ workload, cause }: Blocked, installation: Installation): Ad
   return steps(
     words.includes('PodSecurity') &&
       "Consul's init container needs NET_ADMIN and root to redirect traffic. Set connectInject.cni.enabled in Consul's chart, or lower the namespace's Pod Security level.",
+    words.includes('security context constraint') &&
+      "On OpenShift, set global.openshift.enabled and connectInject.cni.enabled in Consul's chart.",
     /quota|limit/i.test(words) &&
       "Give Consul's containers the resources that the namespace asks for: connectInject.sidecarProxy.resources and connectInject.initContainer.resources in Consul's chart.",
     "Allow Consul's containers in the policy that refuses them.",

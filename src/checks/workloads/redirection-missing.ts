@@ -6,6 +6,7 @@ import type { Workload } from '../../model/kubernetes/workload.ts';
 import { MULTUS_NETWORKS, POD_NETWORKS } from '../../sources/kubernetes/pods/network.ts';
 import { failingPods } from '../kinds/pods.ts';
 import { andOthers } from './container-failure.ts';
+import { nodeFailing } from './node-failing.ts';
 
 /** A Pod shows no address while its first image is pulled, either. */
 const GRACE_PERIODS = { bypassed: 1, stuck: 3 };
@@ -16,6 +17,7 @@ export const redirectionMissing = objectCheck({
   severity: 'error',
   alerts: { error: 'WorkloadBroken' },
   steps: ['in Endpoints', 'routed'],
+  causedBy: [nodeFailing],
   on: failingPods,
   lookups: [POD_NETWORKS],
 

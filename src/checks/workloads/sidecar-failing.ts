@@ -6,6 +6,7 @@ import { hasLooped, isLocal, logOf, type ContainerFailure } from '../../model/ku
 import { usesClientAgent, type Pod } from '../../model/kubernetes/pod.ts';
 import type { Workload } from '../../model/kubernetes/workload.ts';
 import { quantityToScalar } from '../../util/quantity.ts';
+import { componentFailing } from '../control-plane/component-failing.ts';
 import { consulNoLeader } from '../control-plane/consul-no-leader.ts';
 import { failingPods } from '../kinds/pods.ts';
 import { podNotRegistered } from '../registration/pod-not-registered.ts';
@@ -13,6 +14,7 @@ import { registrationWrong } from '../registration/registration-wrong.ts';
 import { serviceMissing } from '../services/service-missing.ts';
 import { andOthers, currentFailure, describeContainer, inInstallation, lookAt, unblock } from './container-failure.ts';
 import { hostNetworkInjected } from './host-network-injected.ts';
+import { localCauses, nodeFailing } from './node-failing.ts';
 
 const GRACE_PERIODS = 2;
 const MEMORY_LIMIT = 'consul.hashicorp.com/sidecar-proxy-memory-limit';
@@ -25,7 +27,15 @@ export const sidecarFailing = objectCheck({
   alerts: { error: 'WorkloadBroken' },
   steps: ['sidecar ready', 'passing'],
   // A sidecar gets its configuration from a server, by its Pod's entry in the catalog.
-  causedBy: [consulNoLeader, serviceMissing, podNotRegistered, registrationWrong, hostNetworkInjected],
+  causedBy: [
+    componentFailing,
+    consulNoLeader,
+    nodeFailing,
+    serviceMissing,
+    podNotRegistered,
+    registrationWrong,
+    hostNetworkInjected,
+  ],
   on: failingPods,
 
   find(pod, view) {
@@ -42,7 +52,7 @@ export const sidecarFailing = objectCheck({
         andOthers(pods),
       ],
       advice: adviceFor(pod, failure, workload, view),
-      causedBy: found.some(isLocal) ? [] : undefined,
+      causedBy: found.some(isLocal) ? localCauses(pod) : undefined,
       log: logOf(pod, failure),
     };
   },

@@ -4,6 +4,7 @@ import type { LiveCheck } from '../../engine/check-live.ts';
 import { clientsOf } from '../../engine/sources.ts';
 import type { Settings } from '../../model/settings.ts';
 import { KubeClient, unreachable } from '../../net/kube/client.ts';
+import { NoServer } from '../../sources/kubernetes/consul-servers.ts';
 import { consulFromOutside, readOnly } from './consul-access.ts';
 import { toClaim, type CheckingOptions } from './options.ts';
 import { Progress } from './progress.ts';
@@ -16,7 +17,11 @@ export async function readCluster<T>(
 ): Promise<T> {
   const kube = new KubeClient(options, { beforeWrite: readOnly });
   await kube.get('/api').catch((error: unknown) => Promise.reject(unreachable(kube, error)));
-  const consul = await consulFromOutside(kube, options);
+  let noServer: NoServer | undefined;
+  const consul = await consulFromOutside(kube, options).catch((error: unknown) => {
+    if (!(error instanceof NoServer)) throw error;
+    return void (noServer = error);
+  });
   const settings = settingsOf(options, namespaces(kube.namespace));
   const progress = new Progress(process.stderr);
   return read({
@@ -24,6 +29,7 @@ export async function readCluster<T>(
     clients: clientsOf(kube, consul?.client, settings),
     destination: { ...kube.target, consul: consul?.route, checkFlags: checkFlagsOf(options) },
     hasConsul: consul !== undefined,
+    consulUnseen: noServer?.message,
     onProgress: (step) => progress.show(step),
   }).finally(() => progress.end());
 }

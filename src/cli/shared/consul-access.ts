@@ -1,23 +1,24 @@
 // From flags and variables to Consul's servers, also where the address is `auto`.
 import type { PeerCertificate } from 'node:tls';
-import * as z from 'zod';
-import { requireRead } from '../../net/consul/acl.ts';
+import { suggest } from '../../api/advice.ts';
+import { sh, type Destination } from '../../api/command.ts';
+import { requireCatalogRead } from '../../net/consul/acl.ts';
 import { ConsulClient } from '../../net/consul/client.ts';
 import { consulSettings, type ConsulFlags, type ConsulSettings } from '../../net/consul/settings.ts';
+import { validate } from '../../net/http.ts';
+import { KubeClient } from '../../net/kube/client.ts';
+import { forwardPort } from '../../net/kube/port-forward.ts';
+import { objectPath, stringMap } from '../../net/kube/resource.ts';
 import {
   findInstallation,
+  NoServer,
   parseAuto,
   type ServerInstallation,
   type Wanted,
 } from '../../sources/kubernetes/consul-servers.ts';
-import { KubeClient } from '../../net/kube/client.ts';
-import { forwardPort } from '../../net/kube/port-forward.ts';
-import { objectPath, stringMap } from '../../net/kube/resource.ts';
-import { suggest } from '../../api/advice.ts';
-import { sh, type Destination } from '../../api/command.ts';
 import { describeError, hasStatus, UserError } from '../../util/errors.ts';
-import { validate } from '../../net/http.ts';
 import type { CheckingOptions, ConnectionOptions } from './options.ts';
+import * as z from 'zod';
 
 export function readOnly(): never {
   throw new Error('this command writes nothing');
@@ -74,7 +75,7 @@ export async function consulFromOutside(kube: KubeClient, options: CheckingOptio
   const [first] = pods;
   if (first === undefined) {
     const describe = sh`kubectl -n ${namespace} describe pods -l component=server`;
-    throw new UserError(`no server of ${nameOf(found)} is running. ${suggest('See why', describe, kube.target)}`);
+    throw new NoServer(`no server of ${nameOf(found)} is running. ${suggest('See why', describe, kube.target)}`);
   }
   const settings = settingsAt(pods, found, options, environment);
   const tunnel: ConsulSettings['tunnel'] = (name) => forwardPort(kube, { namespace, name }, port);
@@ -153,7 +154,7 @@ async function readSecret(
 /** One line, in place of one for each source. */
 async function requireToken(consul: ConsulClient, found: ServerInstallation, hasToken: boolean): Promise<void> {
   try {
-    for (const resource of ['node', 'service'] as const) await requireRead(consul, resource);
+    await requireCatalogRead(consul);
   } catch (error) {
     if (!hasStatus(error, 403)) return;
     const cause = hasToken ? `refuses the token (${describeError(error)})` : 'has ACLs on, and no token is set';

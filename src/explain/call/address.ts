@@ -25,7 +25,7 @@ export interface Route {
   /** Undefined where the call goes as plain TCP. */
   readonly callee?: Callee;
   /** The listener in the caller's Pod, if the call goes to one by its port. */
-  readonly listener?: { readonly port: number; readonly host?: string };
+  readonly listener?: { readonly port: number; readonly host?: string; readonly path?: string; readonly tls?: boolean };
   /** What the transparent proxy knows it by. */
   readonly ip?: string;
   /** It goes to one Pod, or to a destination outside, and so follows no chain. */

@@ -5,7 +5,7 @@ import { reader } from '../../engine/view.ts';
 import type { Dialled } from '../../model/calls/dialled.ts';
 import { isBypassed } from '../../model/calls/ends.ts';
 import { ADMIN_PORT } from '../../model/calls/envoy.ts';
-import { requireRead } from '../../net/consul/acl.ts';
+import { requireCatalogRead } from '../../net/consul/acl.ts';
 import { DATACENTERS } from '../../sources/consul/places.ts';
 import { byUid, ownProxy, watchProxies, type ProxyReadings } from '../../sources/envoy/index.ts';
 import { CALL_PODS } from '../../sources/kubernetes/call-ends.ts';
@@ -85,12 +85,11 @@ export async function startCall({ dialled, probe }: WantedCall, from: Caller): P
   return () => watch(traced, unique([chosen, ...siblings]), send, tracing, clients);
 }
 
-async function looking({ clients, hasConsul }: Caller): Promise<Look> {
+export async function looking({ clients, hasConsul }: Pick<Caller, 'clients' | 'hasConsul'>): Promise<Look> {
   const { read } = new Lookups(clients);
-  const whole = async (): Promise<void> => {
-    for (const resource of ['node', 'service'] as const) await requireRead(clients.consul(), resource);
-  };
-  const consul: Result<void> = hasConsul ? await attempt(whole(), SERVICE_READ) : unknown(NEEDS_CONSUL);
+  const consul: Result<void> = hasConsul
+    ? await attempt(requireCatalogRead(clients.consul()), SERVICE_READ)
+    : unknown(NEEDS_CONSUL);
   return async (lookup, question, right) =>
     needsConsul(lookup) && !consul.known ? consul : attempt(read(lookup, question), right);
 }

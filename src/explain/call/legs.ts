@@ -17,8 +17,8 @@ const PODS_READ = 8;
 
 export interface FarEnd {
   readonly endpoint: MeshEndpoint;
-  /** `gone` only where the entry is proved to be this cluster's. */
-  readonly pod: CallPod | 'gone' | undefined;
+  /** This cluster has no such Pod: `gone` where the entry is proved to be this cluster's, and else `elsewhere`. */
+  readonly pod: CallPod | 'gone' | 'elsewhere' | undefined;
 }
 
 export interface Leg {
@@ -111,5 +111,5 @@ async function endOf(endpoint: MeshEndpoint, { look, get, settings }: Tracing): 
   const hosts = await get(NODES).catch(() => undefined);
   const instances = { nodes: new Store([]), readAt: () => 0, unreadable: new Map() };
   const isOurs = ownershipIn({ pods: undefined, hosts, instances, settings })(node, instance) === 'ours';
-  return { endpoint, pod: isOurs ? 'gone' : undefined };
+  return { endpoint, pod: isOurs ? 'gone' : 'elsewhere' };
 }

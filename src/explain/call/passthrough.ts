@@ -2,7 +2,8 @@
 import { isIP } from 'node:net';
 import { step } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
-import { hasPort, isRedirected } from '../../model/calls/ends.ts';
+import { isRedirected } from '../../model/calls/ends.ts';
+import { hasPort } from '../../model/calls/ports.ts';
 import { CONFIG_ENTRIES } from '../../sources/consul/config-entries.ts';
 import { failed, ok, unchecked, type StepFailure } from '../step.ts';
 import type { Address, Routed } from './address.ts';

@@ -62,7 +62,7 @@ export function probeTarget(trace: Trace, tracing: Tracing): string {
   const { dialled } = tracing;
   const { host, port } = addressOf(trace, tracing);
   if (dialled.http || !isHttp(trace.chain?.protocol ?? '')) return dialled.shown;
-  return `http://${joined(trace.route?.listener?.host ?? host, port)}/`;
+  return `http://${joined(trace.route?.listener?.host ?? host, port)}${trace.route?.listener?.path ?? '/'}`;
 }
 
 function addressOf({ route, address, legs, chain }: Trace, { dialled }: Tracing): { host: string; port?: number } {
@@ -83,6 +83,7 @@ function callOf(trace: Trace, tracing: Tracing): ProbeCall | string {
   const { host, port } = addressOf(trace, tracing);
   const broken = trace.steps.find(({ failure }) => failure && (!http || failure.overruledBy === 'nothing'));
   if (broken) return `no answer would make "${broken.name}" pass`;
+  if (trace.route?.listener?.tls) return "the gateway's listener speaks TLS, and a probe does not";
   if (port === undefined) return 'give a port, as in HOST:PORT';
   if (http) {
     const headers = [

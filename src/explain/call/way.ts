@@ -45,6 +45,12 @@ function toPlace(leg: Leg): JudgedStep {
   if (!isPassing(leg))
     return unchecked(NAME, endpoints.known ? `${describeTarget(leg.target)} has nothing to reach` : endpoints.why);
   if (crossing) return crossing;
+  const away = ends.flatMap(({ pod, endpoint }) => (pod === 'elsewhere' ? endpoint : []));
+  if (away[0]) {
+    const where = `${away[0].address} on node ${away[0].node.name}`;
+    const share = away.length < ends.length ? 'some calls go' : 'it goes';
+    return unchecked(NAME, `needs a flat network: ${share} straight to a Pod of another cluster, at ${where}`);
+  }
   return ends.some(({ pod }) => typeof pod === 'object')
     ? ok(NAME, '')
     : unchecked(NAME, 'no Pod of it can be read, so neither can its NetworkPolicies');

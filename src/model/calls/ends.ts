@@ -3,6 +3,7 @@ import ipaddr from 'ipaddr.js';
 import type { Pod, Port } from '../kubernetes/pod.ts';
 import type { Labels } from '../kubernetes/selector.ts';
 import type { Service } from '../kubernetes/service.ts';
+import { hasPort } from './ports.ts';
 
 export interface CallPod {
   readonly namespace: string;
@@ -15,7 +16,7 @@ export interface CallPod {
   readonly ports: readonly Port[];
   /** Undefined if it has no proxy. */
   readonly mesh: Pod | undefined;
-  readonly gateway: { readonly kind: string; readonly name: string } | undefined;
+  readonly gateway: Pod['gateway'];
   /** That of its first application container, if its spec says. */
   readonly user: number | undefined;
   /** The domains that its resolver tries. */
@@ -56,14 +57,6 @@ export function exclusionOf({ excluded, user }: CallPod, ip: string | undefined,
   if (hasPort(excluded.outboundPorts, port)) return `port ${port} is excluded from the transparent proxy`;
   if (excluded.ranges.some((range) => isWithin(ip, range))) return `${ip} is excluded from the transparent proxy`;
   return excluded.users.includes(String(user)) ? `user ${user} is excluded from the transparent proxy` : undefined;
-}
-
-/** iptables takes FIRST:LAST too. */
-export function hasPort(list: readonly string[], port: number | undefined): boolean {
-  return list.some((entry) => {
-    const [first = NaN, last = first] = entry.split(':').map(Number);
-    return port !== undefined && port >= first && port <= last;
-  });
 }
 
 /** The range may be one address. */

@@ -1,8 +1,12 @@
+import type { StatusCondition } from '../kubernetes/custom-resource.ts';
 import type { Intention } from './intention.ts';
 
 export const CONFIG_GROUP = 'consul.hashicorp.com';
 export const CONFIG_API_VERSION = `${CONFIG_GROUP}/v1alpha1`;
 export const FINALIZER = `finalizers.${CONFIG_GROUP}`;
+
+/** Whether the controller has given a terminating gateway's role its policies. */
+export const ACL_CONDITION = 'ConsulACLsSynced';
 
 export interface ConfigKind {
   readonly kind: string;
@@ -31,6 +35,12 @@ export const CONFIG_KINDS: readonly ConfigKind[] = [
   { kind: 'TerminatingGateway', plural: 'terminatinggateways', entry: 'terminating-gateway', mirrored: true },
 ];
 
+/** A service of a terminating gateway, or of an ingress gateway's listener on this port. */
+export interface GatewayLink {
+  readonly service: string;
+  readonly port?: number;
+}
+
 /** One of consul-k8s's resources that stands for a config entry. */
 export interface ConfigResource {
   readonly type: ConfigKind;
@@ -46,9 +56,16 @@ export interface ConfigResource {
   readonly intentions: readonly Intention[];
   /** A router, a splitter, or a resolver that redirects: calls to its name may end at another service. */
   readonly reroutes: boolean;
+  readonly links: readonly GatewayLink[];
+  /** Those that an ExportedServices exports to. */
+  readonly peers: readonly string[];
+  /** A ServiceDefaults or ProxyDefaults lets a call to a Pod's own address through. */
+  readonly takesPodAddresses: boolean;
   readonly createdAt: number;
   /** Undefined once it is synced. `since` is the earliest that it can have been waiting. */
   readonly unsynced: { readonly since: number; readonly reason: string; readonly words: string } | undefined;
+  /** Its other conditions that are bad. */
+  readonly failures: readonly StatusCondition[];
   readonly deletedAt: number | undefined;
   readonly finalizers: readonly string[];
   readonly silenced: readonly string[];

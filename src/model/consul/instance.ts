@@ -1,7 +1,7 @@
 import { unique } from '../../util/collections.ts';
 import type { Indexer, Named, Objects } from '../../util/store.ts';
-import type { CatalogNode } from './catalog.ts';
 import type { Pod } from '../kubernetes/pod.ts';
+import type { CatalogNode } from './catalog.ts';
 
 /** How consul-k8s marks the Pods that it registers, and their entries. */
 export const ENDPOINTS_CONTROLLER = 'consul-k8s-endpoints-controller';
@@ -24,6 +24,7 @@ export interface Instance {
   readonly kubernetesService: string | undefined;
   /** As Consul Enterprise names it in the entry. */
   readonly consulNamespace?: string;
+  readonly ofApiGateway?: boolean;
 }
 
 /** One catalog node's instances, under that node's name and ID. */

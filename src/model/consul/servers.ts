@@ -1,10 +1,12 @@
 // Consul's own control plane: its servers, their certificates, and the tokens of logins.
-import type { Member } from './catalog.ts';
 import type { Settings } from '../settings.ts';
+import type { Member } from './catalog.ts';
 
 export interface Agent extends Member {
   /** What a server says of its part in Raft. `expected` is its bootstrap_expect. */
   readonly raft?: { readonly port: number; readonly expected: number | undefined; readonly votes: boolean };
+  /** A server's gRPC ports, without TLS and with it. Before Consul 1.14 it does not say which is which. */
+  readonly grpc?: { readonly plain: number | undefined; readonly tls: number | undefined };
 }
 
 /** The member list of each server that answered. */

@@ -1,8 +1,8 @@
-import { memoised } from '../../util/collections.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import { hasFeature, type Version } from '../../consul-k8s/releases.ts';
-import type { Labels } from './selector.ts';
+import { memoised } from '../../util/collections.ts';
 import type { PodFailures } from './pod-failures.ts';
+import type { Labels } from './selector.ts';
 
 /** Names one object in the namespace at hand. */
 export interface Reference {
@@ -43,6 +43,8 @@ export interface PodSettings {
   readonly exempt: boolean;
   /** Gateways and the telemetry collector: in the mesh, but on consul-k8s's own terms. */
   readonly systemPod: boolean;
+  /** Its kind, such as ingress-gateway, and its name in Consul. */
+  readonly gateway?: { readonly kind: string; readonly name: string };
   readonly redirection: Redirection;
   readonly acls: boolean;
   /** Of the consul-k8s that injected it. */
@@ -87,6 +89,11 @@ export function registersItself(pod: PodSettings): boolean {
   return pod.injected && usesClientAgent(pod) && !(consulKey.managedBy in pod.labels);
 }
 
+/** The Gateway's own controller registers it, and no Service has a part in that. */
+export function isApiGateway({ gateway }: PodSettings): boolean {
+  return gateway?.kind === 'api-gateway';
+}
+
 /** The entries of connect-service. Like consul-k8s, this trims no spaces. */
 export function declaredNames({ annotations }: PodSettings): readonly string[] {
   return namesIn(annotations).list;
@@ -108,7 +115,7 @@ export function isMultiPort(pod: PodSettings): boolean {
 
 /** The name under which a Service of the given name registers this Pod. */
 export function consulName(pod: PodSettings, serviceName: string): string {
-  return (!isMultiPort(pod) && pod.annotations[consulKey.service]) || serviceName;
+  return pod.gateway?.name || (!isMultiPort(pod) && pod.annotations[consulKey.service]) || serviceName;
 }
 
 /** Whether consul-k8s lets a Service of the given name register this Pod. */
@@ -123,6 +130,10 @@ export function portValue({ ports }: Pick<PodSettings, 'ports'>, text: string): 
   // Go takes the base from the prefix, so a leading zero is octal.
   const literal = text.replace(/^\+/, '').replaceAll(/(?<=\w)_(?=\w)/g, '');
   return /^(\d+|0[box][\da-f]+)$/i.test(literal) ? Number(literal.replace(/^0(?=\d)/, '0o')) || 0 : 0;
+}
+
+export function byController({ controller }: Pod): string[] {
+  return controller ? [controller.uid] : [];
 }
 
 export function podReference({ name, uid }: Pod): Reference {

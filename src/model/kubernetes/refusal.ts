@@ -1,5 +1,6 @@
 import { truncate } from '../../util/text.ts';
 import type { Reference } from './pod.ts';
+import type { Workload } from './workload.ts';
 
 /** One FailedCreate Event. */
 export interface Refusal {
@@ -24,6 +25,8 @@ export interface RefusalCause {
   readonly words: string;
   /** The words fit Consul's containers, and those of other meshes too. It counts only for a workload in the mesh. */
   readonly presumed?: boolean;
+  /** The words name nothing of Consul's. It counts only if they are about something that the template lacks. */
+  readonly unnamed?: boolean;
 }
 
 const WEBHOOK = String.raw`webhook "(?<webhook>[^"]*connect-injector\.consul\.hashicorp\.com)"`;
@@ -49,11 +52,9 @@ const PATTERNS: readonly (readonly [RefusalCause['kind'], RegExp])[] = [
   ],
 ];
 
-/** OpenShift names a container only by its position, so Consul's are known by what they ask for. */
-const CONSTRAINTS = /is forbidden: (?<words>unable to validate against any security context constraint.*)/s;
+/** A built-in check, a webhook or a policy. Many name a container only by its position, or not at all. */
+const ANY_ADMISSION = /(?:is forbidden|is invalid|(?<=admission webhook "[^"]*" )denied the request): ?(?<words>.*)/s;
 const CONSUL_USER = /runAsUser: Invalid value: 599[56]\b/;
-const REDIRECTING =
-  /initContainers\[\d+\][\w.]*\.(privileged: |runAsUser: Invalid value: 0\b|capabilities\.add: Invalid value: "NET_ADMIN")/;
 
 export function causeOfRefusal(message: string): RefusalCause | undefined {
   const start = message.slice(0, 4096);
@@ -61,11 +62,35 @@ export function causeOfRefusal(message: string): RefusalCause | undefined {
     const { webhook, words } = pattern.exec(start)?.groups ?? {};
     if (words !== undefined) return { kind, webhook, words: shortened(words) };
   }
-  const words = CONSTRAINTS.exec(start)?.groups?.['words'] ?? '';
-  if (!CONSUL_USER.test(words) && !REDIRECTING.test(words)) return undefined;
-  // Most of it lists the constraints that the workload may not use at all.
-  const relevant = words.replaceAll(/provider "[^"]*": Forbidden: not usable by user or serviceaccount,? ?/g, '');
-  return { kind: 'injected', words: shortened(relevant), presumed: !CONSUL_USER.test(words) };
+  const refused = ANY_ADMISSION.exec(start)?.groups?.['words'];
+  if (refused === undefined) return undefined;
+  // Most of OpenShift's words list the constraints that the workload may not use at all.
+  const words = refused.replaceAll(/provider "[^"]*": Forbidden: not usable by user or serviceaccount,? ?/g, '');
+  const isConsuls = CONSUL_USER.test(words);
+  return { kind: 'injected', words: shortened(words), presumed: !isConsuls, unnamed: !isConsuls };
+}
+
+/** What injection adds to a Pod: how a refusal speaks of it, and how a template's outline would show it. */
+const ADDED: readonly (readonly [spoken: RegExp, own: RegExp])[] = [
+  [/init.?containers?/i, /"initContainers":\[\{/],
+  [/privileged/i, /"privileged":true/],
+  [/NET_ADMIN/, /NET_ADMIN/],
+  [/NET_BIND_SERVICE/, /NET_BIND_SERVICE/],
+  [/capabilit(y|ies)(\.add| may not be added| (is|are) not allowed)|adding capabilit/i, /"add":\["/],
+  [/emptyDir/i, /"emptyDir"/],
+  [/\b(consul|envoy)/i, /consul|envoy/],
+];
+
+/** Whether a refusal is about something that a workload's own Pod template does not have. */
+export function isAboutInjected(words: string, { namespace, name, outline }: Workload): boolean {
+  if (outline === undefined) return false;
+  const said = words.replaceAll(name, '').replaceAll(namespace, '');
+  const amount = /per Container is \S+, but (?:request|limit) is ([\w.]*\w)/.exec(said)?.[1];
+  return (
+    ADDED.some(([spoken, own]) => spoken.test(said) && !own.test(outline)) ||
+    (/\broot\b|runAsNonRoot/i.test(said) && /"runAsNonRoot":true|"runAsUser":[1-9]/.test(outline)) ||
+    (amount !== undefined && !outline.includes(`"${amount}"`))
+  );
 }
 
 function shortened(words: string): string {

@@ -17,8 +17,10 @@ export interface Service {
   /** It has service-ignore as an annotation, where that does nothing. */
   readonly ignoreAnnotated: boolean;
   readonly headless: boolean;
-  /** A `target` that is a name is one that each Pod has to define. A lone `UNUSED_PORT` is left out. */
-  readonly ports: readonly { readonly number: number; readonly target: number | string; readonly protocol: string }[];
+  /** A lone `UNUSED_PORT` is left out. */
+  readonly ports: readonly ServicePort[];
+  /** Set for an ExternalName that catalog sync has made: the name in Consul's DNS. */
+  readonly syncedAs?: string;
   /** It has no selector and is no ExternalName, so its Endpoints are written by someone else. */
   readonly manual: boolean;
   readonly silenced: readonly string[];
@@ -28,6 +30,15 @@ export interface Service {
   readonly stranded?: Stranded;
   /** Set when someone has made a generated Service their own, until we have given up our part of it. */
   readonly leftovers?: Leftovers;
+}
+
+export interface ServicePort {
+  /** Kept only where the Service has several. */
+  readonly name?: string;
+  readonly number: number;
+  /** A name is one that each Pod has to define. */
+  readonly target: number | string;
+  readonly protocol: string;
 }
 
 /** What we wrote, and nobody has asked for since. */

@@ -1,6 +1,6 @@
+import type { Unknown } from '../../util/result.ts';
 import type { PodSettings, Reference } from './pod.ts';
 import type { Labels } from './selector.ts';
-import type { Unknown } from '../../util/result.ts';
 
 /** What a person deployed: the top of a Pod's chain of owners, or the bare Pod. */
 export interface Workload extends Reference {
@@ -8,6 +8,8 @@ export interface Workload extends Reference {
   /** Selects its Pods across rollouts and runs. Empty when no label does. */
   readonly selector: Labels;
   readonly template?: PodSettings;
+  /** What admission checks go by in its template, as JSON. It has no variable or argument, and is never shown. */
+  readonly outline?: string;
   /** Its template is known to have no annotations at all. */
   readonly unannotated?: boolean;
   /** The resource that generates this one, and would undo a patch. */

@@ -21,6 +21,11 @@ export async function requireRead(client: ConsulClient, resource: AclResource, n
   throw new StatusError(403, `the Consul token lacks ${resource}_prefix "" { policy = "read" }`);
 }
 
+/** The same, for every node and every service. */
+export async function requireCatalogRead(client: ConsulClient): Promise<void> {
+  for (const resource of ['node', 'service'] as const) await requireRead(client, resource);
+}
+
 /** The same, for all of Consul Enterprise's namespaces. */
 export async function requireReadEverywhere(client: ConsulClient, resource: AclResource, name = ''): Promise<void> {
   if (await canRead(client, { Resource: resource, Segment: name, Namespace: ANY_NAMESPACE })) return;

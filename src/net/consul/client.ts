@@ -1,23 +1,23 @@
 // The `consul` package ignores AbortSignal and hides the reply's headers, which blocking queries and ACL checks need.
 import { lookup } from 'node:dns/promises';
-import type http from 'node:http';
 import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
-import * as z from 'zod';
 import { SYSTEM_CLOCK } from '../../util/clock.ts';
 import { valueAt } from '../../util/collections.ts';
 import { describeError, hasStatus, isRefusal, StatusError } from '../../util/errors.ts';
+import { pacer } from '../../util/retry.ts';
+import { handshake, type Handshake } from '../handshake.ts';
 import { send, urlOf, type Query, type Request } from '../http.ts';
 import { hostOf } from '../proxy.ts';
-import { pacer } from '../../util/retry.ts';
 import { poolFor } from '../transport.ts';
 import { expecting, trustOf, type TlsSettings } from '../trust.ts';
-import { handshake, type Handshake } from './handshake.ts';
 import { Login, type LoginPost } from './login.ts';
 import { decode, isKind, lackingRight, type ConsulReply } from './reply.ts';
 import type { ConsulSettings } from './settings.ts';
 import { KnownSetup } from './setup.ts';
+import type http from 'node:http';
+import * as z from 'zod';
 
 /** Without a leader Consul takes about 7 s to say so, and that answer is worth waiting for. */
 const DEADLINE_MS = 10_000;
@@ -117,7 +117,10 @@ export class ConsulClient {
   /** What an HTTPS agent shows in its handshake, whether or not it can be trusted. No request is sent. */
   async handshake({ address, ip }: Endpoint, signal?: AbortSignal): Promise<Handshake> {
     const { tunnel } = this.#settings;
-    return handshake(address, ip, { ...this.#tlsTo(address), ...(tunnel && { socket: await tunnel(ip) }) }, signal);
+    const tls = { ...this.#tlsTo(address), ...(tunnel && { socket: await tunnel(ip) }) };
+    return handshake(address, ip, tls, signal).catch((error: unknown) => {
+      throw new Error(`cannot read Consul at ${address.host}: ${describeError(error)}`, { cause: error });
+    });
   }
 
   /** Gives back the token that a login gave us. */

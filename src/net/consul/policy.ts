@@ -32,6 +32,7 @@ export function rulesFor(grants: Grants, current = ''): string {
   const within = (scope: string, onServices: readonly string[]): string =>
     `${scope} { service_prefix "" { ${onServices.join(', ')} }, session_prefix "" { ${access(false)} } }`;
   const marked = [
+    'peering = "read"',
     ...grants.optional.map((name) => OPTIONAL_RULES[name]),
     ...(grants.namespace
       ? [within(`namespace ${JSON.stringify(grants.namespace)}`, service(grants.writeServices))]

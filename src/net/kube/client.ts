@@ -4,7 +4,6 @@ import { resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { TLSSocket } from 'node:tls';
 import { PatchStrategy } from '@kubernetes/client-node/dist/patch.js';
-import * as z from 'zod';
 import { setWallClock, SYSTEM_CLOCK } from '../../util/clock.ts';
 import { describeError, hasStatus, StatusError, UserError } from '../../util/errors.ts';
 import { parseJson, readText, retryAfterMs, send, urlOf, type Query, type Request } from '../http.ts';
@@ -12,6 +11,7 @@ import { Connection, type KubeAccess } from './connection.ts';
 import type { KubeTarget } from './kubeconfig.ts';
 import { failureIn, PROTOBUF } from './protobuf.ts';
 import { Timeline } from './timeline.ts';
+import * as z from 'zod';
 
 export const DEADLINE_MS = 15_000;
 
@@ -37,6 +37,7 @@ export class KubeClient {
   readonly proxy: URL | undefined;
   /** The context's namespace, or the Pod's own. */
   readonly namespace: string;
+  readonly inCluster: boolean;
   readonly timeline = new Timeline();
   readonly connection: Connection;
   readonly #hooks: KubeHooks;
@@ -49,6 +50,7 @@ export class KubeClient {
     this.server = this.connection.server;
     this.proxy = this.connection.proxy;
     this.namespace = this.connection.namespace;
+    this.inCluster = this.connection.inCluster;
     this.#hooks = hooks;
   }
 

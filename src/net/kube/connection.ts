@@ -20,6 +20,8 @@ export class Connection {
   readonly server: string;
   readonly proxy: URL | undefined;
   readonly namespace: string;
+  /** It goes by a Pod's own ServiceAccount, so the cluster's Services can be dialled. */
+  readonly inCluster: boolean;
   readonly #target: KubeTarget;
   /** Undefined when the kubeconfig has to be read again. */
   #context: KubeContext | undefined;
@@ -33,6 +35,7 @@ export class Connection {
     this.server = addressOf(url);
     this.proxy = proxyOf(context, url);
     this.namespace = context.namespace;
+    this.inCluster = context.name === '' && context.file === '' && Boolean(context.written.user.tokenFile);
     // A later `kubectl config use-context` is not meant for us.
     this.#target = { kubeconfig, context: context.name };
     this.#context = context;

@@ -1,17 +1,11 @@
 // What the sources about upstreams do alike: they ask Consul only about the services that Pods declare.
-import type { Source, Clients } from '../source.ts';
 import { isLive, type Pod } from '../../model/kubernetes/pod.ts';
-import type { Settings } from '../../model/settings.ts';
 import { callsOf, type Call } from '../../model/mesh/upstreams.ts';
 import { unique } from '../../util/collections.ts';
 import type { Objects } from '../../util/store.ts';
 import { PODS } from '../kubernetes/pods/index.ts';
-import { polled } from '../polled.ts';
-
-/** Twice in a grace period, so that nothing is reported on the word of a single read. */
-export function twiceInGrace({ graceMs }: Settings): number {
-  return Math.min(Math.max(graceMs / 2, 1000), 30_000);
-}
+import { polled, twiceInGrace } from '../polled.ts';
+import type { Clients, Source } from '../source.ts';
 
 export function aboutCalls<T>(
   initial: T,

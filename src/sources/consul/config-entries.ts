@@ -15,6 +15,9 @@ const entry = z.object({
   Routes: z.array(z.object({ Destination: target.nullish() })).nullish(),
   Splits: z.array(target).nullish(),
   Services: z.array(z.object({ Name: z.string() })).nullish(),
+  Listeners: z
+    .array(z.object({ Port: z.number(), Services: z.array(z.object({ Name: z.string() })).nullish() }))
+    .nullish(),
   EnvoyExtensions: z.array(z.object({ Name: z.string().nullish() })).nullish(),
   Meta: z.record(z.string(), z.string()).nullish(),
   DefaultForFailover: z.boolean().nullish(),
@@ -22,7 +25,9 @@ const entry = z.object({
   Protocol: z.string().nullish(),
   MeshGateway: z.object({ Mode: z.string().nullish() }).nullish(),
   MutualTLSMode: z.string().nullish(),
-  TransparentProxy: z.object({ MeshDestinationsOnly: z.boolean().nullish() }).nullish(),
+  TransparentProxy: z
+    .object({ MeshDestinationsOnly: z.boolean().nullish(), DialedDirectly: z.boolean().nullish() })
+    .nullish(),
 });
 export type ConfigEntry = z.infer<typeof entry>;
 

@@ -1,13 +1,12 @@
 // The branches of Consul's routers, splitters and resolvers that lead to no instance.
 import { branchesOf, type Branch, type ChainTarget } from '../../model/calls/chain.ts';
-import { requireRead } from '../../net/consul/acl.ts';
+import { requireCatalogRead } from '../../net/consul/acl.ts';
 import type { ConsulClient } from '../../net/consul/client.ts';
 import { getOrCreate, groupBy } from '../../util/collections.ts';
 import { hasStatus, unknownBecause } from '../../util/errors.ts';
 import { known, type Result } from '../../util/result.ts';
-import { polled } from '../polled.ts';
+import { polled, twiceInGrace } from '../polled.ts';
 import type { Source } from '../source.ts';
-import { twiceInGrace } from './calls.ts';
 import { MESH_ENDPOINTS, readChain, readEndpoints } from './chains.ts';
 import { isDiverted, readDetours, readRoutes, type Detours } from './config-entries.ts';
 
@@ -53,7 +52,7 @@ async function readDeadEnds(
   );
   for (const name of read.keys()) if (!entries.has(name)) read.delete(name);
   if (entries.size === 0) return new Map();
-  for (const resource of ['node', 'service'] as const) await requireRead(client, resource);
+  await requireCatalogRead(client);
 
   const isSound = ({ dead }: { dead: Result<readonly Branch[]> }): boolean => dead.known && dead.value.length === 0;
   const inTurn = new Set([...read].flatMap(([name, each]) => (isSound(each) ? name : [])).slice(0, IN_TURN));

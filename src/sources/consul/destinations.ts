@@ -1,15 +1,15 @@
 // What Consul has under the names that Pods declare as upstreams.
 import * as z from 'zod';
-import type { ConsulClient } from '../../net/consul/client.ts';
-import type { Source, Lookup } from '../source.ts';
-import { list } from '../../net/kube/list.ts';
-import { stringMap } from '../../net/kube/resource.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import { requestNamespaces } from '../../model/kubernetes/scope.ts';
 import type { Call } from '../../model/mesh/upstreams.ts';
-import { unique } from '../../util/collections.ts';
+import type { ConsulClient } from '../../net/consul/client.ts';
 import { path, validate } from '../../net/http.ts';
+import { list } from '../../net/kube/list.ts';
+import { stringMap } from '../../net/kube/resource.ts';
+import { unique } from '../../util/collections.ts';
 import type { Named } from '../../util/store.ts';
+import type { Lookup, Source } from '../source.ts';
 import { aboutCalls } from './calls.ts';
 import { readDetours, readKind, readRoutes, type ConfigEntry } from './config-entries.ts';
 import { readNames } from './names/reads.ts';
@@ -46,9 +46,21 @@ export const DESTINATIONS: Source<Destinations, undefined> = {
   ],
 };
 
+/** The same, of these names. */
+export const STANDINGS: Lookup<readonly string[], Destinations> = {
+  name: 'list of destinations',
+  permissions: DESTINATIONS.permissions,
+  key: (names) => names.join(),
+  read: (names, { consul }) =>
+    readDestinations(
+      consul(),
+      names.map((name) => ({ name, datacenter: undefined })),
+    ),
+};
+
 async function readDestinations(
   client: ConsulClient,
-  calls: readonly Call[],
+  calls: readonly Omit<Call, 'entry'>[],
   signal?: AbortSignal,
 ): Promise<Destinations> {
   const names = await readNames(client, signal);

@@ -1,11 +1,11 @@
 // Consul's list of intentions silently leaves out what a token may not read. A match is refused instead, so it is whole.
 import * as z from 'zod';
-import type { ConsulClient } from '../../net/consul/client.ts';
-import type { Source, Lookup } from '../source.ts';
 import { verdictOn, type Intention, type Intentions, type IntentionVerdict } from '../../model/consul/intention.ts';
 import { isPlainName } from '../../model/mesh/upstreams.ts';
-import { unique } from '../../util/collections.ts';
+import type { ConsulClient } from '../../net/consul/client.ts';
 import { many } from '../../net/kube/resource.ts';
+import { unique } from '../../util/collections.ts';
+import type { Lookup, Source } from '../source.ts';
 import { aboutCalls } from './calls.ts';
 import { requestMatch } from './request-match.ts';
 
@@ -20,6 +20,14 @@ export const INTENTIONS: Source<Intentions, undefined> = {
   ),
   title: "Consul's intentions",
   permissions: [{ consul: 'intentions', access: 'read' }],
+};
+
+/** The same, of these destinations. */
+export const INTENTIONS_TO: Lookup<readonly string[], Intentions> = {
+  name: 'list of intentions',
+  permissions: INTENTIONS.permissions,
+  key: (names) => names.join(),
+  read: (names, { consul }) => readIntentions(consul(), [...names]),
 };
 
 /** May the source call the destination, and which intention says so. It is refused with 403 without the grant. */

@@ -1,13 +1,13 @@
 import * as z from 'zod';
-import { hasStatus } from '../../util/errors.ts';
-import type { Source } from '../source.ts';
 import { MEMBER_STATUSES } from '../../model/consul/catalog.ts';
 import type { Agent, AgentViews } from '../../model/consul/servers.ts';
-import { SourceStatus } from '../../util/source-status.ts';
-import { forever } from '../../util/retry.ts';
 import { everyNode } from '../../net/consul/acl.ts';
 import { anyOf, label, type ConsulCall, type ConsulClient, type Endpoint } from '../../net/consul/client.ts';
 import { isKind } from '../../net/consul/reply.ts';
+import { hasStatus } from '../../util/errors.ts';
+import { forever } from '../../util/retry.ts';
+import { SourceStatus } from '../../util/source-status.ts';
+import type { Source } from '../source.ts';
 
 const POLL_MS = 5000;
 /** Shorter than the poll's period, so one frozen server does not slow the view of the others. */
@@ -41,7 +41,19 @@ const member = z
     Addr: z.string(),
     Status: z.number(),
     Tags: z
-      .object({ id: tag, dc: tag, role: tag, ap: tag, port: tag, expect: tag, nonvoter: tag, read_replica: tag })
+      .object({
+        id: tag,
+        dc: tag,
+        role: tag,
+        ap: tag,
+        port: tag,
+        expect: tag,
+        nonvoter: tag,
+        read_replica: tag,
+        build: tag,
+        grpc_port: tag,
+        grpc_tls_port: tag,
+      })
       .nullish(),
   })
   .transform(({ Name, Addr, Status, Tags }): Agent => ({
@@ -59,7 +71,20 @@ const member = z
         votes: (Tags.read_replica ?? Tags.nonvoter) !== '1',
       },
     }),
+    ...(Tags &&
+      namesGrpcPorts(Tags) && {
+        grpc: { plain: Number(Tags.grpc_port) || undefined, tls: Number(Tags.grpc_tls_port) || undefined },
+      }),
   }));
+
+/** Before 1.14 the one port had TLS whenever HTTPS did. */
+function namesGrpcPorts({
+  build = '',
+  grpc_port: plain,
+  grpc_tls_port: tls,
+}: Partial<Record<string, string>>): boolean {
+  return tls !== undefined || (plain !== undefined && !/^1\.(\d|1[0-3])\./.test(build));
+}
 
 /** The members as each server that answers sees them. */
 export async function readGossip(client: ConsulClient, signal?: AbortSignal): Promise<AgentViews> {

@@ -1,14 +1,15 @@
 import * as z from 'zod';
+import { slowPollMs, type LoginToken } from '../../model/consul/servers.ts';
 import { aclsAreOff, mayRead } from '../../net/consul/acl.ts';
 import type { ConsulClient } from '../../net/consul/client.ts';
-import type { Source } from '../source.ts';
-import { slowPollMs, type LoginToken } from '../../model/consul/servers.ts';
+import { parseJson } from '../../net/http.ts';
 import { SYSTEM_CLOCK } from '../../util/clock.ts';
 import { Absent, hasStatus } from '../../util/errors.ts';
-import { parseJson } from '../../net/http.ts';
 import { polled } from '../polled.ts';
+import type { Source } from '../source.ts';
 
-const NOT_GRANTED = 'The Consul token lacks acl = "read", which is off by default. Add the policy tokens.hcl to it.';
+export const ACL_NOT_GRANTED =
+  'The Consul token lacks acl = "read", which is off by default. Add the policy tokens.hcl to it.';
 /** A list that has leaked for months is long. */
 const DEADLINE_MS = 30_000;
 
@@ -35,7 +36,7 @@ export const TOKENS: Source<TokenList, undefined> = {
 
 async function readTokens(client: ConsulClient, signal?: AbortSignal): Promise<TokenList> {
   const readAt = SYSTEM_CLOCK.wall();
-  if (!(await mayRead(client, 'acl'))) throw new Absent(NOT_GRANTED);
+  if (!(await mayRead(client, 'acl'))) throw new Absent(ACL_NOT_GRANTED);
   if (client.setup.has('hasNoAcls')) return { tokens: [], readAt };
   try {
     const call = { query: { stale: '' }, deadlineMs: DEADLINE_MS, signal };
@@ -43,7 +44,7 @@ async function readTokens(client: ConsulClient, signal?: AbortSignal): Promise<T
     return { tokens: value?.flatMap((raw) => loginToken(raw) ?? []) ?? [], readAt };
   } catch (error) {
     if (aclsAreOff(error)) return { tokens: [], readAt };
-    throw hasStatus(error, 403) ? new Absent(NOT_GRANTED) : error;
+    throw hasStatus(error, 403) ? new Absent(ACL_NOT_GRANTED) : error;
   }
 }
 

@@ -8,7 +8,7 @@ import { readObject } from '../../net/kube/read.ts';
 import { many, optional } from '../../net/kube/resource.ts';
 import type { Lookup } from '../source.ts';
 import { podFields } from './pods/fields.ts';
-import { podSettings, POD_RESOURCE } from './pods/projection.ts';
+import { POD_RESOURCE, podSettings } from './pods/projection.ts';
 import { serviceFields } from './services/fields.ts';
 import { portsOfService } from './services/projection.ts';
 
@@ -95,7 +95,6 @@ function projectPod(raw: unknown): CallPod {
   const listed = (what: string): string[] =>
     annotations[`${consulKey.transparentProxy}-exclude-${what}`]?.split(',').map((each) => each.trim()) ?? [];
   const app = spec.containers.find((each) => !/^(consul-dataplane|envoy-sidecar)/.test(each.name ?? ''));
-  const kind = annotations[consulKey.gatewayKind];
   const { hostNetwork } = parsed.spec;
   // On the host's network, the default policy means the Node's own resolver.
   const policy = spec.dnsPolicy ?? 'ClusterFirst';
@@ -111,7 +110,7 @@ function projectPod(raw: unknown): CallPod {
     finished: /^(Succeeded|Failed)$/.test(parsed.status.phase),
     ports: podSettings(parsed, namespace).ports,
     mesh: mesh?.injected || mesh?.systemPod ? mesh : undefined,
-    gateway: kind ? { kind, name: annotations[consulKey.gatewayName] ?? '' } : undefined,
+    gateway: mesh?.gateway,
     user: app?.securityContext?.runAsUser ?? spec.securityContext?.runAsUser ?? undefined,
     searches: [...(asksCluster ? inCluster : []), ...(spec.dnsConfig?.searches ?? [])],
     aliases: new Map(spec.hostAliases.flatMap(({ ip, hostnames }) => hostnames.map((each) => [each, ip] as const))),

@@ -1,13 +1,12 @@
 import * as z from 'zod';
-import { optional, stringMap } from '../../net/kube/resource.ts';
 import { silencedBy } from '../../consul-k8s/annotations.ts';
 import type { ConfigKind, ConfigResource } from '../../model/consul/config-entry.ts';
 import type { Intention } from '../../model/consul/intention.ts';
+import { isBad } from '../../model/kubernetes/custom-resource.ts';
 import { validate } from '../../net/http.ts';
-import { truncate } from '../../util/text.ts';
-import { condition, timestamp } from './metadata.ts';
-
-const MOST_WORDS = 400;
+import { many, optional } from '../../net/kube/resource.ts';
+import { unique } from '../../util/collections.ts';
+import { conditions, lastEdit, resourceMetadata } from './custom-resources/projection.ts';
 
 const text = z.string().nullish();
 
@@ -21,17 +20,10 @@ const source = z.object({
   permissions: optional(z.array(z.unknown()), []),
 });
 
+const linked = z.object({ name: optional(z.string(), '') });
+
 const resource = z.object({
-  metadata: z.object({
-    name: z.string(),
-    namespace: z.string().optional(),
-    uid: z.string(),
-    creationTimestamp: timestamp,
-    deletionTimestamp: timestamp,
-    annotations: stringMap,
-    finalizers: optional(z.array(z.string()), []),
-    managedFields: optional(z.array(z.object({ time: timestamp, subresource: text })), []),
-  }),
+  metadata: resourceMetadata,
   spec: z
     .object({
       protocol: text,
@@ -40,9 +32,13 @@ const resource = z.object({
       destination: z.object({ name: text, namespace: text }).nullish(),
       sources: z.array(source).nullish(),
       redirect: z.unknown().optional(),
+      listeners: many(z.object({ port: z.number().optional(), services: many(linked) })),
+      services: many(linked.extend({ consumers: many(z.object({ peer: text })) })),
+      transparentProxy: z.object({ dialedDirectly: z.boolean().nullish() }).nullish(),
+      mutualTLSMode: text,
     })
     .nullish(),
-  status: z.object({ conditions: z.array(condition).nullish() }).nullish(),
+  status: z.object({ conditions }).nullish(),
 });
 
 export function projectConfig(type: ConfigKind, raw: unknown): ConfigResource {
@@ -50,10 +46,9 @@ export function projectConfig(type: ConfigKind, raw: unknown): ConfigResource {
   const { name, uid, creationTimestamp: createdAt = 0 } = metadata;
   const destination = type.kind === 'ServiceIntentions' ? spec?.destination : undefined;
   const entry = destination?.name ?? name;
-  const synced = status?.conditions?.find((each) => each.type === 'Synced');
-  const edits = metadata.managedFields.map(({ time = 0, subresource }) => (subresource ? 0 : time));
+  const synced = status?.conditions.find((each) => each.type === 'Synced');
   // Each retry rewrites the condition's time, so the last edit stands in for it.
-  const since = Math.min(Math.max(createdAt, ...edits), synced?.lastTransitionTime ?? Infinity);
+  const since = Math.min(lastEdit(metadata), synced?.at ?? Infinity);
   return {
     type,
     namespace: type.clusterScoped ? undefined : metadata.namespace,
@@ -64,11 +59,19 @@ export function projectConfig(type: ConfigKind, raw: unknown): ConfigResource {
     protocol: spec?.protocol || spec?.config?.protocol || undefined,
     intentions: spec?.sources?.flatMap((each) => toIntention(each, entry)) ?? [],
     reroutes: /^Service(Router|Splitter)$/.test(type.kind) || Boolean(spec?.redirect),
+    links: [
+      ...(spec?.listeners.flatMap(({ port, services }) => services.map((each) => ({ service: each.name, port }))) ??
+        []),
+      ...(type.kind === 'TerminatingGateway' ? (spec?.services ?? []) : []).map((each) => ({ service: each.name })),
+    ],
+    peers: unique(spec?.services.flatMap(({ consumers }) => consumers.flatMap(({ peer }) => peer || [])) ?? []),
+    takesPodAddresses: Boolean(spec?.transparentProxy?.dialedDirectly) || spec?.mutualTLSMode === 'permissive',
     createdAt,
     unsynced:
       synced?.status === 'True'
         ? undefined
         : { since, reason: synced?.reason ?? '', words: cut(synced?.message ?? '') },
+    failures: status?.conditions.filter((each) => each !== synced && isBad(each)) ?? [],
     deletedAt: metadata.deletionTimestamp,
     finalizers: metadata.finalizers,
     silenced: silencedBy(metadata.annotations),
@@ -84,11 +87,5 @@ function toIntention(each: z.infer<typeof source>, destination: string): Intenti
 
 /** A failed migration goes on to quote both entries whole, and an entry can hold a secret. */
 function cut(message: string): string {
-  return truncate(
-    message
-      .replace(/: consul=.*/s, '')
-      .replaceAll(/\s+/g, ' ')
-      .trim(),
-    MOST_WORDS,
-  );
+  return message.replace(/: consul=.*/s, '');
 }

@@ -1,11 +1,11 @@
 // Finds a consul-k8s release by its servers' Pods. The chart labels them alike under any name.
 import * as z from 'zod';
+import { validate } from '../../net/http.ts';
 import type { KubeClient } from '../../net/kube/client.ts';
 import { list } from '../../net/kube/list.ts';
 import { optional, type Resource } from '../../net/kube/resource.ts';
 import { groupBy, unique } from '../../util/collections.ts';
 import { describeError, hasStatus, UserError } from '../../util/errors.ts';
-import { validate } from '../../net/http.ts';
 import type { Named } from '../../util/store.ts';
 import { listOf } from '../../util/text.ts';
 import { injectorNamespaces } from './injectors.ts';
@@ -22,6 +22,9 @@ export interface ServerInstallation {
   /** Absent where Vault issues the certificates. */
   readonly ca?: { readonly secret: string; readonly key: string };
 }
+
+/** No server runs. Kubernetes may well say why, so a check goes on without Consul. */
+export class NoServer extends UserError {}
 
 export interface Wanted {
   readonly namespace?: string;
@@ -52,7 +55,7 @@ export async function findInstallation(kube: KubeClient, wanted: Wanted): Promis
     .filter(({ release }) => (wanted.release ?? release) === release);
   const [first, ...others] = groupBy(matching, (pod) => `${pod.namespace}/${pod.release}`).values();
   if (!first) {
-    throw new UserError(
+    throw new NoServer(
       `found no consul-k8s servers${wanted.release ? ` of the release ${wanted.release}` : ''} in ${homes.length > 0 ? `the injector's namespace, ${listOf(unique(homes))}` : where}. If they run elsewhere, give --consul-address HOST:PORT${homes.length > 0 ? ' or auto:NAMESPACE' : ''}.`,
     );
   }

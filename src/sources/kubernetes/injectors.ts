@@ -1,12 +1,11 @@
 import * as z from 'zod';
 import { X509Certificate } from 'node:crypto';
-import type { Injector, InjectorDeployment } from '../../consul-k8s/injector.ts';
+import { flagsIn, type Injector, type InjectorDeployment } from '../../consul-k8s/injector.ts';
 import { parseVersion } from '../../consul-k8s/releases.ts';
 import { validate } from '../../net/http.ts';
 import { list } from '../../net/kube/list.ts';
 import { readObject } from '../../net/kube/read.ts';
 import { optional, stringMap, type Resource } from '../../net/kube/resource.ts';
-import { groupBy } from '../../util/collections.ts';
 import { Absent, hasStatus } from '../../util/errors.ts';
 import type { Named } from '../../util/store.ts';
 import { polled } from '../polled.ts';
@@ -53,7 +52,8 @@ export async function readInjectors(
   if (items.length === 0) throw new Absent('consul-k8s is not installed: no webhook of its injector is configured.');
   const query = { labelSelector: 'component=connect-injector' };
   return Promise.all(
-    items.map(async ({ service, home, webhook }): Promise<Injector> => {
+    items.map(async ({ home, webhook }): Promise<Injector> => {
+      const { service } = webhook;
       const unseen = { ...webhook, namespace: home, deployment: undefined };
       try {
         const { items: found } = await list(kube, DEPLOYMENTS, { namespace: home, query, ...cached });
@@ -104,7 +104,8 @@ const configuration = z.object({
         failurePolicy: z.string().nullish(),
         clientConfig: z.object({
           caBundle: optional(z.string(), ''),
-          service: z.object({ namespace: z.string(), name: z.string() }).nullish(),
+          url: z.string().nullish(),
+          service: z.object({ namespace: z.string(), name: z.string(), port: optional(z.number(), 443) }).nullish(),
         }),
       }),
     ),
@@ -113,7 +114,6 @@ const configuration = z.object({
 });
 
 interface Configured extends Named {
-  readonly service?: { readonly namespace: string; readonly name: string };
   /** Consul's namespace, if the webhook says. */
   readonly home: string | undefined;
   readonly webhook: Omit<Injector, 'namespace' | 'deployment'>;
@@ -126,29 +126,32 @@ const WEBHOOKS: Resource<Configured> = {
     const { metadata, webhooks } = validate(configuration, raw);
     const found = webhooks.find(({ name }) => POD_WEBHOOK.test(name));
     if (!found) return undefined;
+    const { url, service, caBundle } = found.clientConfig;
+    const bundle = certificatesIn(Buffer.from(caBundle, 'base64').toString());
     const webhook = {
+      service: service ?? undefined,
+      url: url ?? undefined,
+      bundle: bundle.map(String),
       name: metadata.name,
       webhook: found.name,
       failsOpen: found.failurePolicy === 'Ignore',
-      trustedUntil: lastExpiry(Buffer.from(found.clientConfig.caBundle, 'base64').toString()),
+      trustedUntil: bundle.length > 0 ? Math.max(...bundle.map(({ validTo }) => Date.parse(validTo))) : undefined,
       configuredAt: metadata.creationTimestamp ?? 0,
     };
-    const service = found.clientConfig.service ?? undefined;
     const home = service?.namespace ?? metadata.annotations['meta.helm.sh/release-namespace'];
-    return { name: metadata.name, uid: metadata.uid, service, home, webhook };
+    return { name: metadata.name, uid: metadata.uid, home, webhook };
   },
 };
 
-function lastExpiry(bundle: string): number | undefined {
-  const ends = (bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).flatMap((pem) => {
+function certificatesIn(bundle: string): X509Certificate[] {
+  return (bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).flatMap((pem) => {
     try {
-      return Date.parse(new X509Certificate(pem).validTo);
+      return new X509Certificate(pem);
     } catch {
       // The API server passes over it too.
       return [];
     }
   });
-  return ends.length > 0 ? Math.max(...ends) : undefined;
 }
 
 const words = optional(z.array(z.string()), []);
@@ -160,6 +163,7 @@ const deployment = z.object({
     namespace: z.string(),
     uid: z.string(),
     generation: amount,
+    labels: stringMap,
     creationTimestamp: timestamp,
   }),
   spec: z.object({
@@ -195,10 +199,13 @@ const DEPLOYMENTS: Resource<Named & { createdAt: number; deployment: InjectorDep
     // With no replica wanted it counts as available, so the condition's time says nothing of when the last one went.
     const agrees = (available?.status === 'True') === status.readyReplicas > 0;
     return {
-      ...metadata,
+      name: metadata.name,
+      namespace: metadata.namespace,
+      uid: metadata.uid,
       createdAt: metadata.creationTimestamp ?? 0,
       deployment: {
         name: metadata.name,
+        app: metadata.labels.app,
         wanted: spec.replicas,
         ready: status.readyReplicas,
         since: agrees ? available?.lastTransitionTime : undefined,
@@ -207,21 +214,8 @@ const DEPLOYMENTS: Resource<Named & { createdAt: number; deployment: InjectorDep
         installing: metadata.generation === 1 && progress?.reason !== 'NewReplicaSetAvailable',
         // A rebuilt image under another name has tags of its own.
         version: parseVersion(/consul-k8s[^/:]*:([^/@]+)(@.*)?$/.exec(image)?.[1]),
-        flags: flagsIn(line),
+        flags: flagsIn(line, 'inject-connect'),
       },
     };
   },
 };
-
-/** The chart writes them into a shell script, as -name=value or -name="value". */
-function flagsIn(line: string): InjectorDeployment['flags'] {
-  const flags = [
-    ...line.slice(line.indexOf('inject-connect')).matchAll(/\s--?([\w-]+)(?:=("[^"]*"|'[^']*'|[^\s\\]*))?/g),
-  ];
-  return Object.fromEntries(
-    [...groupBy(flags, ([, name = '']) => name)].map(([name, each]) => [
-      name,
-      each.map(([, , value = 'true']) => value.replace(/^(["'])(.*)\1$/, '$2')),
-    ]),
-  );
-}

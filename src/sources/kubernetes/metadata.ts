@@ -1,6 +1,8 @@
 import * as z from 'zod';
-import { flag, listOf, message, requiredText, stringMap, time, type ValueOf } from '../../net/kube/fields.ts';
 import type { Reference } from '../../model/kubernetes/pod.ts';
+import { flag, listOf, message, requiredText, stringMap, time, type ValueOf } from '../../net/kube/fields.ts';
+import { redact } from '../../util/secrets.ts';
+import { truncate } from '../../util/text.ts';
 
 const ownerReference = message({
   kind: [1, requiredText],
@@ -40,4 +42,16 @@ export const condition = z.object({
 export function controllerOf({ ownerReferences }: ValueOf<typeof objectMeta>): Reference | undefined {
   const owner = ownerReferences.find(({ controller }) => controller);
   return owner && { apiVersion: owner.apiVersion, kind: owner.kind, name: owner.name, uid: owner.uid };
+}
+
+const MOST_WORDS = 400;
+
+/** A controller's message, on one line that fits a finding. Secrets go first, since half of one would not look like one. */
+export function wordsOf(words: string | null | undefined): string {
+  return truncate(
+    redact((words ?? '').slice(0, 10 * MOST_WORDS))
+      .replaceAll(/\s+/g, ' ')
+      .trim(),
+    MOST_WORDS,
+  );
 }

@@ -1,17 +1,24 @@
 import * as z from 'zod';
-import type { Lookup } from '../source.ts';
-import { optional } from '../../net/kube/resource.ts';
-import { list } from '../../net/kube/list.ts';
 import { validate } from '../../net/http.ts';
-import { condition } from './metadata.ts';
+import { list } from '../../net/kube/list.ts';
+import { optional } from '../../net/kube/resource.ts';
+import type { Lookup } from '../source.ts';
+import { condition, wordsOf } from './metadata.ts';
 
 const node = z.object({
   metadata: z.object({ name: z.string(), uid: z.string() }),
   status: z.object({ conditions: optional(z.array(condition), []) }).nullish(),
 });
 
-/** Whether a Node is gone or not ready, so that the statuses of its Pods are stale. It lists, as we may not get. */
-export const NODE_LOST: Lookup<string, boolean> = {
+export interface NodeState {
+  /** It is gone or not ready, so the statuses of its Pods are stale. */
+  readonly lost: boolean;
+  /** Its other conditions that hold, such as DiskPressure, with their words. */
+  readonly problems: readonly string[];
+}
+
+/** It lists, as we may not get. */
+export const NODE_STATES: Lookup<string, NodeState> = {
   name: "Node's state",
   permissions: [{ group: '', resources: ['nodes'], verbs: ['list'], clusterWide: true }],
   key: (name) => name,
@@ -21,12 +28,20 @@ export const NODE_LOST: Lookup<string, boolean> = {
       { apiVersion: 'v1', plural: 'nodes', project: projectNode },
       { query: { fieldSelector: `metadata.name=${name}` } },
     );
-    return items.every(({ lost }) => lost);
+    return items[0] ?? { lost: true, problems: [] };
   },
 };
 
-function projectNode(raw: unknown): { name: string; uid: string; lost: boolean } {
+function projectNode(raw: unknown): NodeState & { name: string; uid: string } {
   const { metadata, status } = validate(node, raw);
-  const lost = status?.conditions.some((each) => each.type === 'Ready' && each.status !== 'True') ?? false;
-  return { ...metadata, lost };
+  const conditions = status?.conditions ?? [];
+  return {
+    ...metadata,
+    lost: conditions.some((each) => each.type === 'Ready' && each.status !== 'True'),
+    problems: conditions.flatMap(({ type, status: value, message }) =>
+      value === 'True' && /(Pressure|Unavailable|Problem|Deadlock|Unhealthy)$/.test(type)
+        ? `${type}${message ? ` (${wordsOf(message)})` : ''}`
+        : [],
+    ),
+  };
 }

@@ -1,12 +1,15 @@
 import * as z from 'zod';
-import { groupBy } from '../../../util/collections.ts';
 import type { CatalogNode } from '../../../model/consul/catalog.ts';
 import { ENDPOINTS_CONTROLLER, type Instance, type NodeInstances } from '../../../model/consul/instance.ts';
+import type { ConsulCall, ConsulClient } from '../../../net/consul/client.ts';
+import { groupBy } from '../../../util/collections.ts';
 import { toCatalogNode } from '../catalog.ts';
 import { readServices, type CatalogService } from '../node-contents.ts';
-import type { ConsulCall, ConsulClient } from '../../../net/consul/client.ts';
 
-const FILTER = `Meta["managed-by"] == "${ENDPOINTS_CONTROLLER}"`;
+/** The API gateway's controller marks its entries with this, and with no manager. */
+const API_GATEWAY = 'consul-api-gateway';
+
+const FILTER = `Meta["managed-by"] == "${ENDPOINTS_CONTROLLER}" or Meta["external-source"] == "${API_GATEWAY}"`;
 
 /** Catalog sync's node and external nodes hold none of consul-k8s's Pods. */
 export function mayHoldPods({ virtual, agentless }: CatalogNode): boolean {
@@ -35,7 +38,8 @@ export function toInstance({ ID, Service, Kind, Address, ModifyIndex, Meta, Name
   // consul-k8s starts each ID with the Pod's name. If they differ, an annotation has overwritten the metadata.
   const namesPod =
     /^[a-z0-9][a-z0-9.-]*$/.test(pod) && /^[a-z0-9-]+$/.test(namespace) && (ID === pod || ID.startsWith(`${pod}-`));
-  if (manager !== ENDPOINTS_CONTROLLER || !namesPod) return [];
+  const ofApiGateway = Meta?.['external-source'] === API_GATEWAY && ID === pod;
+  if ((manager !== ENDPOINTS_CONTROLLER && !ofApiGateway) || !namesPod) return [];
   const { 'pod-uid': podUid, 'k8s-service-name': kubernetesService } = Meta ?? {};
   return [
     {
@@ -49,6 +53,7 @@ export function toInstance({ ID, Service, Kind, Address, ModifyIndex, Meta, Name
       podUid: podUid || undefined,
       kubernetesService,
       consulNamespace: Namespace,
+      ...(ofApiGateway && { ofApiGateway }),
     },
   ];
 }

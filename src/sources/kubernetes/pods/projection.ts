@@ -28,6 +28,8 @@ const KEPT_ANNOTATIONS: ReadonlySet<string> = new Set([
   consulKey.service,
   consulKey.ports,
   consulKey.defaultPort,
+  consulKey.excludeInbound,
+  consulKey.metricsPort,
   consulKey.upstreams,
   consulKey.kubernetesService,
   consulKey.namespace,
@@ -91,6 +93,7 @@ export function podSettings(template: PodTemplate, namespace: string): PodSettin
   } = template;
   const inits = spec.initContainers.filter(({ name }) => name.startsWith(CONSUL_INIT));
   const injected = Boolean(annotations[consulKey.injectStatus]);
+  const kind = annotations[consulKey.gatewayKind];
   // Releases before 1.0 leave no version.
   const injectedVersion = parseVersion(
     annotations[consulKey.version] ?? annotations[consulKey.legacyVersion] ?? (injected ? '0.0.0' : undefined),
@@ -118,8 +121,9 @@ export function podSettings(template: PodTemplate, namespace: string): PodSettin
     exempt: !injected && isExempt(namespace, labels),
     // consul-k8s marks its own Pods as injected by hand, and tells the webhook to pass them by.
     systemPod:
-      Boolean(annotations[consulKey.gatewayKind]) ||
+      Boolean(kind) ||
       (injected && parseBool(annotations[consulKey.inject]) === false && !(consulKey.injectStatus in labels)),
+    ...(kind && { gateway: { kind, name: annotations[consulKey.gatewayName] ?? '' } }),
     redirection: redirectionOf(inits, annotations),
     acls: inits.some((init) => uses(init, 'CONSUL_LOGIN_AUTH_METHOD', '-acl-auth-method=')),
     injectedVersion,

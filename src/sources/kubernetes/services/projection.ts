@@ -7,10 +7,10 @@ import {
   type Service,
   type Stranded,
 } from '../../../model/kubernetes/service.ts';
-import { valueAt } from '../../../util/collections.ts';
-import { parseBool, quoted } from '../../../util/text.ts';
 import { referenceTo } from '../../../model/kubernetes/workload.ts';
 import type { Resource } from '../../../net/kube/resource.ts';
+import { valueAt } from '../../../util/collections.ts';
+import { parseBool, quoted } from '../../../util/text.ts';
 import { serviceFields, type RawService } from './fields.ts';
 import { isInherited, leftoversOf, wasApplied } from './leftovers.ts';
 
@@ -43,6 +43,7 @@ function projectService(raw: RawService, operatorName: string): Service {
     ignoreAnnotated: parseBool(annotations[consulKey.serviceIgnore]) ?? false,
     headless: raw.spec.clusterIP === 'None',
     ports: portsOfService(raw.spec),
+    ...(labels.consul === 'true' && raw.spec.type === 'ExternalName' && { syncedAs: raw.spec.externalName }),
     silenced: silencedBy(annotations),
     marks,
     leftovers,
@@ -51,7 +52,8 @@ function projectService(raw: RawService, operatorName: string): Service {
 }
 
 export function portsOfService(spec: RawService['spec']): Service['ports'] {
-  return usedPorts(spec).map(({ port: number, targetPort, protocol }) => ({
+  return usedPorts(spec).map(({ name, port: number, targetPort, protocol }) => ({
+    ...(spec.ports.length > 1 && { name }),
     number,
     target: targetPort || number,
     protocol: protocol || 'TCP',

@@ -1,7 +1,5 @@
 import * as z from 'zod';
-import { validate } from '../../../net/http.ts';
 import { silencedBy } from '../../../consul-k8s/annotations.ts';
-import { valueAt } from '../../../util/collections.ts';
 import {
   filterLabels,
   isEmpty,
@@ -10,11 +8,13 @@ import {
   type Labels,
 } from '../../../model/kubernetes/selector.ts';
 import { WORKLOAD_KINDS, type Workload } from '../../../model/kubernetes/workload.ts';
+import { validate } from '../../../net/http.ts';
+import { optional, stringMap } from '../../../net/kube/resource.ts';
+import { valueAt } from '../../../util/collections.ts';
+import { controllerOf, metadata } from '../metadata.ts';
 import { podTemplate } from '../pods/fields.ts';
 import { podSettings } from '../pods/projection.ts';
-import { optional, stringMap } from '../../../net/kube/resource.ts';
 import { lacksPods } from './shortfall.ts';
-import { controllerOf, metadata } from '../metadata.ts';
 
 const labelSelector = z.strictObject({
   matchLabels: stringMap,
@@ -37,13 +37,14 @@ const workload = z.object({
   status: z.object({ conditions: z.array(z.object({ type: z.string(), status: z.string() })).nullish() }).nullish(),
 });
 
+const OUTLINE = `containers initContainers image resources limits requests cpu memory volumes emptyDir
+  securityContext privileged capabilities add runAsUser runAsNonRoot`.split(/\s+/);
+
 /** Projects an object of one of the built-in workload kinds. */
 export function projectWorkload(raw: unknown): Workload {
   const { apiVersion, kind, metadata: meta, status } = validate(workload, raw);
-  const template = podSettings(
-    podTemplate.parse(valueAt(raw, WORKLOAD_KINDS.get(kind)?.templatePath ?? [])),
-    meta.namespace,
-  );
+  const written = valueAt(raw, WORKLOAD_KINDS.get(kind)?.templatePath ?? []);
+  const template = podSettings(podTemplate.parse(written), meta.namespace);
   const lasting = lastingSelector(kind, valueAt(raw, ['spec', 'selector']));
   return {
     apiVersion,
@@ -53,6 +54,7 @@ export function projectWorkload(raw: unknown): Workload {
     uid: meta.uid,
     selector: isEmpty(lasting) ? stableLabels(template.labels) : lasting,
     template,
+    outline: JSON.stringify(valueAt(written, ['spec']), OUTLINE),
     generatedBy: controllerOf(meta),
     silenced: silencedBy(meta.annotations),
     lacksPods: lacksPods(kind, raw),

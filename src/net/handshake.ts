@@ -1,12 +1,11 @@
 import { once } from 'node:events';
 import { connect, type ConnectionOptions, type DetailedPeerCertificate } from 'node:tls';
-import { within } from '../../util/clock.ts';
-import { describeError } from '../../util/errors.ts';
+import { within } from '../util/clock.ts';
 
 const DEADLINE_MS = 4000;
 
 export interface Handshake {
-  /** In DER. The agent's own, then each issuer that it sent or that we trust. */
+  /** In DER. The server's own, then each issuer that it sent or that we trust. */
   readonly chain: readonly Buffer[];
   readonly verified: boolean;
 }
@@ -24,7 +23,7 @@ export async function handshake(
     return { chain: chainOf(socket.getPeerCertificate(true)), verified: socket.authorized };
   } catch (error) {
     socket.destroy();
-    throw new Error(`cannot read Consul at ${address.host}: ${describeError(error)}`, { cause: error });
+    throw error;
   } finally {
     // A server logs a handshake that is cut short, so ours is left to finish.
     socket.on('error', () => {}).destroySoon();
