@@ -30,7 +30,7 @@ function entry(kind, synced, spec = {}, metadata = {}) {
 function read(objects, { settings, denied = [], served = CONFIG_KINDS } = {}) {
   const kube = {
     timeline: {},
-    get: async () => ({ resources: served.map(({ plural }) => ({ name: plural })) }),
+    get: async () => ({ resources: served.map(({ kind, plural }) => ({ name: plural, kind, namespaced: true })) }),
     async open(_, path) {
       const { kind } = CONFIG_KINDS.find(({ plural }) => path.endsWith(`/${plural}`));
       if (denied.includes(kind)) throw new StatusError(403, 'forbidden');
@@ -128,7 +128,7 @@ describe('the words', () => {
   test("give way to an outage, and name the installation's namespace", async () => {
     for (const resource of [entry('Mesh'), deleted(600)]) {
       const { causedBy, finding } = await first([resource], MIRRORED);
-      expect(causedBy).toEqual(['InjectorDown', 'ConsulNoLeader']);
+      expect(causedBy).toEqual(['ComponentFailing', 'ConsulNoLeader', 'InjectorDown']);
       expect(finding.advice).toContain('kubectl -n mesh logs');
     }
   });

@@ -91,6 +91,17 @@ const MESSAGES: [line: string, cause: string][] = [
   ['{"@level":"error","@message":"connection error","error":"dial tcp 10.0.0.1:8502: i/o timeout"}', 'NetworkPolicy'],
   ['[warning] gRPC config stream closed: 7, permission denied', 'ACLs deny'],
   [WAITING, 'waits for consul-k8s'],
+  [
+    at(
+      'ERROR',
+      'setup: unable to register field indexes: no matches for kind "Gateway" in version "gateway.networking.k8s.io/v1beta1"',
+    ),
+    "Gateway API's CRDs",
+  ],
+  [
+    at('ERROR', 'ACLs already bootstrapped but unable to find the bootstrap token in the secrets backend.'),
+    'bootstrapped before',
+  ],
   ['[warning] gRPC config stream closed: 14, upstream connect error or disconnect/reset before headers', 'cannot keep'],
 ];
 

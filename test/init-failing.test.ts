@@ -116,10 +116,10 @@ describe('InitFailing', () => {
     expect(await told([failedRun(), frontSince(400)])).toEqual([]);
   });
 
-  test('gives way to the findings that say why, unless the failure is its own', async () => {
+  test('gives way to the findings that say why, but only to its Node where Consul has no part', async () => {
     const causes = async (trouble) => (await judged([web(trouble), FRONT])).problems[0].causedBy;
     expect(await causes(crashing)).toEqual(expect.arrayContaining(['ServiceMissing', 'PodNotRegistered']));
-    expect(await causes({ kind: 'blocked', container: INIT, reason: 'ErrImagePull' })).toEqual([]);
+    expect(await causes({ kind: 'blocked', container: INIT, reason: 'ErrImagePull' })).toEqual(['NodeFailing']);
   });
 });
 

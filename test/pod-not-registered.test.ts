@@ -95,7 +95,7 @@ describe('the cause', () => {
     expect(finding.subject).toEqual({ kind: 'Controller', name: 'east-connect-injector' });
     expect(finding.advice).toContain('kubectl -n mesh logs');
     expect(finding.advice).toContain('kubectl -n mesh rollout restart deployment east-connect-injector');
-    expect(causedBy).toEqual(['InjectorDown', 'ConsulNoLeader']);
+    expect(causedBy).toEqual(['ComponentFailing', 'ConsulNoLeader', 'InjectorDown']);
   });
 });
 

@@ -101,7 +101,7 @@ describe('a finding', () => {
   );
 
   test('of a workload or a config entry keeps its namespace', () => {
-    const meshWide = /^(Consul|Injector|Quorum|Certificate|Member|Tokens|StaleNode)/;
+    const meshWide = /^(Component|Consul|Injector|Quorum|Certificate|Member|Tokens|StaleNode|Sync)/;
     const alerts = kinds.filter(({ reason }) => !meshWide.test(reason)).flatMap(alertsFor);
     expect(alerts.filter(({ expr }) => !expr.includes('by (job, namespace'))).toEqual([]);
   });

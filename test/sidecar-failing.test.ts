@@ -145,7 +145,7 @@ describe('SidecarFailing', () => {
   test('gives way to a cause in Consul only where that could be one', async () => {
     const causes = async (trouble) => (await judged(web(trouble))).problems[0].causedBy;
     expect(await causes(crashing)).toContain('ConsulNoLeader');
-    expect(await causes({ ...crashing, reason: 'OOMKilled' })).toEqual([]);
+    expect(await causes({ ...crashing, reason: 'OOMKilled' })).toEqual(['NodeFailing']);
   });
 
   test("names the installation's namespace", async () => {

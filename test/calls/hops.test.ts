@@ -156,7 +156,7 @@ describe('a gateway', () => test.for<CallRow>([
   ['with a Host that it does not know', `http://${GATEWAY}:8080/`, 'routed', 'has the Host', ...INGRESS()],
   ['with no Host given', `${GATEWAY}:8080`, 'untried', 'give a URL', ...INGRESS(), probed('silent')],
   ['behind a policy', `${GATEWAY}:8443`, 'reachable', 'no ingress to TCP port 8443', ...INGRESS(), policy('consul', { ingress: [] })],
-  ['an API gateway', 'api', 'untried', 'are not read', gateway('api-gateway', { 80: 8080 }), from('api-gateway', 'consul')],
+  ['an API gateway with no Gateway in sight', 'api', 'untried', 'its Gateway is not seen', gateway('api-gateway', { 80: 8080 }), from('api-gateway', 'consul')],
 ])('%s', expectRow));
 
 const opening = (port, from?) => policy('data', { ingress: [{ ports: [{ port }], from }] });

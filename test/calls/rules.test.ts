@@ -2,7 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import { parseDialled } from '../../src/model/calls/dialled.ts';
 import { parseCluster } from '../../src/model/calls/envoy.ts';
-import { routeByHost } from '../../src/model/calls/ingress.ts';
+import { routeFor } from '../../src/model/calls/ingress.ts';
 import { blockageOf, blockageOfDns, blockageToOutside } from '../../src/model/calls/network-policy.ts';
 import { rulesMet } from '../../src/model/calls/requests.ts';
 import { isFailingTraffic, trafficOf } from '../../src/model/calls/traffic.ts';
@@ -190,7 +190,7 @@ describe('a request', () => {
     ['api.ingress.dc1.consul:1', 'api'],
     ['shop.ingress.consul', 'any'],
   ])('an ingress gateway gives the Host %s to %s', ([host, service]) =>
-    expect(routeByHost(routes, host).service).toBe(service),
+    expect(routeFor(routes, host).service).toBe(service),
   );
 });
 

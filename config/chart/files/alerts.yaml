@@ -218,7 +218,7 @@ groups:
               reason!~"CertificateExpiring|HostNetworkInjected|StaleNode|GhostInstance",
               reason!~"PodNotRegistered|RegistrationWrong|PodsRefused|InitFailing",
               reason!~"SidecarFailing|RedirectionMissing|SidecarOutdated|ConfigConflict",
-              reason!~"ConfigNotSynced|ConfigStuckDeleting|ResourceNotReady|SyncConflict"}
+              reason!~"ConfigNotSynced|ConfigStuckDeleting|ResourceNotReady"}
           ) > 0
         for: 15m
         labels:

@@ -33,7 +33,7 @@ export const syncConflict = clusterCheck({
   reason: 'SyncConflict',
   summary: 'Catalog sync fights another syncer, or shadows a name.',
   severity: 'warning',
-  alerts: { error: 'ConsulLeftovers', warning: 'ConsulLeftovers' },
+  alerts: { warning: 'ConsulLeftovers' },
   needs: [SYNCED],
   optional: [COMPONENTS, NODES],
   triggers: [on(NODES, () => [])],
