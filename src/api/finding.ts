@@ -60,7 +60,7 @@ export interface Finding {
   readonly impact: Impact;
 }
 
-type Headline = Pick<Finding, 'reason' | 'severity' | 'subject'>;
+type Headline = Pick<Finding, 'reason' | 'severity' | 'subject'> & { readonly impact?: Impact };
 
 /** What a finding can break. `explain` goes by this, and it is never printed. */
 export interface Impact {
@@ -73,6 +73,8 @@ export interface Impact {
   readonly pods?: readonly string[];
   /** A container of Consul's whose log may name the cause. */
   readonly log?: ContainerLog;
+  /** Among findings of one reason, the lowest comes first. */
+  readonly rank?: number;
 }
 
 export const ALL_SERVICES = '*';
@@ -121,5 +123,6 @@ export function bySeverity(reasons: readonly Reason[]): (a: Headline, b: Headlin
   return (a, b) =>
     SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity) ||
     reasons.indexOf(a.reason) - reasons.indexOf(b.reason) ||
+    (a.impact?.rank ?? 0) - (b.impact?.rank ?? 0) ||
     compareText(describeSubject(a.subject), describeSubject(b.subject));
 }

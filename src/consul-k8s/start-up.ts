@@ -1,6 +1,6 @@
 // The order in which the parts of Consul's chart come up, by their label `component`.
 
-/** Each of these is needed by all that come after it. Any other part comes up beside the certificate manager. */
+/** Any other part comes up beside the certificate manager, which only the injector needs. */
 const STAGES: ReadonlyMap<string, number> = new Map([
   ['tls-init', 0],
   ['gossip-encryption-autogenerate', 0],
@@ -14,14 +14,15 @@ const STAGES: ReadonlyMap<string, number> = new Map([
 /** These wait in their init container until the injector has registered them. */
 const REGISTERED = /-gateway$|^consul-telemetry-collector$/;
 
-/** These never talk to Consul. */
-const INDEPENDENT = /^(webhook-cert-manager|cni)$|-cleanup$/;
+/** These wait for no other part. The ACL Job's cleanup waits until that Job has succeeded. */
+const INDEPENDENT = /^(webhook-cert-manager|cni)$|(?<!acl-init)-cleanup$/;
 
 export function stageOf(role: string): number {
   return STAGES.get(role) ?? (REGISTERED.test(role) ? 5 : 3);
 }
 
 export function waitsFor(role: string, other: string): boolean {
+  if (other === 'webhook-cert-manager') return role === 'connect-injector';
   return STAGES.has(other) && !INDEPENDENT.test(role) && stageOf(other) < stageOf(role);
 }
 

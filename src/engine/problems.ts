@@ -61,7 +61,14 @@ function findingOf(definition: Definition, observation: Observation): Finding {
     ...(node !== undefined && { node }),
     message: [message].flat().filter(Boolean).join(' '),
     advice: steps(...advice),
-    impact: { steps: observation.steps ?? definition.steps ?? [], services, upstreams, pods, log },
+    impact: {
+      steps: observation.steps ?? definition.steps ?? [],
+      services,
+      upstreams,
+      pods,
+      log,
+      rank: observation.rank,
+    },
   };
 }
 

@@ -60,7 +60,8 @@ export async function walkWorkload(
     check,
     concerns: concernsOf(target, members, facts, called),
     called,
-    inMesh: facts.pods.length > 0,
+    // These gateways only pass on the calls of others.
+    inMesh: facts.pods.some(({ mesh }) => !/^(mesh|terminating)-gateway$/.test(mesh.gateway?.kind ?? '')),
     call: to && call && { ...verdictOf(to.dialled.shown, own, call), probeTarget: call.probeTarget },
   };
 }

@@ -54,6 +54,7 @@ const BYSTANDERS = { objects: ['Job', 'Deployment', 'StatefulSet'].map((kind) =>
 const OUR_OPTIONS = new Set(
   `--kubeconfig --context -n -A -l -o -c -p -f --type --tail --previous --overwrite --replicas --field-selector
   --show-labels --all-containers --probe --proxies --consul-address --to --name -sS -H -X -d -- - -id -kind -name -detailed -stale -status=failed -replace -allow
+  -rules -policy-name -node-meta
   -http-addr=${destination.consul.url}`.split(/\s+/),
 );
 const WRITES = /^(patch|delete|label|annotate|scale|rollout|edit)$/;
@@ -62,7 +63,7 @@ const WRITES = /^(patch|delete|label|annotate|scale|rollout|edit)$/;
 const callsOf = onceForEach((commands) => {
   const programs = ['kubectl', 'curl', 'consul', 'meshhealth', 'date'];
   const stubs = programs.map((name) => `${name}() { printf '%s\\0' ${name} "$@" >&3; printf '\\1' >&3; echo out; }`);
-  const { stderr, output } = spawnSync('/bin/sh', ['-c', [...stubs, ...commands].join('\n')], {
+  const { stderr, output } = spawnSync('/bin/sh', ['-c', [...stubs, 'awk() { echo out; }', ...commands].join('\n')], {
     env: { PATH: '/nowhere' },
     stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
   });

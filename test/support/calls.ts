@@ -130,7 +130,7 @@ export function outsider(name, { namespace = NAMESPACE, ports = { 80: 8080 }, ..
 /** Its name is its kind. */
 export function gateway(Kind, ports, entry = {}) {
   const consul = { 'connect-inject': 'false', 'gateway-kind': Kind, 'gateway-consul-service-name': Kind };
-  const labels = { app: Kind, ...MANAGED };
+  const labels = { app: Kind, component: Kind, ...MANAGED };
   const namespace = 'consul';
   const { objects, pods } = podsOf(Kind, { namespace, injected: false, ports: Object.values(ports), labels, consul });
   const entries = pods.map((pod) =>

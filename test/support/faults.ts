@@ -5,6 +5,18 @@ import { C, deployment, generated, reference, service, workload } from './object
 import { clusterOf } from './proxies.ts';
 import { ago, MANAGED } from './registrations.ts';
 import { WALL } from './rules.ts';
+import {
+  component,
+  configEntry,
+  gatewayClass,
+  gatewayResource,
+  node,
+  peering,
+  resource,
+  role,
+  route,
+  syncNode,
+} from './whole-mesh.ts';
 
 const INIT = 'consul-connect-inject-init';
 const SIDECAR = 'consul-dataplane';
@@ -36,6 +48,7 @@ function entriesOf({ namespace, name }: Team, pod, changes = {}) {
     Address: pod.status.podIP,
     ...(suffix && { Port: 20_000, Proxy: { DestinationServiceName: name, LocalServicePort: 80, Mode: 'transparent' } }),
     ModifyIndex: 1,
+    Node: `${pod.spec.nodeName}-virtual`,
     Meta,
     ...changes,
   }));
@@ -52,19 +65,28 @@ function app(team: Team, { kind = 'Deployment', services = [{}], entry = {}, tro
     consul: { 'connect-service-port': '80', ...team.consul, ...options.consul },
     spec: { nodeName: 'n', containers: [{ name: 'app' }, { name: SIDECAR }], ...options.spec },
   });
-  const pod = objects.at(-1);
-  pod.metadata.creationTimestamp = ago(3600);
-  if (owner) pod.metadata.ownerReferences = [{ uid: `owner-${name}`, controller: true, ...owner }];
-  if (trouble) Object.assign(pod.status, JSON.parse(JSON.stringify(troubled(pod, trouble, WALL - 3_600_000, WALL))));
+  const pods = objects.filter((each) => each.kind === 'Pod');
+  const pod = pods.at(-1);
+  for (const each of pods) {
+    each.metadata.creationTimestamp = ago(3600);
+    if (owner) each.metadata.ownerReferences = [{ uid: `owner-${name}`, controller: true, ...owner }];
+    // Only the last has the trouble.
+    const own = each === pod ? trouble : { kind: 'unredirected' };
+    if (own) Object.assign(each.status, JSON.parse(JSON.stringify(troubled(each, own, WALL - 3_600_000, WALL))));
+  }
   edit?.(pod, objects[0]);
-  const addresses = [
-    { ip: pod.status.podIP ?? '192.0.2.1', targetRef: { kind: 'Pod', namespace, name: pod.metadata.name } },
-  ];
+  const addresses = pods.map(({ metadata, status }) => ({
+    ip: status.podIP ?? '192.0.2.1',
+    targetRef: { kind: 'Pod', namespace, name: metadata.name },
+  }));
   const fronts = services.flatMap(({ suffix = '', selector = { app: name }, ...rest }) => [
     service(name + suffix, selector, { namespace, ...rest }),
     { kind: 'Endpoints', metadata: { namespace, name: name + suffix }, subsets: [{ addresses }] },
   ]);
-  return { objects: [...objects, ...fronts], entries: entry ? entriesOf(team, pod, entry) : [] };
+  return {
+    objects: [...objects, ...fronts],
+    entries: entry ? pods.flatMap((each) => entriesOf(team, each, entry)) : [],
+  };
 }
 
 const stuck = (team, options = {}) =>
@@ -86,7 +108,7 @@ function config(
   };
 }
 
-function refused({ namespace, name, owner = reference('ReplicaSet', `${name}-r0`) }: Team, message) {
+function refused({ namespace, name, owner = reference('ReplicaSet', `${name}-r0`) }: Team, message, options = {}) {
   const event = {
     kind: 'Event',
     metadata: { namespace, name, uid: `event-${name}`, creationTimestamp: ago(600) },
@@ -96,7 +118,7 @@ function refused({ namespace, name, owner = reference('ReplicaSet', `${name}-r0`
     firstTimestamp: ago(600),
     lastTimestamp: ago(30),
   };
-  return { objects: [...deployment(name, { namespace, replicas: 0 }), event] };
+  return { objects: [...deployment(name, { namespace, replicas: 0, ...options }), event] };
 }
 
 function ownService({ namespace, name }: Team, edit?) {
@@ -106,6 +128,21 @@ function ownService({ namespace, name }: Team, edit?) {
 }
 
 const withProxy = (team: Team, proxy) => joined(app(team), { proxies: [{ pod: `${team.name}-r0-0`, ...proxy }] });
+
+/** One replica is sound on the Node n, and the other has this trouble on another. */
+export const failingOn = (nodeName, team: Team, trouble = crashing) =>
+  app(team, { replicas: 2, trouble, edit: (pod) => (pod.spec.nodeName = nodeName) });
+
+export const headlessSet = (team: Team, options = {}) =>
+  app(team, {
+    kind: 'StatefulSet',
+    replicas: 2,
+    services: [
+      {},
+      { suffix: '-pods', metadata: { labels: { [`${C}service-ignore`]: 'true' } }, spec: { clusterIP: 'None' } },
+    ],
+    ...options,
+  });
 
 /** What one team can bring about in its own namespace. */
 export const TEAM_FAULTS: Record<string, (team: Team) => object> = {
@@ -199,6 +236,20 @@ export const TEAM_FAULTS: Record<string, (team: Team) => object> = {
       },
     ],
   }),
+  'a second port': (team) =>
+    app(team, { services: [{ spec: { ports: [{ port: 80 }, { name: team.text, port: 9080 }] } }] }),
+  'a headless StatefulSet': (team) => headlessSet({ ...team, owner: undefined }),
+  'a bad condition': ({ namespace, name, text }) =>
+    resource('PeeringDialer', name, { namespace, conditions: { Synced: ['False', text, text] } }),
+  'a route out of the mesh': (team) =>
+    joined(
+      app(team, { injected: false, entry: false, consul: { 'connect-inject': 'false' } }),
+      gatewayClass(),
+      gatewayResource(`${team.name}-edge`, { namespace: team.namespace }),
+      route(team.name, [team.name, team.text], { namespace: team.namespace, parent: `${team.name}-edge` }),
+    ),
+  'an upstream of no peer': (team) =>
+    app(team, { consul: { 'connect-service-upstreams': `db.svc.nowhere.peer:1,${team.text}.svc.nowhere.peer:2` } }),
   'a proxy that refuses a listener': (team) => withProxy(team, { refused: { 20_000: team.text } }),
   'calls that fail': (team) => {
     // In a cluster's name, a dot sets a subset apart from its service.
@@ -226,6 +277,23 @@ export const MESH_FAULTS: Record<string, (team: Team) => object> = {
   'an expired root': () => ({ root: CERTIFICATES.expired }),
   'a failed server': () => ({ serverDown: true }),
   'a failed agent': ({ text }) => ({ members: [member(text, '192.0.2.5', { Status: 4 })] }),
+  'a refused component': ({ name, text }) =>
+    component('sync-catalog', {
+      name,
+      pods: [],
+      replicas: 1,
+      verdict: ['ReplicaFailure', 'True', 'FailedCreate', text],
+    }),
+  'a failing Node': (team) =>
+    joined(...['a', 'b'].map((end) => failingOn('bad', { ...team, name: team.name + end })), node('bad', team.text)),
+  'a gateway with no rights': ({ name, text }) =>
+    joined(
+      configEntry('TerminatingGateway', name, { services: [{ name: 'legacy' }, { name: text }] }),
+      role(`${name}-acl-role`, ''),
+    ),
+  'a failing peering': ({ name, text }) => peering(name, 'FAILING', { imported: [text] }),
+  'two syncers': ({ name, text }) =>
+    joined(...['a', 'b'].map((end) => syncNode(name + end, ['db', text], { tag: text || 'k8s' }))),
   'a stale node': ({ name, text }) => ({
     nodes: [{ Node: name, ID: 'old', Address: '192.0.2.4', Meta: { note: text } }],
     members: [member(name, '192.0.2.5')],
@@ -242,3 +310,4 @@ export const MESH_FAULTS: Record<string, (team: Team) => object> = {
 
 export const FAULTS = { ...TEAM_FAULTS, ...MESH_FAULTS };
 export const soundApp = app;
+export const refusedPods = refused;

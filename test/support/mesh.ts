@@ -53,9 +53,12 @@ export function member(Name, Addr, { Status = 1, ...Tags } = {}) {
 const server = (index, Status, tags) =>
   member(`server-${index}`, `192.0.2.21${index}`, { role: 'consul', port: '8300', expect: '3', Status, ...tags });
 
-function controlPlane({ ready = 1, caBundle = CERTIFICATES.valid, installed = '1.9.11' }) {
+function controlPlane({ ready = 1, caBundle = CERTIFICATES.valid, installed = '1.9.11', webhookUrl, objects }) {
   const metadata = { name: INJECTOR, uid: INJECTOR, creationTimestamp: ago(9000) };
-  const clientConfig = { caBundle: btoa(caBundle), service: { namespace: 'consul', name: INJECTOR } };
+  const clientConfig = {
+    caBundle: btoa(caBundle),
+    ...(webhookUrl ? { url: webhookUrl } : { service: { namespace: 'consul', name: INJECTOR } }),
+  };
   const command = ['inject-connect -allow-k8s-namespace=* -acl-auth-method=ours'];
   const available = { type: 'Available', status: ready ? 'True' : 'False', lastTransitionTime: ago(9000) };
   return [
@@ -72,7 +75,10 @@ function controlPlane({ ready = 1, caBundle = CERTIFICATES.valid, installed = '1
       metadata: { name: HOST.name, uid: HOST.name },
       status: { addresses: [{ address: HOST.address }], conditions: [{ type: 'Ready', status: 'True' }] },
     },
-  ];
+  ].filter(
+    ({ kind }) =>
+      kind !== 'Deployment' || !objects.some((each) => each.kind === kind && each.metadata.name === INJECTOR),
+  );
 }
 
 export function consulServer(state) {
@@ -160,7 +166,7 @@ async function inMesh(parts, read, options) {
   const clients = {
     kube: apiServer([...controlPlane(state), ...state.objects], state.forbidden, state.uninstalled),
     consul: () => consul,
-    settings: { ...SETTINGS, graceMs: 0 },
+    settings: { ...SETTINGS, graceMs: 0, ...state.settings },
   };
   const spies = [vi.spyOn(SYSTEM_CLOCK, 'wall').mockReturnValue(WALL), ...standInForProxies(state)];
   const requested = state.proxies.length > 0 ? [PROXIES] : undefined;

@@ -29,6 +29,7 @@ const CURES: ReadonlyMap<string, string> = new Map([
   ['NotAllowedByListeners', "Allow the route's namespace and kind in the listener's allowedRoutes."],
   ['NoMatchingListenerHostname', "Give the route a hostname that the listener's matches."],
   ['NoMatchingParent', "Name one of the Gateway's listeners in sectionName."],
+  ['InvalidDiscoveryChain', "Give each backend the route's protocol, such as http, in its ServiceDefaults."],
   ['InvalidParameters', 'Create the GatewayClassConfig that its parametersRef names.'],
   ['UnsupportedAddress', 'Remove spec.addresses.'],
 ]);

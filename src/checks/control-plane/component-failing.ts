@@ -2,7 +2,7 @@ import { step, type LooseStep } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
 import { ALL_SERVICES } from '../../api/finding.ts';
 import { COMPONENT_STEPS } from '../../api/steps.ts';
-import { isAuxiliary, stageOf } from '../../consul-k8s/start-up.ts';
+import { isAuxiliary, stageOf, waitsFor } from '../../consul-k8s/start-up.ts';
 import { WHOLE_MESH } from '../../engine/causes.ts';
 import { clusterCheck, type Observation, type Reported } from '../../engine/check.ts';
 import { on, type View } from '../../engine/module.ts';
@@ -22,6 +22,7 @@ import { andOthers, describeContainer, lookAt } from '../workloads/container-fai
 import { causeBehind, type ComponentCause } from './components/causes.ts';
 import {
   failsByItself,
+  hasRun,
   isDown,
   isHeldUpBy,
   stateOf,
@@ -85,8 +86,6 @@ function observe(failure: ComponentFailure, waiting: readonly ComponentFailure[]
   const { component, failing, cause, since } = failure;
   const [pod] = failing;
   const stopsMesh = isMeshStopped(failure, waiting, view);
-  const needsLeader = !failsByItself(failure) && !cause?.ownFault && stageOf(component.role) > 0;
-  const isCrashedServer = component.role === 'server' && (!pod?.container?.runningSince || pod.container.exit);
   const names = waiting.map((each) => each.component.name);
   return {
     subject: subjectOf(component, view),
@@ -103,15 +102,23 @@ function observe(failure: ComponentFailure, waiting: readonly ComponentFailure[]
     advice: adviceFor(failure),
     // Where no object says since when, the wait begins now.
     forMs: since === undefined ? view.settings.graceMs : undefined,
-    // A server is not ready without a leader, and the rest cannot log in.
-    causedBy: needsLeader && !isCrashedServer ? [consulNoLeader] : [],
+    causedBy: mayLackLeader(failure) ? [consulNoLeader] : [],
     about: [
       ...(stopsMesh ? [WHOLE_MESH] : []),
       ...[failure, ...waiting].flatMap((each) => [each.component.uid, ...each.failing.map(({ uid }) => uid)]),
     ],
     services: stopsMesh ? [ALL_SERVICES] : undefined,
     log: pod && logOf(pod, pod.container),
+    rank: stageOf(component.role),
   };
+}
+
+/** A server is not ready without a leader, though it does not crash for that. The rest cannot log in. */
+function mayLackLeader(failure: ComponentFailure): boolean {
+  const { role } = failure.component;
+  const [pod] = failure.failing;
+  if (failsByItself(failure) || failure.cause?.ownFault || (pod && !hasRun(pod))) return false;
+  return role === 'server' ? pod !== undefined && !pod.container?.exit : waitsFor(role, 'server');
 }
 
 /** Outside the namespaces that are watched, we may have no right to send it Events. */

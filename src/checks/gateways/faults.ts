@@ -26,6 +26,8 @@ export interface GatewayFault {
   /** Its gateway, and what it should lead to. */
   readonly services: readonly string[];
   readonly severity?: 'warning';
+  /** No condition tells of this: at most, one blames the backend's protocol. */
+  readonly outsideMesh?: boolean;
 }
 
 export function idleGateways(entries: readonly GatewayEntry[], hasConsul: boolean, view: CheckView): GatewayFault[] {

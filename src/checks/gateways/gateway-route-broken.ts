@@ -82,14 +82,17 @@ function observeAll(view: CheckView, hasConsul: boolean): Observation<never>[] {
     gatewayEntries('ingress-gateway', view),
     gatewayEntries('terminating-gateway', view),
   ];
+  const idle = idleGateways([...ingresses, ...terminating], hasConsul, view);
+  // What a gateway that is not there would be denied is beside the point.
+  const carried = ingresses.filter((each) => !idle.some(({ subject }) => subject === each.subject));
   const calls = [
-    ...ingresses.flatMap(listenerCalls),
+    ...carried.flatMap(listenerCalls),
     ...(resources?.all.flatMap((each) => routeCalls(each, view)) ?? []),
   ];
   // What a verdict depends on can be in any namespace, so it is looked at again rather than triggered.
-  if (calls.length + terminating.length > 0) view.again(twiceInGrace(view.settings));
+  if (calls.length + ingresses.length + terminating.length > 0) view.again(twiceInGrace(view.settings));
   const faults = [
-    ...idleGateways([...ingresses, ...terminating], hasConsul, view),
+    ...idle,
     ...ingresses.flatMap((each) => closedPorts(each, view)),
     ...(hasConsul ? [...byConsul(calls, view), ...nothingBehind(terminating, view)] : byKubernetes(calls, view)),
   ];
@@ -104,6 +107,7 @@ function observeAll(view: CheckView, hasConsul: boolean): Observation<never>[] {
       ],
       advice: shown.flatMap(({ advice }) => advice),
       about: [subject.uid ?? subject.name],
+      causedBy: own.some(({ outsideMesh }) => outsideMesh) ? OUTAGES : undefined,
       services: unique(own.flatMap(({ services }) => services)),
       upstreams: own.every(({ services }) => services.length > 1)
         ? own.flatMap(({ services }) => services.slice(1))
@@ -201,6 +205,7 @@ function noInstance(call: GatewayCall, standing: Standing, meant?: string): Gate
   return {
     subject,
     services: [gateway, service],
+    outsideMesh: outside !== undefined,
     words: `${way} ${quoted(service)}, ${state}. So it leads to no mesh instance, and those calls fail.${meant && !outside ? ` Did you mean ${quoted(meant)}?` : ''}`,
     advice: [
       outside

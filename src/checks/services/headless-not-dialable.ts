@@ -52,7 +52,7 @@ export const headlessNotDialable = objectCheck({
   describe: ({ subject: workload, found: [{ headless, name }] }, view) => ({
     message: [
       `The headless Service ${headless.name} hands out the addresses of its Pods, and the mesh carries a call to such an address only if ${quoted(name)} has dialedDirectly.`,
-      'So calls to one of its Pods, such as those between its replicas, are refused.',
+      'So calls to one of its Pods, such as those between its replicas, fail.',
     ],
     advice: [
       dialDirectly(name, workload.namespace, view),
@@ -108,7 +108,8 @@ function takesPodAddresses(name: string, view: CheckView): boolean | undefined {
 }
 
 function dialDirectly(name: string, namespace: string, view: View): Step {
-  const purpose = 'Let its Pods be dialled directly, and allow it to call itself in its intentions';
+  const purpose =
+    'Let its Pods be dialled directly. To call each other, they also need an intention, and their own service as a declared upstream';
   const own = defaultsOf(name, view)?.find(({ type }) => type.kind === 'ServiceDefaults');
   if (own) return step(purpose, onResource('patch', own, sh`--type merge -p ${json({ spec: DIALLED_DIRECTLY })}`));
   const manifest = {

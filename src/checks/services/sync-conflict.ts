@@ -26,8 +26,21 @@ interface Syncer extends Pick<SyncedEntries, 'node' | 'tag'> {
   readonly component: Component;
 }
 
-/** By identity: what was last seen of a conflict, and when. */
-type SeenConflicts = ReadonlyMap<string, { readonly observation: Observation<never>; readonly at: number }>;
+interface Fight extends Observation<never> {
+  /** The unknown Nodes that show it, if those do. */
+  readonly hosts?: string;
+}
+
+interface Sighting extends Pick<Fight, 'hosts'> {
+  readonly observation: Observation<never>;
+  readonly at: number;
+  readonly isCurrent: boolean;
+  /** It has gone and come back. What shows only once may be the entry of a Node that was just deleted. */
+  readonly recurs: boolean;
+}
+
+/** By identity. */
+type Sightings = ReadonlyMap<string, Sighting>;
 
 export const syncConflict = clusterCheck({
   reason: 'SyncConflict',
@@ -40,22 +53,16 @@ export const syncConflict = clusterCheck({
   lookups: [SERVICE_NAMES],
   answersKeptMs: 60_000,
 
-  find(view, earlier: SeenConflicts | undefined) {
+  find(view, earlier: Sightings | undefined) {
     const [entries, syncers] = [view.get(SYNCED), syncersOf(view)];
     const fights = [
       ...[...groupBy(entries, ({ tag }) => tag).values()].flatMap((same) => sharedTag(same, syncers) ?? []),
       ...syncers.flatMap((syncer) => sharedNode(syncer, entries, view) ?? []),
     ];
-    const keptMs = GRACE_PERIODS_REMEMBERED * view.settings.graceMs;
-    const seen = new Map([...(earlier ?? [])].filter(([, { at }]) => !view.reached(at + keptMs)));
-    for (const observation of fights) {
-      const key = observation.identity?.join() ?? '';
-      if (observation.severity === 'error' || seen.get(key)?.observation.severity !== 'error')
-        seen.set(key, { observation, at: view.wall });
-    }
+    const seen = sightings(fights, earlier ?? new Map(), view);
     view.remember(seen.size > 0 ? seen : undefined);
     return [
-      ...[...seen.values()].map(({ observation }) => observation),
+      ...[...seen.values()].flatMap(({ observation, isCurrent, recurs }) => (isCurrent || recurs ? observation : [])),
       ...syncers.flatMap((each) => meshNames(each, entries, view) ?? []),
     ].map((each) => ({ ...each, about: [each.subject.name], forMs: 2 * view.settings.graceMs }));
   },
@@ -79,6 +86,22 @@ export const syncShadowsConsul = objectCheck({
     ],
   }),
 });
+
+function sightings(fights: readonly Fight[], earlier: Sightings, view: View): Sightings {
+  const keptMs = GRACE_PERIODS_REMEMBERED * view.settings.graceMs;
+  const kept = [...earlier].filter(([, { at }]) => !view.reached(at + keptMs));
+  const seen = new Map(kept.map(([key, each]) => [key, { ...each, isCurrent: false }]));
+  for (const { hosts, ...observation } of fights) {
+    const key = observation.identity?.join() ?? '';
+    const before = seen.has(key) ? earlier.get(key) : undefined;
+    const isBack = before?.isCurrent === false && before.hosts === hosts;
+    const now = { isCurrent: true, recurs: isBack || before?.recurs === true };
+    // Both syncers' entries of one name are seldom there at once, so that proof is kept.
+    const wasWorse = before?.observation.severity === 'error' && observation.severity !== 'error';
+    seen.set(key, wasWorse ? { ...before, ...now } : { observation, hosts, at: view.wall, ...now });
+  }
+  return seen;
+}
 
 /** The chart syncs into its own namespace, whose own Pods look up no such name. */
 function hasApplications(namespace: string, view: View): boolean {
@@ -143,7 +166,7 @@ function sharedNode(
   { node, tag, component }: Syncer,
   entries: readonly SyncedEntries[],
   view: View,
-): Observation<never> | undefined {
+): Fight | undefined {
   const hosts = view.lastKnown(NODES);
   const isOurs = (name: string | undefined): boolean => name !== undefined && Boolean(hosts?.(name).length);
   const strangers =
@@ -153,6 +176,7 @@ function sharedNode(
   return {
     subject: { kind: 'ConsulNode', name: node },
     identity: ['node', node],
+    hosts: strangers.join(),
     severity: 'error',
     message: [
       `The sync node ${quoted(node)} has entries with the k8sTag ${quoted(tag)} for Pods on ${listOf(strangers.map(quoted), 3)}, which is no Node of this cluster.`,

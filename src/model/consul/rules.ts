@@ -12,15 +12,16 @@ const PRECEDENCE = ['deny', 'write', 'list', 'read'];
 /** Rules are HCL or JSON. Both name the kind, and then one service or a block of them, each with its policy. */
 export function serviceRulesIn(rules: string): ServiceRule[] {
   const code = rules.replaceAll(/("(?:[^"\\]|\\.)*")|\/\*.*?\*\/|(?:#|\/\/)[^\n]*/gs, '$1');
-  const tokens = code.match(/"(?:[^"\\]|\\.)*"|[\w-]+|[{}]/g) ?? [];
+  const tokens = code.match(/"(?:[^"\\]|\\.)*"|[\w-]+|[{}[\]]/g) ?? [];
   const found: ServiceRule[] = [];
-  // The words before each brace that is open.
+  // The words before each brace or bracket that is open.
   const blocks: string[][] = [];
   let words: string[] = [];
   for (const token of tokens) {
-    if (token === '{') blocks.push(words);
-    else if (token === '}') blocks.pop();
-    words = token === '{' || token === '}' ? [] : [...words.slice(-1), token.replaceAll(/^"|"$/g, '')];
+    const [opens, closes] = ['{['.includes(token), '}]'.includes(token)];
+    if (opens) blocks.push(words);
+    if (closes) blocks.pop();
+    words = opens || closes ? [] : [...words.slice(-1), token.replaceAll(/^"|"$/g, '')];
     const [kind, name = ''] = blocks.flat().slice(-2);
     const [key, access] = words;
     if (key === 'policy' && access !== undefined && (kind === 'service' || kind === 'service_prefix'))

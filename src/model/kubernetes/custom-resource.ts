@@ -81,7 +81,7 @@ export function isSameObject(a: NamespacedName, b: Partial<NamespacedName> | und
 }
 
 /** Most conditions are good when they hold. These name what is wrong. */
-const BAD_WHEN_TRUE = /Conflict|Degraded|Error|Fail|Invalid|Overlapping|Stalled/;
+const BAD_WHEN_TRUE = /Conflict|Degraded|Detached|Error|Fail|Invalid|Overlapping|Stalled/;
 /** These say what the controller is doing, and are neither good nor bad. */
 const ACTIVITIES = /^(Progressing|Reconciling|Paused|Suspended)$/;
 

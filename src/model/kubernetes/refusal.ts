@@ -76,7 +76,7 @@ const ADDED: readonly (readonly [spoken: RegExp, own: RegExp])[] = [
   [/privileged/i, /"privileged":true/],
   [/NET_ADMIN/, /NET_ADMIN/],
   [/NET_BIND_SERVICE/, /NET_BIND_SERVICE/],
-  [/capabilit(y|ies)(\.add| may not be added| (is|are) not allowed)|adding capabilit/i, /"add":\["/],
+  [/capabilit(y|ies)(\.add| may not be added| (is|are) not allowed)|adding.capabilit/i, /"add":\["/],
   [/emptyDir/i, /"emptyDir"/],
   [/\b(consul|envoy)/i, /consul|envoy/],
 ];
@@ -84,7 +84,10 @@ const ADDED: readonly (readonly [spoken: RegExp, own: RegExp])[] = [
 /** Whether a refusal is about something that a workload's own Pod template does not have. */
 export function isAboutInjected(words: string, { namespace, name, outline }: Workload): boolean {
   if (outline === undefined) return false;
-  const said = words.replaceAll(name, '').replaceAll(namespace, '');
+  const said = words
+    .replaceAll(/[a-z0-9][a-z0-9-]*/gi, (word) => (word === namespace || `${word}-`.startsWith(`${name}-`) ? '' : word))
+    // A policy lists the fields that it looks at, whichever container broke it.
+    .replaceAll(/initContainers\[\*\]/g, '');
   const amount = /per Container is \S+, but (?:request|limit) is ([\w.]*\w)/.exec(said)?.[1];
   return (
     ADDED.some(([spoken, own]) => spoken.test(said) && !own.test(outline)) ||

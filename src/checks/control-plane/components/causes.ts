@@ -33,12 +33,7 @@ const unboundClaim: CauseSearch = ({ namespace, unscheduled, claims }, _, view) 
     const claim = view.ask(CLAIMS, { namespace, name });
     if (claim.known && claim.value?.phase === 'Bound') continue;
     const [event] = eventsOf({ kind: 'PersistentVolumeClaim', namespace, name }, view);
-    const { phase, storageClass } = (claim.known && claim.value) || {};
-    const state = !claim.known
-      ? 'cannot be read'
-      : phase
-        ? `is ${phase}, and not bound, with ${storageClass ? `the StorageClass ${quoted(storageClass)}` : 'no StorageClass'}`
-        : 'does not exist';
+    const state = claim.known ? describeClaim(claim.value) : 'cannot be read';
     return {
       fact: `Its PersistentVolumeClaim ${name} ${state}${event ? `: ${event.message}` : '.'}`,
       advice: steps(
@@ -52,6 +47,12 @@ const unboundClaim: CauseSearch = ({ namespace, unscheduled, claims }, _, view) 
   }
   return undefined;
 };
+
+function describeClaim(claim: { phase: string; storageClass?: string } | null): string {
+  if (!claim) return 'does not exist';
+  const storageClass = claim.storageClass ? `the StorageClass ${quoted(claim.storageClass)}` : 'no StorageClass';
+  return `is ${claim.phase}, and not bound, with ${storageClass}`;
+}
 
 const image: CauseSearch = ({ container }) =>
   isPullFailure(container) && {

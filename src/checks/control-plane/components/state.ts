@@ -125,17 +125,21 @@ export function failsByItself({ failing: [pod], refusal, component }: ComponentS
   );
 }
 
+export function hasRun({ container }: ComponentPod): boolean {
+  return container?.exit !== undefined || container?.runningSince !== undefined;
+}
+
 /** Whether a component cannot come up while another is in this state. */
 export function isHeldUpBy(state: ComponentState, other: ComponentState): boolean {
   const [own, earlier] = [state.component, other.component];
-  const { exit, runningSince } = state.failing[0]?.container ?? {};
-  const hasRun = exit !== undefined || runningSince !== undefined;
+  const [pod] = state.failing;
   return (
     own.namespace === earlier.namespace &&
     (own.release ?? earlier.release) === (earlier.release ?? own.release) &&
     waitsFor(own.role, earlier.role) &&
     isDown(other) &&
     !failsByItself(state) &&
-    !(hasRun && onlyWritesSecrets(earlier.role))
+    // What lacks a Secret never runs, and what lacks Consul does.
+    (!pod || hasRun(pod) !== onlyWritesSecrets(earlier.role))
   );
 }
