@@ -116,6 +116,17 @@ describe('the cause in a log', () => {
       expect(advice({ namespace: 'shop', pod: 'web', installation: {} }).command).toBeDefined();
   });
 
+  test('is not hidden by the errors of the shutdown that it causes', () => {
+    const fatal =
+      'ERROR\tsetup\tunable to register field indexes\t{"error": "gateway.networking.k8s.io/v1beta1: not found"}';
+    expect(causeOf(fatal, connection('rpc error: code = Unauthenticated desc = ACL not found'))).toContain('CRDs');
+  });
+
+  test('comes with the parts that are listed below it', () => {
+    const { line } = clueIn('==> failed to parse extra.json: 1 error occurred:\n\t* invalid config key log_levle\n\n');
+    expect(line).toMatch(/failed to parse .* log_levle$/);
+  });
+
   test('is not hidden by the retries that follow it', () => {
     expect(causeOf(MESSAGES[1]![0], WAITING, WAITING)).toContain('More than one Service');
   });

@@ -16,6 +16,8 @@ export interface LogCause {
   readonly advice: (place: LogOrigin) => Step;
   /** It is written after other failures too, so any other cause is the better one. */
   readonly vague?: boolean;
+  /** The program cannot get past it, and the errors that follow are those of its giving up. */
+  readonly final?: boolean;
 }
 
 const SERVERS = sh`-A -l app=consul,component=server`;
@@ -53,6 +55,7 @@ export const LOG_CAUSES: readonly LogCause[] = [
     pattern:
       /no matches for kind \\?"(Gateway|GatewayClass|HTTPRoute|TCPRoute|ReferenceGrant)\b|unable to register field indexes.*gateway\.networking/,
     cause: "The injector cannot start, since the Gateway API's CRDs are not installed.",
+    final: true,
     advice: () =>
       step(
         "Install them, or set connectInject.apiGateway.manageExternalCRDs in Consul's chart. These are served",
@@ -63,6 +66,7 @@ export const LOG_CAUSES: readonly LogCause[] = [
     pattern: /ACLs already bootstrapped/,
     cause:
       "Consul's ACLs were bootstrapped before, as on volumes from an earlier install, and the token is not in its Secret.",
+    final: true,
     advice: list(
       "Put the token in the Secret that global.acls.bootstrapToken names, or reset Consul's ACL bootstrap. The servers' data is in",
       'persistentvolumeclaims',

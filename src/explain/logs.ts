@@ -17,7 +17,7 @@ export interface Clue {
   readonly line: string;
   readonly known?: LogCause;
   /** How much it tells: a cause, a vague one, an error that we do not know, or just the last line. */
-  readonly worth: 3 | 2 | 1 | 0;
+  readonly worth: 4 | 3 | 2 | 1 | 0;
 }
 
 /** The newest of the lines that tell the most. */
@@ -26,6 +26,8 @@ export function clueIn(log: string): Clue | undefined {
   const whole = Buffer.byteLength(log) < TAIL.limitBytes ? log : log.slice(0, log.lastIndexOf('\n') + 1);
   const lines = whole
     .replaceAll(/(?<=-----BEGIN [A-Z ]+-----)[^]*?(-----END [A-Z ]+-----|$)/g, '')
+    // Go lists the parts of an error on the lines below it.
+    .replaceAll(/\n\t\* /g, ' ')
     .split('\n')
     .map((line) => plain(line.length > LONGEST_LINE ? line.slice(0, line.lastIndexOf(' ', LONGEST_LINE) + 1) : line))
     .filter((line) => line.trim() !== '');
@@ -39,7 +41,7 @@ export function clueIn(log: string): Clue | undefined {
     .map((line): Clue => {
       if (LOCAL.test(line)) return { line, worth: 0 };
       const known = LOG_CAUSES.find(({ pattern }) => pattern.test(line));
-      if (known && !ABOUT_KUBERNETES.test(line)) return { line, known, worth: known.vague ? 2 : 3 };
+      if (known && !ABOUT_KUBERNETES.test(line)) return { line, known, worth: known.final ? 4 : known.vague ? 2 : 3 };
       return { line, worth: /\b(error|fatal|critical|panic)\b/i.test(line) ? 1 : 0 };
     });
   return best(clues);

@@ -75,6 +75,8 @@ describe('several', () => test.for([
   ['an injector with no certificate', [one('webhook-cert-manager', crashing), one('connect-injector', blocked('ContainerCreating'))], ['ComponentFailing consul-webhook-cert-manager']],
   ['what never ran does not wait for Consul', [one('server-acl-init', {}), one('sync-catalog', blocked('ContainerCreating'))], ['ComponentFailing consul-server-acl-init', 'ComponentFailing consul-sync-catalog']],
   ['faults of their own, in the order of their start', [one('ingress-gateway', blocked('ErrImagePull')), one('sync-catalog', blocked('ErrImagePull')), servers(crashing)], [SERVER, 'ComponentFailing consul-sync-catalog', 'ComponentFailing consul-ingress-gateway']],
+  ['one wrong port in the whole upgrade', [GRPC_PORTS, ...['mesh-gateway', 'connect-injector'].map((each) => rollout(each, overTls('8502')))], [INJECTOR], 'The same stops consul-mesh-gateway.'],
+  ['one wrong image in all the gateways', ['mesh-gateway', 'ingress-gateway'].map((each) => rollout(each, blocked('ErrImagePull', 'dataplane:0 not found'))), ['ComponentFailing consul-ingress-gateway'], 'The same stops'],
   ["a gateway's fault hides no workload's", [one('mesh-gateway', crashing), stuckApps[0]], ['ComponentFailing consul-mesh-gateway', 'PodNotRegistered app-0']],
   ['silenced servers hide nothing', [servers(crashing, silencing('ComponentFailing')), one('sync-catalog', crashing)], ['ComponentFailing consul-sync-catalog']],
 ])('%s', expectFindings));

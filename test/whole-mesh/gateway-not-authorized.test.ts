@@ -28,12 +28,12 @@ test('the rule in the advice cures it', async () => {
 });
 
 test.for([
-  ['a token that may not read roles', [role(ROLE, OWN), { forbidden: ['consul roles'] }], 'tokens.hcl'],
-  ['a role of another name', [role('by-hand', OWN)], ''],
-])('%s raises nothing', async ([, parts, words]) => {
-  const { why, found } = await uncheckedIn([...linking('legacy'), ...parts], 'GatewayNotAuthorized');
+  ['a token that may not read roles', { ...role(ROLE, OWN), forbidden: ['consul roles'] }, 'tokens.hcl'],
+  ['a role of another name', role('by-hand', OWN), 'has no role'],
+])('with %s, it is unchecked', async ([, part, words]) => {
+  const { why, found } = await uncheckedIn([...linking('legacy'), part], 'GatewayNotAuthorized');
   expect(found).toEqual([]);
-  expect(why).toContain(words || 'has no role');
+  expect(why).toContain(words);
 });
 
 // prettier-ignore

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { app, gateway } from '../support/calls.ts';
+import { app, elsewhere, gateway } from '../support/calls.ts';
 import { configEntry, expectFindings, peering, resource, silencing, uncheckedIn } from '../support/whole-mesh.ts';
 
 const GATEWAY = gateway('mesh-gateway', { 443: 8443 });
@@ -11,7 +11,8 @@ const exporting = (peer) =>
 
 // prettier-ignore
 describe('a peering', () => test.for([
-  ['that is sound', [GATEWAY, ACTIVE, dialer(), calling('billing'), exporting('east')], []],
+  ['that is sound', [GATEWAY, ACTIVE, dialer(), calling('billing'), exporting('east'), elsewhere('billing', { Peer: 'east' })], []],
+  ["whose peer's gateway is down", [GATEWAY, ACTIVE, elsewhere('billing', { Peer: 'east', Status: 'critical' })], ['PeeringBroken east'], 'no passing instance of "billing"'],
   ['that fails, however many call over it', [GATEWAY, peering('east', 'FAILING'), dialer(), calling('billing')], ['PeeringBroken east'], 'is FAILING', 'peering-version'],
   ['the same, silenced', [GATEWAY, peering('east', 'FAILING'), dialer(silencing('PeeringBroken'))], []],
   ['that nobody has dialled', [peering('east', 'PENDING')], ['warning PeeringBroken east'], 'has not dialled'],

@@ -65,8 +65,12 @@ export const componentFailing = clusterCheck({
         cause: state.failing[0] && causeBehind(state.failing[0], state.component, view),
       }));
     const rootOf = (failure: ComponentFailure): ComponentFailure => {
-      const earlier = failures.find((other) => isHeldUpBy(failure, other) && !view.isSilenced(other.component));
-      return earlier && !failure.cause?.ownFault ? rootOf(earlier) : failure;
+      const earlier = failures.find(
+        (other) =>
+          !view.isSilenced(other.component) &&
+          (isAlike(failure, other) || (!failure.cause?.ownFault && isHeldUpBy(failure, other))),
+      );
+      return earlier && earlier !== failure ? rootOf(earlier) : failure;
     };
     return [...groupBy(failures, rootOf)].map(([root, all]) =>
       observe(
@@ -82,20 +86,29 @@ interface ComponentFailure extends ComponentState {
   readonly cause: ComponentCause | undefined;
 }
 
-function observe(failure: ComponentFailure, waiting: readonly ComponentFailure[], view: View): Observation<never> {
+function isAlike({ cause, component }: ComponentFailure, other: ComponentFailure): boolean {
+  return (
+    cause?.shared === true && cause.fact === other.cause?.fact && component.namespace === other.component.namespace
+  );
+}
+
+function observe(failure: ComponentFailure, others: readonly ComponentFailure[], view: View): Observation<never> {
+  const alike = others.filter((each) => isAlike(each, failure));
+  const waiting = others.filter((each) => !alike.includes(each));
   const { component, failing, cause, since } = failure;
   const [pod] = failing;
-  const stopsMesh = isMeshStopped(failure, waiting, view);
+  const stopsMesh = isMeshStopped(failure, others, view);
   const names = waiting.map((each) => each.component.name);
   return {
     subject: subjectOf(component, view),
     identity: [component.namespace, component.name, component.uid],
-    severity: isSerious(failure, view) || waiting.length > 0 ? 'error' : 'warning',
+    severity: [failure, ...others].some((each) => isSerious(each, view)) ? 'error' : 'warning',
     message: [
       headline(failure),
       pod && describePod(pod),
       cause && sentence(cause.fact),
       andOthers(failing),
+      alike.length > 0 && `The same stops ${listOf(alike.map((each) => each.component.name))}.`,
       names.length > 0 && `${listOf(names)} ${names.length > 1 ? 'need it, and fail' : 'needs it, and fails'} too.`,
       stopsMesh && 'Until it runs, no new mesh Pod can start.',
     ],
@@ -105,7 +118,7 @@ function observe(failure: ComponentFailure, waiting: readonly ComponentFailure[]
     causedBy: mayLackLeader(failure) ? [consulNoLeader] : [],
     about: [
       ...(stopsMesh ? [WHOLE_MESH] : []),
-      ...[failure, ...waiting].flatMap((each) => [each.component.uid, ...each.failing.map(({ uid }) => uid)]),
+      ...[failure, ...others].flatMap((each) => [each.component.uid, ...each.failing.map(({ uid }) => uid)]),
     ],
     services: stopsMesh ? [ALL_SERVICES] : undefined,
     log: pod && logOf(pod, pod.container),

@@ -8,6 +8,7 @@ import { declaredUpstreams, type DeclaredUpstream } from '../../model/calls/name
 import type { CustomResource } from '../../model/kubernetes/custom-resource.ts';
 import { isLive, type Pod } from '../../model/kubernetes/pod.ts';
 import { CONFIG_ENTRIES } from '../../sources/consul/config-entries.ts';
+import { MESH_ENDPOINTS } from '../../sources/consul/chains.ts';
 import { PEERINGS, type Peering } from '../../sources/consul/peerings.ts';
 import { MESH_GATEWAYS } from '../../sources/consul/places.ts';
 import { CUSTOM_RESOURCES } from '../../sources/kubernetes/custom-resources/index.ts';
@@ -26,6 +27,9 @@ import { gatewayPods } from './pods.ts';
 /** An election on either side breaks the stream for a while. */
 const GRACE_PERIODS = 2;
 
+/** A peer's gateway carries all of its services, so a few of them tell. */
+const IMPORTS_READ = 3;
+
 const STATES: ReadonlyMap<string, string> = new Map([
   ['PENDING', 'A token was made for it, and the peer has not dialled with it'],
   ['ESTABLISHING', "This side dials, and has not reached the peer's servers"],
@@ -42,7 +46,7 @@ export const peeringBroken = clusterCheck({
   needs: [PEERINGS],
   optional: [CUSTOM_RESOURCES, PODS],
   triggers: [on(PODS, ({ gateway }) => (gateway?.kind === 'mesh-gateway' ? ONE_KEY : []))],
-  lookups: [MESH_GATEWAYS, CONFIG_ENTRIES],
+  lookups: [MESH_GATEWAYS, MESH_ENDPOINTS, CONFIG_ENTRIES],
 
   find(view) {
     if (view.installation().isOn('enable-federation'))
@@ -50,12 +54,11 @@ export const peeringBroken = clusterCheck({
     if (view.installation().isOn('enable-partitions'))
       view.skip('Admin partitions are on, and calls between them are not judged.');
     const peerings = view.get(PEERINGS).filter(({ state }) => state !== 'DELETING');
+    const active = peerings.filter(({ state }) => state === 'ACTIVE');
     return [
-      ...peerings.filter(({ state }) => state !== 'ACTIVE').map((each) => inactive(each, view)),
-      ...withoutGateway(
-        peerings.filter(({ state }) => state === 'ACTIVE'),
-        view,
-      ),
+      ...peerings.filter((each) => !active.includes(each)).map((each) => inactive(each, view)),
+      ...active.flatMap((each) => nothingPassing(each, view) ?? []),
+      ...withoutGateway(active, view),
     ];
   },
 });
@@ -165,6 +168,32 @@ function inactive({ name, state, dials, imported = [], exported }: Peering, view
     ],
     about: [resource?.uid ?? name],
     services: imported,
+    forMs: GRACE_PERIODS * view.settings.graceMs,
+  };
+}
+
+/** While the peer's own mesh gateways are down, it reports every instance that it exports as critical. */
+function nothingPassing({ name: peer, imported = [] }: Peering, view: CheckView): Observation<never> | undefined {
+  const names = imported.slice(0, IMPORTS_READ);
+  const reads = names.map((name) =>
+    readOrSkip(view.ask(MESH_ENDPOINTS, { name, peer, of: 'connect' }), "A peer's instances", view),
+  );
+  const instances = reads.flatMap((each) => each ?? []);
+  if (reads.includes(undefined) || instances.length === 0 || instances.some(({ passing }) => passing)) return undefined;
+  const resource = resourceOf(peer, view);
+  return {
+    subject: resource ?? { kind: 'ConsulPeering', name: peer },
+    identity: ['imports', peer],
+    message: `The peering with ${quoted(peer)} is ACTIVE, but the peer has no passing instance of ${listOf(names.map(quoted))}, so those calls fail. Either its mesh gateways are down, or those services are.`,
+    advice: [
+      step(
+        "Look at both in the peer's cluster. To see what it reports",
+        curl(`/v1/health/connect/${encodeURIComponent(names[0] ?? '')}?peer=${encodeURIComponent(peer)}`),
+      ),
+    ],
+    about: [resource?.uid ?? peer],
+    services: names,
+    upstreams: names,
     forMs: GRACE_PERIODS * view.settings.graceMs,
   };
 }

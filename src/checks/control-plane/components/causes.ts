@@ -15,6 +15,8 @@ export interface ComponentCause {
   readonly advice: Advice;
   /** Consul's state has no part in it. */
   readonly ownFault?: boolean;
+  /** One value of the chart sets it for all, so the parts with the same fact are one finding. */
+  readonly shared?: boolean;
 }
 
 type CauseSearch = (pod: ComponentPod, component: Component, view: View) => ComponentCause | false | undefined;
@@ -57,6 +59,7 @@ function describeClaim(claim: { phase: string; storageClass?: string } | null): 
 const image: CauseSearch = ({ container }) =>
   isPullFailure(container) && {
     fact: container?.blocked?.message ? `The kubelet says: ${container.blocked.message}` : '',
+    shared: Boolean(container?.blocked?.message),
     advice: steps(
       "Check the images in Consul's chart, such as global.image and global.imageK8S, and global.imagePullSecrets.",
     ),
@@ -119,6 +122,7 @@ const wrongGrpcPort: CauseSearch = ({ grpc }, _, view) => {
         ? `Set externalServers.grpcPort to ${right} in Consul's chart. If the chart runs the servers, take the gRPC ports out of server.extraConfig.`
         : `Make global.tls.enabled in Consul's chart agree with the servers' ports.grpc and ports.grpc_tls.`,
     ),
+    shared: true,
     ownFault: true,
   };
 };
