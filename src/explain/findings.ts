@@ -29,7 +29,7 @@ export function findingsOn(concerns: Concerns, findings: readonly CheckedFinding
   const objects = new Set(concerns.objects.map(({ kind, name }) => `${kind}/${name}`));
   return findings.filter(({ subject, impact }) => {
     if (impact.services?.some((name) => name === ALL_SERVICES || names.includes(name))) return true;
-    if (subject.kind === 'ConsulNode') return nodes.includes(subject.name);
+    if (subject.kind === 'ConsulNode' && nodes.includes(subject.name)) return true;
     const isNamed = (subject.namespace ?? namespace) === namespace && objects.has(`${subject.kind}/${subject.name}`);
     return isNamed || impact.pods?.some((uid) => pods.includes(uid));
   });

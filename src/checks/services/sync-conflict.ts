@@ -64,7 +64,7 @@ export const syncConflict = clusterCheck({
     return [
       ...[...seen.values()].flatMap(({ observation, isCurrent, recurs }) => (isCurrent || recurs ? observation : [])),
       ...syncers.flatMap((each) => meshNames(each, entries, view) ?? []),
-    ].map((each) => ({ ...each, about: [each.subject.name], forMs: 2 * view.settings.graceMs }));
+    ].map((each) => ({ ...each, about: aboutNode(each.subject.name, syncers), forMs: 2 * view.settings.graceMs }));
   },
 });
 
@@ -117,6 +117,12 @@ function hasApplications(namespace: string, view: View): boolean {
       .store.in(namespace)
       .some(({ selector }) => !isEmpty(selector) && selector.app !== (injector?.deployment?.app ?? 'consul'))
   );
+}
+
+/** With the Pods that write to it, since a person asks `explain` about those. */
+function aboutNode(name: string, syncers: readonly Syncer[]): string[] {
+  const pods = syncers.flatMap(({ node, component }) => (node === name ? component.pods : []));
+  return [name, ...pods.map(({ uid }) => uid)];
 }
 
 function syncersOf(view: View): Syncer[] {
