@@ -16,7 +16,7 @@ const DEADLINE_MS = 5000;
 export interface Clue {
   readonly line: string;
   readonly known?: LogCause;
-  /** How much it tells: a cause, a vague one, an error that we do not know, or just the last line. */
+  /** How much it tells: a final cause, any other, a vague one, an error that we do not know, or just the last line. */
   readonly worth: 4 | 3 | 2 | 1 | 0;
 }
 

@@ -40,7 +40,7 @@ interface Sighting extends Pick<Fight, 'hosts'> {
 }
 
 /** By identity. */
-type Sightings = ReadonlyMap<string, Sighting>;
+type SeenFights = ReadonlyMap<string, Sighting>;
 
 export const syncConflict = clusterCheck({
   reason: 'SyncConflict',
@@ -53,7 +53,7 @@ export const syncConflict = clusterCheck({
   lookups: [SERVICE_NAMES],
   answersKeptMs: 60_000,
 
-  find(view, earlier: Sightings | undefined) {
+  find(view, earlier: SeenFights | undefined) {
     const [entries, syncers] = [view.get(SYNCED), syncersOf(view)];
     const fights = [
       ...[...groupBy(entries, ({ tag }) => tag).values()].flatMap((same) => sharedTag(same, syncers) ?? []),
@@ -87,7 +87,7 @@ export const syncShadowsConsul = objectCheck({
   }),
 });
 
-function sightings(fights: readonly Fight[], earlier: Sightings, view: View): Sightings {
+function sightings(fights: readonly Fight[], earlier: SeenFights, view: View): SeenFights {
   const keptMs = GRACE_PERIODS_REMEMBERED * view.settings.graceMs;
   const kept = [...earlier].filter(([, { at }]) => !view.reached(at + keptMs));
   const seen = new Map(kept.map(([key, each]) => [key, { ...each, isCurrent: false }]));
