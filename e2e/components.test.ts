@@ -26,12 +26,22 @@ const admit = (object) =>
   lab.api.request('POST', `/api/v1/namespaces/${object.metadata.namespace}/pods?dryRun=All`, object);
 const refusals = async (namespace) => (await namespace.events()).filter(({ reason }) => reason === 'FailedCreate');
 
+// From 1.14 a server gossips its gRPC ports.
+const proxy = await lab.consulProxy();
+proxy.add({
+  match: ({ path }) => path === '/v1/agent/members',
+  rewrite: (reply) => ({
+    ...reply,
+    body: reply.body.replaceAll('"Tags":{', '$&"grpc_port":"8502","grpc_tls_port":"8503",'),
+  }),
+});
+
 // These are injected, and then nothing registers them.
 await lab.consulK8s.pause();
 for (const name of ['web', 'cart']) await deploy(name, { replicas: 2 });
-const chart = await installChart(lab, { grace, consul: { addresses: [new URL(lab.consulServer.url).host] } });
+const chart = await installChart(lab, { grace, consul: { addresses: [new URL(proxy.url).host] } });
 const operator = await chart.startOperator();
-const verdicts = new Verdicts(lab, operator, grace);
+const verdicts = new Verdicts(lab, operator, grace, { CONSUL_HTTP_ADDR: proxy.url });
 
 test('servers that wait for a volume are the one finding, whatever waits for them', async () => {
   await shop.waitForStuck('', 4);
@@ -76,18 +86,20 @@ test('servers that wait for a volume are the one finding, whatever waits for the
 
 test('a stuck rollout, a bad Node and a policy that names no container are each told apart, and cured', async () => {
   const sync = `/apis/apps/v1/namespaces/${HOME}/deployments/consul-sync-catalog`;
-  const isMistyped = ({ spec }) => spec.containers[0].image.endsWith(':typo');
-  lab.kubelet.holdBack(isMistyped);
-  const image = { op: 'replace', path: '/spec/template/spec/containers/0/image', value: 'hashicorp/consul-k8s:typo' };
-  await lab.api.request('PATCH', sync, [image], 'application/json-patch+json');
-  const [unpulled] = await home.waitForPods('accepted', (each) => isMistyped(each) && each.status.hostIP);
-  const message = `Back-off pulling image "${image.value}"`;
-  await lab.kubelet.afflict(unpulled, {
-    kind: 'blocked',
-    container: 'sync-catalog',
-    reason: 'ImagePullBackOff',
-    message,
-  });
+  const dialsWithTls = ({ spec }) => spec.containers[0].env?.some(({ name }) => name === 'CONSUL_USE_TLS');
+  lab.kubelet.holdBack(dialsWithTls);
+  const value = Object.entries({ CONSUL_GRPC_PORT: '8502', CONSUL_USE_TLS: 'true' }).map(([name, text]) => ({
+    name,
+    value: text,
+  }));
+  await lab.api.request(
+    'PATCH',
+    sync,
+    [{ op: 'add', path: '/spec/template/spec/containers/0/env', value }],
+    'application/json-patch+json',
+  );
+  const [upgraded] = await home.waitForPods('accepted', (each) => dialsWithTls(each) && each.status.hostIP);
+  await lab.kubelet.afflict(upgraded, { kind: 'crashing', container: 'sync-catalog' });
 
   const onBadNode = (await shop.pods()).filter(({ spec }) => spec.nodeName === 'node-2');
   expect(onBadNode.map(({ metadata }) => metadata.labels.app)).toEqual(['cart', 'web']);
@@ -127,7 +139,7 @@ test('a stuck rollout, a bad Node and a policy that names no container are each 
   ];
   const findings = await verdicts.reported(names);
   const [rollout, node, refused] = names.map((name) => findings[name]);
-  expect(rollout.message).toMatch(/rollout of Consul's sync-catalog is stuck.*Back-off pulling image/);
+  expect(rollout.message).toMatch(/rollout of Consul's sync-catalog is stuck.*port 8502 with TLS.*They have port 8503/);
   expect(node.message).toContain('2 mesh Pods of 2 workloads fail on Node node-2');
   expect(refused.message).toContain('adding capabilities is against the rules');
   await verdicts.checked(findings);
