@@ -147,7 +147,7 @@ test('a stuck rollout, a bad Node and a policy that names no container are each 
   expect(await verdicts.explained('deploy/web -n shop', node)).toBe('sidecar ready');
   expect(await verdicts.explained('deploy/audited -n strict', refused)).toBe('injected');
 
-  for (const finding of [rollout, refused, node]) await verdicts.follow(finding);
+  await Promise.all([rollout, refused, node].map((finding) => verdicts.follow(finding)));
   for (const each of onBadNode) await lab.api.delete(objectPath(each));
   await Promise.all([shop.waitForRunning('', 5), strict.waitForRunning('app=audited')]);
   await verdicts.reported([]);

@@ -255,21 +255,24 @@ test.each(Object.entries(FAULTS))('explain agrees on %s', async (name, [, target
 
 test('the advice cures each of them', async () => {
   const follow = (name, edit) => verdicts.follow(found[Object.keys(found).find((each) => each.endsWith(name))], edit);
+  const [nodes, conditions, peering, peerings] = await Promise.all([
+    ...['/k8s-sync', '/tap', '/east', 'Deployment/web'].map((name) => follow(name)),
+    ...['/ingress-gateway', '/terminating-gateway', '/multi', '/db'].map((name) => follow(name)),
+    follow('/typo', 's/name: wbe/name: web/'),
+    follow('/outside', 's/name: plain/name: web/'),
+  ]);
+
   // Where the cure lies in another cluster or controller, the commands show what the advice speaks of.
-  expect(await follow('/k8s-sync')).toContain('k8s-sync-b');
+  expect(nodes).toContain('k8s-sync-b');
   await sync(consul, 'k8s-sync-b', 'other', 'plain-shop', 'far-1');
-  expect(await follow('/tap')).toContain('SinkFull');
+  expect(conditions).toContain('SinkFull');
   await mirrored(tap, true);
-  expect(await follow('/east')).toContain('FAILING');
+  expect(peering).toContain('FAILING');
   await api.patch(DIALER.path(HOME, 'east'), {
     metadata: { annotations: { 'consul.hashicorp.com/peering-version': '2' } },
   });
-  expect(await follow('Deployment/web')).toContain('west');
+  expect(peerings).toContain('west');
   west.exports = ['billing'];
-
-  await follow('/typo', 's/name: wbe/name: web/');
-  await follow('/outside', 's/name: plain/name: web/');
-  for (const name of ['/ingress-gateway', '/terminating-gateway', '/multi', '/db']) await follow(name);
   await verdicts.reported([]);
   await eventually('Healthy', isHealthy);
 
