@@ -81,6 +81,41 @@ spec:
                     required:
                       - reason
                       - before
+                silences:
+                  description: Keeps findings out of the status, Events and alerts for a time. It stops no repair.
+                  maxItems: 256
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      reason:
+                        type: string
+                        maxLength: 512
+                        pattern: ^[A-Z][A-Za-z0-9]*$
+                        description: The reason of the findings to silence.
+                      namespace:
+                        description: Only the findings in this namespace.
+                        type: string
+                        minLength: 1
+                        maxLength: 512
+                      name:
+                        description: Only the finding on the subject of this name.
+                        type: string
+                        minLength: 1
+                        maxLength: 512
+                      until:
+                        type: string
+                        maxLength: 512
+                        description: "When it ends: a day, such as 2027-01-31, or a time with its zone."
+                      why:
+                        type: string
+                        minLength: 1
+                        maxLength: 4096
+                        description: For whoever is on call next.
+                    required:
+                      - reason
+                      - until
+                      - why
               default: {}
             status:
               type: object
@@ -150,11 +185,100 @@ spec:
                     held:
                       type: integer
                       minimum: 0
+                    silenced:
+                      type: integer
+                      minimum: 0
                   required:
                     - errors
                     - warnings
                     - settling
                     - held
+                controlPlane:
+                  description: The Pods of Consul's release.
+                  type: object
+                  properties:
+                    version:
+                      description: Of consul-k8s.
+                      type: string
+                      maxLength: 512
+                    components:
+                      maxItems: 32
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            maxLength: 512
+                          ready:
+                            type: integer
+                            minimum: 0
+                          wanted:
+                            type: integer
+                            minimum: 0
+                        required:
+                          - name
+                          - ready
+                          - wanted
+                  required:
+                    - components
+                causes:
+                  description: Every finding, counted by its reason. The worst comes first.
+                  maxItems: 128
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      reason:
+                        type: string
+                        maxLength: 512
+                        pattern: ^[A-Z][A-Za-z0-9]*$
+                      severity:
+                        type: string
+                        enum:
+                          - error
+                          - warning
+                      subject:
+                        type: object
+                        properties:
+                          kind:
+                            type: string
+                            maxLength: 512
+                            description: A kind of Kubernetes, or ConsulNode, or Controller.
+                          namespace:
+                            description: Absent for a subject that has none.
+                            type: string
+                            maxLength: 512
+                          name:
+                            type: string
+                            maxLength: 512
+                            description: Its name.
+                        required:
+                          - kind
+                          - name
+                        description: That of its first finding.
+                      findings:
+                        type: integer
+                        minimum: 0
+                      workloads:
+                        type: integer
+                        minimum: 0
+                        description: How many it touches, with those whose symptoms it hides.
+                      approvable:
+                        type: integer
+                        minimum: 0
+                        description: How many of its repairs wait for a person.
+                      since:
+                        type: string
+                        format: date-time
+                    required:
+                      - reason
+                      - severity
+                      - subject
+                      - findings
+                      - workloads
+                      - approvable
+                      - since
                 findings:
                   maxItems: 50
                   type: array
@@ -351,6 +475,49 @@ spec:
                       - subject
                       - outcome
                       - message
+                      - time
+                recentlyResolved:
+                  description: The findings that cleared last, newest first.
+                  maxItems: 100
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      reason:
+                        type: string
+                        maxLength: 512
+                        pattern: ^[A-Z][A-Za-z0-9]*$
+                      subject:
+                        type: object
+                        properties:
+                          kind:
+                            type: string
+                            maxLength: 512
+                            description: A kind of Kubernetes, or ConsulNode, or Controller.
+                          namespace:
+                            description: Absent for a subject that has none.
+                            type: string
+                            maxLength: 512
+                          name:
+                            type: string
+                            maxLength: 512
+                            description: Its name.
+                        required:
+                          - kind
+                          - name
+                        description: What it is about.
+                      since:
+                        type: string
+                        format: date-time
+                        description: When it was first seen.
+                      time:
+                        type: string
+                        format: date-time
+                        description: When it cleared.
+                    required:
+                      - reason
+                      - subject
+                      - since
                       - time
                 ledger:
                   type: object

@@ -17,6 +17,8 @@ import { useLab } from './lab/shared.ts';
 const SPEED_UP = 400;
 /** Not the name in the chart's files, so that a selector that was not rewritten finds nothing. */
 const JOB = 'meshhealth-east';
+const TEAM = { audience: 'team', severity: 'warning' };
+const PAGE = { audience: 'platform', severity: 'critical' };
 const hostNetwork = { spec: { hostNetwork: true } };
 
 async function render() {
@@ -88,7 +90,7 @@ describe.concurrent('an incident', () => {
     const ns = await lab.namespace('logging');
     await lab.api.create(daemonSet(ns.name, 'shipper', hostNetwork));
     const { labels, annotations, value } = await prometheus.waitForFiring('MeshHealthNodeAtRisk');
-    expect(labels).toMatchObject({ severity: 'critical', job: JOB, namespace: ns.name });
+    expect(labels).toMatchObject({ ...PAGE, job: JOB, namespace: ns.name });
     expect(Number(value)).toBe(1);
     expect(annotations.runbook).toContain('MeshHealthNodeAtRisk');
     expect(annotations).not.toHaveProperty('runbook_url');
@@ -99,7 +101,7 @@ describe.concurrent('an incident', () => {
     await lab.api.create(service(namespace, 'agent'));
     await lab.api.create(daemonSet(namespace, 'agent', { ...hostNetwork, consul: { 'transparent-proxy': 'false' } }));
     await prometheus.waitForFiring('MeshHealthWarningFindings', { namespace, reason: 'HostNetworkInjected' });
-    expect(await prometheus.alerts({ namespace })).toMatchObject([{ labels: { severity: 'warning' } }]);
+    expect(await prometheus.alerts({ namespace })).toMatchObject([{ labels: TEAM }]);
   });
 
   test('is a ticket when a Service is missing and its repair is held', async () => {
@@ -108,7 +110,7 @@ describe.concurrent('an incident', () => {
     await lab.api.create(deployment(namespace, 'cart'));
     await prometheus.waitForFiring('MeshHealthErrorFindings', { namespace, reason: 'ServiceMissing' });
     await prometheus.waitForFiring('MeshHealthRepairHeld', { held: 'NameTaken', severity: 'warning' });
-    expect(await prometheus.alerts({ namespace })).toMatchObject([{ labels: { severity: 'warning' } }]);
+    expect(await prometheus.alerts({ namespace })).toMatchObject([{ labels: TEAM }]);
   });
 
   test('is a ticket when a repair keeps failing', async () => {
@@ -172,7 +174,7 @@ describe.concurrent('an incident', () => {
     expect(await prometheus.alerts({ held: 'OwnerUnproven' })).toEqual([]);
   });
 
-  test('pages for a running Pod that has no entry, and raises no second alert as an error', async () => {
+  test('tells a team of a running Pod that has no entry, and raises no second alert as an error', async () => {
     const { name: namespace } = await lab.namespace('dropped');
     await lab.api.create(service(namespace, 'search'));
     await lab.api.create(deployment(namespace, 'search'));
@@ -181,27 +183,40 @@ describe.concurrent('an incident', () => {
     for (const { Node, ID } of await lab.consulK8s.entries(namespace)) {
       await lab.consulServer.put('/v1/catalog/deregister', { Node, ServiceID: ID });
     }
-    await prometheus.waitForFiring('MeshHealthPodsUnregistered', { namespace, severity: 'critical' });
+    await prometheus.waitForFiring('MeshHealthPodsUnregistered', { namespace, ...TEAM });
     expect(await prometheus.alerts({ namespace })).toHaveLength(1);
   });
 
   test('is a ticket when two agents differ only in letter case', async () => {
     for (const name of ['cache-0', 'Cache-0']) await lab.consul.startAgent({ name, join: [lab.consulServer.address] });
-    await prometheus.waitForFiring('MeshHealthErrorFindings', { reason: 'DuplicateNodeName', severity: 'warning' });
+    await prometheus.waitForFiring('MeshHealthErrorFindings', {
+      reason: 'DuplicateNodeName',
+      severity: 'warning',
+      audience: 'platform',
+    });
     expect(await prometheus.alerts({ reason: 'DuplicateNodeName' })).toHaveLength(1);
   });
 
-  test('pages when running Pods lose their Service, until it is restored', async () => {
-    const ns = await lab.namespace('lost');
-    const lost = await lab.api.create(service(ns.name, 'stock'));
-    await lab.api.create(deployment(ns.name, 'stock'));
-    await ns.waitForRunning();
-    await prometheus.catchUp();
-    await lab.api.delete(objectPath(lost));
-    expect((await prometheus.waitForFiring('MeshHealthServiceLost')).labels.severity).toBe('critical');
+  test('tells a team that running Pods lost their Service, and pages only once a second team has', async () => {
+    const alertname = 'MeshHealthServiceLost';
+    const lose = async (name: string) => {
+      const ns = await lab.namespace(name);
+      const lost = await lab.api.create(service(ns.name, name));
+      await lab.api.create(deployment(ns.name, name));
+      await ns.waitForRunning();
+      await prometheus.catchUp();
+      await lab.api.delete(objectPath(lost));
+      await prometheus.waitForFiring(alertname, { namespace: ns.name, ...TEAM });
+    };
+    await lose('lost');
+    expect(await prometheus.alerts({ alertname })).toHaveLength(1);
+    await lose('mislaid');
+    expect((await prometheus.waitForFiring(alertname, PAGE)).annotations.description).toMatch(
+      /several namespaces.*: 2\./,
+    );
 
-    await lab.api.create(service(ns.name, 'stock'));
-    await prometheus.waitForNoAlert({ alertname: 'MeshHealthServiceLost' });
+    for (const name of ['lost', 'mislaid']) await lab.api.create(service(name, name));
+    await prometheus.waitForNoAlert({ alertname });
   });
 
   test('pages when only a standby can be scraped', async () => {
@@ -219,7 +234,7 @@ describe.concurrent('an incident', () => {
   });
 });
 
-test('running Pods that a changed selector drops page, also while repairs are suspended', async () => {
+test('running Pods that a changed selector drops raise an alert, also while repairs are suspended', async () => {
   const ns = await lab.namespace('reselected');
   const edited = await lab.api.create(service(ns.name, 'stock'));
   await lab.api.create(deployment(ns.name, 'stock'));
@@ -247,7 +262,7 @@ test('every metric that a rule or panel names exists, and every panel has data',
   });
 });
 
-test("the pages for a ghost and an unregistered Pod end with their findings' advice", async () => {
+test("the alerts for a ghost and an unregistered Pod end with their findings' advice", async () => {
   await approve(lab, await leader.waitForFinding({ namespace: 'haunted', held: 'BudgetSpent' }));
   const { advice } = await leader.waitForFinding({ namespace: 'dropped', reason: 'PodNotRegistered' });
   await lab.shell(commandsIn(advice)[0]!);
@@ -258,11 +273,11 @@ test("the pages for a ghost and an unregistered Pod end with their findings' adv
 
 test('many Services that vanish with their Pods page, counted once across a failover', async () => {
   await leader.stop();
-  await wipe('many', 4);
+  await wipe('many', 3);
   const { labels, value } = await prometheus.waitForFiring('MeshHealthServicesVanishing');
-  expect(labels.severity).toBe('critical');
-  // The old leader saw those of "lost" and "few", and the new one those of "many".
-  expect(Number(value)).toBe(1 + 5 + 4);
+  expect(labels).toMatchObject(PAGE);
+  // The old leader saw those of "lost", "mislaid" and "few", and the new one those of "many".
+  expect(Number(value)).toBe(2 + 5 + 3);
   expect(await prometheus.alerts({ namespace: 'many' })).toEqual([]);
 
   await prometheus.waitForFiring('MeshHealthNodeAtRisk');

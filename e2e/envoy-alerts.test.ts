@@ -148,17 +148,19 @@ test('faults are made, and each call ends as its case says', async () => {
   await prometheus.catchUp();
 });
 
-test('each kind of failing call pages, and a stray failure, a small share or a queue does not', async () => {
+test("each kind of failing call tells the caller's team, and a stray failure, a small share or a queue does not", async () => {
   for (const service of Object.keys(FAILING)) {
     await prometheus.waitForFiring('MeshHealthCallsFailing', { consul_destination_service: service });
   }
   expect(await alerting('MeshHealthCallsFailing', 'consul_destination_service')).toEqual(new Set(Object.keys(FAILING)));
   expect(await prometheus.alerts({ consul_destination_service: 'tcp-refused' })).toMatchObject([
     {
-      labels: { severity: 'critical', namespace: 'operators' },
+      labels: { severity: 'warning', audience: 'team', namespace: 'operators' },
       annotations: { description: '100% of the calls from web in operators to tcp-refused fail.' },
     },
   ]);
+  await prometheus.catchUp();
+  expect(await prometheus.alerts({ audience: 'platform' })).toEqual([]);
 });
 
 test('a proxy that rejects an update is a ticket', async () => {

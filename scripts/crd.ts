@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { MESH_FINDING, meshFindingFields } from '../src/api/meshfinding.ts';
 import { MESH_REPAIR, meshRepairFields } from '../src/api/meshrepair.ts';
 import { GROUP, KIND, PLURAL, specSchema, statusSchema, VERSION } from '../src/api/meshhealth.ts';
+import { MESH_SUMMARY, meshSummaryFields } from '../src/api/meshsummary.ts';
 
 function openApi(schema: z.ZodType): object {
   return z.toJSONSchema(schema, {
@@ -84,6 +85,19 @@ const KINDS: readonly Kind[] = [
       column('Plan', 'string', '.record.plan', 1),
     ],
     schema: openApi(meshRepairFields.describe('One repair that the operator made or tried.')),
+  },
+  {
+    ...MESH_SUMMARY,
+    shortName: 'mhs',
+    scope: 'Cluster',
+    columns: [
+      column('State', 'string', '.summary.state'),
+      column('Fault', 'string', '.summary.faults[0].reason'),
+      column('Heartbeat', 'date', '.summary.heartbeat'),
+    ],
+    schema: openApi(
+      meshSummaryFields.describe('Whether the operator runs, and what blocks the whole mesh. Every user may read it.'),
+    ),
   },
 ];
 

@@ -9,6 +9,7 @@ const EXIT_FAILURE = 2;
 
 const COMMANDS = new Map<string, () => Promise<(program: Command) => void>>([
   ['run', async () => (await import('./cli/run.ts')).addRunCommand],
+  ['status', async () => (await import('./cli/status/index.ts')).addStatusCommand],
   ['check', async () => (await import('./cli/check/index.ts')).addCheckCommand],
   ['explain', async () => (await import('./cli/explain.ts')).addExplainCommand],
   ['approve', async () => (await import('./cli/approve/index.ts')).addApproveCommand],
@@ -31,6 +32,7 @@ const program = new Command(
 const named = COMMANDS.get(process.argv[2] ?? '');
 for (const load of named ? [named] : COMMANDS.values()) (await load())(program);
 addExamples(program, {
+  status: 'what the operator sees, in one screen',
   'check --consul-address auto': 'what is wrong with this mesh',
   'explain deploy/web -n shop --consul-address auto': 'why one workload does not work',
   'check -f .': 'what is wrong in this repository',

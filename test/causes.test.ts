@@ -13,7 +13,7 @@ const definition = (reason) => DEFINITIONS.find((each) => each.reason === reason
 function problem(reason, subject, { causedBy = [], ...rest } = {}) {
   const object = subject.namespace && { apiVersion: 'v1', uid: JSON.stringify(subject) };
   const said = { severity: 'error', message: '', advice: [], causedBy: causedBy.map(definition), ...rest };
-  return problemOf(definition(reason), { subject: { ...subject, ...object }, ...said });
+  return problemOf(definition(reason), { subject: { ...subject, ...object }, ...said }, { reached: () => false });
 }
 const web = { kind: 'Deployment', namespace: 'shop', name: 'web' };
 const node = { kind: 'Node', name: 'n' };

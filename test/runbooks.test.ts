@@ -12,7 +12,7 @@ interface Rule {
   alert: string;
   expr: string;
   for?: string;
-  labels: { severity: string };
+  labels: { severity: string; audience: string };
   annotations: Record<string, string>;
 }
 
@@ -51,10 +51,14 @@ describe('the runbooks', () => {
     );
   });
 
-  test('list each alert with the kind and the delay of its rule', () => {
-    const kinds: Record<string, string> = { critical: 'page', warning: 'ticket' };
-    const rows = [...runbooks.matchAll(/^\| \[(\w+)\]\S+ +\| (\w+) +\| (.+?) +\|/gm)].map((row) => row.slice(1));
-    expect(rows).toEqual(rules.map((rule) => [rule.alert, kinds[rule.labels.severity], rule.for ?? 'at once']));
+  test('list each alert with the kind, the audience and the delay of its rule', () => {
+    const rows = [...runbooks.matchAll(/^\| \[(\w+)\]\S+ +\| (.+?) +\| (\w+) +\| (.+?) +\|/gm)].map((row) =>
+      row.slice(1),
+    );
+    const kindOf = ({ labels }: Rule) =>
+      ({ critical: 'page', warning: 'ticket' })[labels.severity] ?? 'ticket, or a page';
+    const audienceOf = ({ labels }: Rule) => (labels.audience === 'platform' ? 'platform' : 'team');
+    expect(rows).toEqual(rules.map((rule) => [rule.alert, kindOf(rule), audienceOf(rule), rule.for ?? 'at once']));
   });
 
   test('link only to files and headings that exist', () => {

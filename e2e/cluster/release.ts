@@ -34,7 +34,7 @@ export class Release {
     await this.#cluster.shell('helm uninstall meshhealth --ignore-not-found');
     await this.waitForNoPods();
     await this.#cluster.shell(
-      'kubectl delete --ignore-not-found crd/meshhealths.meshhealth.dev crd/meshfindings.meshhealth.dev crd/meshrepairs.meshhealth.dev lease/meshhealth-cluster lease/meshhealth-cluster-suspension',
+      'kubectl delete --ignore-not-found crd/meshhealths.meshhealth.dev crd/meshfindings.meshhealth.dev crd/meshrepairs.meshhealth.dev crd/meshsummaries.meshhealth.dev lease/meshhealth-cluster lease/meshhealth-cluster-suspension',
     );
   }
 

@@ -28,6 +28,7 @@ const NEEDED = [
   { group: 'meshhealth.dev', resources: ['meshhealths/status'], verbs: ['update'] },
   { group: 'meshhealth.dev', resources: ['meshfindings'], verbs: ['list', 'watch', 'create', 'update', 'delete'] },
   { group: 'meshhealth.dev', resources: ['meshrepairs'], verbs: ['get', 'list', 'watch', 'create', 'patch', 'delete'] },
+  { group: 'meshhealth.dev', resources: ['meshsummaries'], verbs: ['create', 'patch'] },
 ];
 
 export interface Account {

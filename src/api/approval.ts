@@ -36,12 +36,16 @@ export function releaseAdvice(finding: Omit<ReportedFinding, 'advice'>, operator
 }
 
 /** The CRD takes any word, so a misspelled reason would otherwise approve nothing and say nothing. */
-export function unknownReasons(approvals: readonly Approval[], known: readonly Reason[]): string[] {
-  return unique(approvals.map(({ reason }) => reason))
+export function unknownReasons(
+  entries: readonly { reason: Reason }[],
+  known: readonly Reason[],
+  what = 'An approval',
+): string[] {
+  return unique(entries.map(({ reason }) => reason))
     .filter((reason) => !known.includes(reason))
     .slice(0, 3)
     .map((reason) => {
       const meant = nearest(reason, known);
-      return `An approval names ${reason}, which is no reason, so it approves nothing.${meant ? ` Write ${meant}.` : ''}`;
+      return `${what} names ${reason}, which is no reason, so it has no effect.${meant ? ` Write ${meant}.` : ''}`;
     });
 }

@@ -38,7 +38,7 @@ export interface CheckResult {
   /** What it did cover, as words for the summary. */
   readonly covered: string;
   readonly meshWorkloads: number;
-  /** Of files: how many findings an annotation hides, and how many a baseline does. */
+  /** How many findings are silenced, and how many a baseline hides. */
   readonly silenced?: number;
   readonly baselined?: number;
   /** Of files: how many charts, kustomizations and templates were passed over, in whole or in part. */

@@ -109,6 +109,19 @@ export function qualifiedName({ namespace, name }: Subject): string {
   return namespace === undefined ? name : `${namespace}/${name}`;
 }
 
+/** Whatever makes Pods, or a Pod. A custom controller's kind can be any, so this goes by what it is not. */
+export function isWorkload({ kind, namespace }: Subject): boolean {
+  return (
+    namespace !== undefined &&
+    !/^(Service|Namespace|Mesh$|Proxy|Exported|Peering|Sameness|JWT)|(Gateway|Route|Limit)$/.test(kind)
+  );
+}
+
+/** Equal for the findings on one workload. */
+export function workloadKey({ namespace, name }: Omit<Subject, 'kind'>): string {
+  return `${namespace}/${name}`;
+}
+
 /** Whether an approval's name means this finding. */
 export function isNamedBy({ subject, node }: Pick<Finding, 'subject' | 'node'>, name: string): boolean {
   return name === subject.name || name === qualifiedName(subject) || name === node;

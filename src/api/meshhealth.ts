@@ -13,7 +13,11 @@ export const PLURAL = 'meshhealths';
 export const LIMITS = {
   findings: 50,
   recentRepairs: 20,
+  recentlyResolved: 100,
+  causes: 128,
+  components: 32,
   approvals: 256,
+  silences: 256,
   firstSeen: 2000,
   removals: 1000,
   deletedNodes: 1000,
@@ -54,6 +58,14 @@ export const approvalSchema = z.object({
     .describe("Who approves. With the chart's policies, the API server refuses any name but the writer's."),
 });
 
+export const silenceSchema = z.object({
+  reason: reason.describe('The reason of the findings to silence.'),
+  namespace: name.min(1).optional().describe('Only the findings in this namespace.'),
+  name: name.min(1).optional().describe('Only the finding on the subject of this name.'),
+  until: name.describe('When it ends: a day, such as 2027-01-31, or a time with its zone.'),
+  why: text.min(1).describe('For whoever is on call next.'),
+});
+
 export const specSchema = z.object({
   suspend: z.boolean().default(false).describe('Stops every repair. Observation goes on.'),
   approvals: z
@@ -61,6 +73,11 @@ export const specSchema = z.object({
     .max(LIMITS.approvals)
     .default([])
     .describe('Releases repairs that wait for a person. Each is still re-checked and paced.'),
+  silences: z
+    .array(silenceSchema)
+    .max(LIMITS.silences)
+    .optional()
+    .describe('Keeps findings out of the status, Events and alerts for a time. It stops no repair.'),
 });
 
 const condition = z.object({
@@ -86,6 +103,28 @@ export const findingSchema = z.object({
 });
 
 const repairRecord = z.object({ repair: z.enum(REPAIRS), subject, outcome: z.enum(OUTCOMES), message: text, time });
+
+const cause = z.object({
+  reason,
+  severity: z.enum(SEVERITIES),
+  subject: subject.describe('That of its first finding.'),
+  findings: amount,
+  workloads: amount.describe('How many it touches, with those whose symptoms it hides.'),
+  approvable: amount.describe('How many of its repairs wait for a person.'),
+  since: time,
+});
+
+const controlPlane = z.object({
+  version: name.optional().describe('Of consul-k8s.'),
+  components: z.array(z.object({ name, ready: amount, wanted: amount })).max(LIMITS.components),
+});
+
+const resolvedFinding = z.object({
+  reason,
+  subject,
+  since: time.describe('When it was first seen.'),
+  time: time.describe('When it cleared.'),
+});
 
 export const removalSchema = z.object({
   repair: z.enum(REPAIRS),
@@ -124,7 +163,13 @@ export const statusSchema = z.object({
   mode: name.describe('The repairs that are on, or "observe" or "suspended".'),
   summary: text,
   heartbeat: time.describe('Renewed every minute while the operator runs.'),
-  counts: z.object({ errors: amount, warnings: amount, settling: amount, held: amount }),
+  counts: z.object({ errors: amount, warnings: amount, settling: amount, held: amount, silenced: amount.optional() }),
+  controlPlane: controlPlane.optional().describe("The Pods of Consul's release."),
+  causes: z
+    .array(cause)
+    .max(LIMITS.causes)
+    .optional()
+    .describe('Every finding, counted by its reason. The worst comes first.'),
   findings: z.array(findingSchema).max(LIMITS.findings).describe('The worst findings.'),
   omittedFindings: amount,
   sources: z
@@ -135,6 +180,11 @@ export const statusSchema = z.object({
     .max(LIMITS.unchecked)
     .describe('The reasons that are not looked for, and why.'),
   recentRepairs: z.array(repairRecord).max(LIMITS.recentRepairs),
+  recentlyResolved: z
+    .array(resolvedFinding)
+    .max(LIMITS.recentlyResolved)
+    .optional()
+    .describe('The findings that cleared last, newest first.'),
   ledger: ledgerSchema.describe('What must outlive a restart or a failover.'),
 });
 
@@ -147,7 +197,11 @@ export function readableOf<T>(entry: z.ZodType<T>): z.ZodType<T[]> {
 }
 
 export type Approval = z.infer<typeof approvalSchema>;
+export type SpecSilence = z.infer<typeof silenceSchema>;
 export type Spec = z.infer<typeof specSchema>;
+export type Cause = z.infer<typeof cause>;
+export type ControlPlaneState = z.infer<typeof controlPlane>;
+export type ResolvedFinding = z.infer<typeof resolvedFinding>;
 export type Condition = z.infer<typeof condition>;
 export type RepairRecord = z.infer<typeof repairRecord>;
 export type Removal = z.infer<typeof removalSchema>;

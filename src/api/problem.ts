@@ -13,7 +13,12 @@ export interface Problem<A = unknown> {
   readonly evidence: string;
   /** Absent for a finding that is silenced, and for cleanup of our own Services. */
   readonly finding?: Finding;
-  readonly silenced?: boolean;
+  /** The reason, where an annotation silences it. */
+  readonly silenced?: Reason;
+  /** The workloads that it touches, each as a key. */
+  readonly workloads?: readonly string[];
+  /** Set for a fault that is no team's own: the namespaces whose workloads it blocks. */
+  readonly blocks?: 'all' | readonly string[];
   /** How soon a person hears of it: 0 for a warning, 1 for an error, and 2 for an error that pages. */
   readonly urgency?: number;
   /** Its servers fix most such things within minutes, so one sighting proves little. */
@@ -61,3 +66,6 @@ export interface BlastRadius {
 /** The reasons of the Events that are sent on acting. */
 export type ActionReason =
   'ServiceCreated' | 'ServiceHandedOver' | 'ServiceWithdrawn' | 'NodeReplaced' | 'InstanceRemoved';
+
+/** The reason of the Event that is sent when a finding clears, and the annotation that names the finding's. */
+export const RESOLVED = { event: 'FindingResolved', annotation: 'meshhealth.dev/reason' } as const;

@@ -63,6 +63,7 @@ export const ownKey = {
   setAside: 'meshhealth.dev/set-aside',
   generateService: 'meshhealth.dev/generate-service',
   ignore: 'meshhealth.dev/ignore',
+  ignoreUntil: 'meshhealth.dev/ignore-until',
 } as const;
 
 /** The value of the managed-by label, and our name as a field manager and as a source of Events. */
@@ -79,7 +80,17 @@ export function isExempt(namespace: string, labels: Readonly<Record<string, stri
   return labels.app === 'consul' || UNINJECTED_NAMESPACES.includes(namespace);
 }
 
-/** The reasons that an object asks not to hear about. */
-export function silencedBy(annotations: Readonly<Record<string, string>>): string[] {
-  return annotations[ownKey.ignore]?.split(',').map((reason) => reason.trim()) ?? [];
+/** The reasons that an object asks not to hear about, and until when, as it is written. */
+export interface Silence {
+  readonly reasons: readonly string[];
+  readonly until?: string;
+}
+
+const NO_SILENCES: readonly Silence[] = [];
+
+/** None or one. A list, so that those of a workload and of its template can be put together. */
+export function silencedBy(annotations: Readonly<Record<string, string>>): readonly Silence[] {
+  const [listed, until] = [annotations[ownKey.ignore], annotations[ownKey.ignoreUntil]];
+  if (listed === undefined && until === undefined) return NO_SILENCES;
+  return [{ reasons: listed?.split(',').map((reason) => reason.trim()) ?? [], until }];
 }

@@ -1,5 +1,6 @@
 // A cause hides its symptoms: only on the objects that it is about, and only if it is at least as urgent.
 import { isDeepStrictEqual } from 'node:util';
+import type { Reason } from '../api/finding.ts';
 import type { Problem } from '../api/problem.ts';
 
 /** Among what a problem is about, it stands for every object. */
@@ -22,14 +23,14 @@ export class Causes {
     return true;
   }
 
-  /** Whether each object that has this symptom has one of its causes. */
-  explain(symptom: Problem): boolean {
+  /** The reason that hides a symptom, if each object that has the symptom has one of its causes. */
+  causeOf(symptom: Problem): Reason | undefined {
     const { causedBy = [], about, objects } = symptom;
     const urgencies = [0, 1, 2].slice(symptom.urgency);
-    const isCovered = (uid: string): boolean =>
-      causedBy.some((reason) => urgencies.some((urgency) => this.#counts.has(`${reason} ${urgency} ${uid}`)));
-    const affected = about ?? objects.slice(0, 1).map(({ uid }) => uid);
-    return isCovered(WHOLE_MESH) || (affected.length > 0 && affected.every(isCovered));
+    const causeOn = (uid: string): Reason | undefined =>
+      causedBy.find((reason) => urgencies.some((urgency) => this.#counts.has(`${reason} ${urgency} ${uid}`)));
+    const causes = (about ?? objects.slice(0, 1).map(({ uid }) => uid)).map(causeOn);
+    return causeOn(WHOLE_MESH) ?? (causes.includes(undefined) ? undefined : causes[0]);
   }
 
   #count(claim: string, more: number): void {
@@ -43,7 +44,7 @@ export class Causes {
 export function withoutSymptoms<P extends Problem>(problems: readonly P[]): P[] {
   const causes = new Causes();
   causes.post('all', problems);
-  return problems.filter((problem) => !causes.explain(problem));
+  return problems.filter((problem) => !causes.causeOf(problem));
 }
 
 function claimsOf({ finding, about, objects, urgency = 0 }: Problem): string[] {

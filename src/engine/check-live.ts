@@ -8,6 +8,7 @@ import type { Injector } from '../consul-k8s/injector.ts';
 import { countWorkloads } from '../model/kubernetes/pod.ts';
 import { inScope } from '../model/kubernetes/scope.ts';
 import { INJECTORS } from '../sources/kubernetes/injectors.ts';
+import { readSpec } from '../sources/kubernetes/meshhealths.ts';
 import { PODS } from '../sources/kubernetes/pods/index.ts';
 import { NAMESPACES } from '../sources/kubernetes/workloads/index.ts';
 import type { Clients, Gap, Reading, Source } from '../sources/source.ts';
@@ -21,6 +22,7 @@ import type { Check } from './check.ts';
 import { Lookups } from './lookups.ts';
 import type { Module } from './module.ts';
 import { liveModules } from './modules.ts';
+import { silencedUntil } from './silence.ts';
 import { absenceOf, NO_CONSUL, sourcesOf } from './sources.ts';
 import { evaluate, reader, viewOf, type ViewParts } from './view.ts';
 
@@ -122,7 +124,15 @@ export async function checkLive(live: LiveCheck): Promise<LiveResult> {
     gaps.push({ namespace: name, message: `cannot read namespace ${name}: it does not exist. Check the spelling` });
   }
 
-  const findings = withoutSymptoms(problems).flatMap(({ finding, plan, described }): CheckedFinding[] =>
+  const { spec, specErrors = [] } = (await readSpec(clients.kube, settings.operatorName)) ?? {};
+  const told = withoutSymptoms(
+    problems.map((problem) => {
+      const { finding } = problem;
+      const isSilenced = finding && silencedUntil(finding, spec?.silences ?? [], parts.wall) !== undefined;
+      return isSilenced ? { ...problem, finding: undefined, silenced: finding.reason } : problem;
+    }),
+  );
+  const findings = told.flatMap(({ finding, plan, described }): CheckedFinding[] =>
     finding ? [{ ...finding, since, held: plan?.hold, plan: described }] : [],
   );
   // A namespace is named once, though each source fails in it.
@@ -141,10 +151,12 @@ export async function checkLive(live: LiveCheck): Promise<LiveResult> {
         .filter((name) => !inScope(scope, name))
         .map(skippedNote),
       ...(hasConsul || consulUnseen ? [] : [withoutConsul(viewOf(parts).lastKnown(INJECTORS), unchecked)]),
+      ...specErrors.map((error) => `In the MeshHealth ${settings.operatorName}, ${error}`),
       ...(findings.length > 0 ? [ONE_PASS] : []),
     ],
     unchecked: distinctUnchecked(unchecked),
     get,
+    silenced: told.filter(({ silenced }) => silenced).length,
     meshWorkloads: values.has(PODS) ? countWorkloads((await get(PODS)).values()) : 0,
     covered: listOf([...values].flatMap(([source, value]) => source.covered?.(value) ?? [])) || 'nothing',
   };

@@ -99,6 +99,8 @@ export interface Description<A = unknown>
   readonly evidence?: string;
   /** The Pods that it is about. Those that are stuck get its Event too. */
   readonly pods?: readonly Pod[];
+  /** Workloads that it keeps from having any Pod. */
+  readonly blocked?: readonly Workload[];
   /** The catalog node that an instance is on. */
   readonly node?: string;
 }

@@ -69,9 +69,9 @@ function runChecks(
       refresh: (parts) => void refresh.push(parts),
       count: (counted) => void (blastRadius = counted),
       remember: (value) => void (memo[index] = value),
-      isSilenced: (object) => silences(object, check.reason),
+      isSilenced: (object) => silences([object], check.reason, view.reached),
     };
-    return check.run({ ...view, ...notes }, earlier[index]).flatMap((each) => problemOf(check, each) ?? []);
+    return check.run({ ...view, ...notes }, earlier[index]).flatMap((each) => problemOf(check, each, view) ?? []);
   });
   return {
     // In an order that does not depend on the order of the source.

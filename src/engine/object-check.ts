@@ -8,6 +8,7 @@ import {
   type CheckView,
   type Definition,
   type Description,
+  type Notes,
   type Observation,
   type Reads,
   type Reported,
@@ -73,9 +74,8 @@ function judge<T extends Judged, S extends Reported, V extends View, A, F>(
   const subjectOf = (object: T): S => kind.subjectOf(object, view);
   return [...groupBy([...findings.keys()].toSorted(byName), (object) => subjectOf(object).uid).values()].flatMap(
     (group) => {
-      const heard = group.filter((object) => !view.isSilenced(object));
       // Silence stops no repair, so a plan is made for all of them.
-      const wanted = kind.scope.repair || heard.length === 0 ? group : heard;
+      const wanted = kind.scope.repair ? group : heardAmong(group, (object) => object, view);
       const objects = kind.confirm?.(wanted, view) ?? wanted;
       const found = objects.map((object) => findings.get(object)).filter((each) => each !== undefined);
       if (!isSome(objects) || !isSome(found)) return [];
@@ -84,6 +84,12 @@ function judge<T extends Judged, S extends Reported, V extends View, A, F>(
       return description ? { subject, pods: kind.podsOf?.(objects), ...description } : [];
     },
   );
+}
+
+/** Those of one subject that are not silenced. If all are, then all, so that the engine counts the finding as silenced. */
+export function heardAmong<T>(group: Some<T>, objectOf: (each: T) => Silenceable, { isSilenced }: Notes): Some<T> {
+  const heard = group.filter((each) => !isSilenced(objectOf(each)));
+  return isSome(heard) ? heard : group;
 }
 
 function findAll<T extends Judged, S extends Reported, V extends View, A, F>(

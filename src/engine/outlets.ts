@@ -1,13 +1,13 @@
 // Where the engine sends what it has to say. The operator supplies each.
-import type { HoldReason, ReportedFinding, Subject } from '../api/finding.ts';
-import type { Approval, Outcome, Spec } from '../api/meshhealth.ts';
+import type { HoldReason, Reason, ReportedFinding, Subject } from '../api/finding.ts';
+import type { Approval, Outcome, Spec, SpecSilence } from '../api/meshhealth.ts';
 import type { RepairFacts, RepairStatus } from '../api/meshrepair.ts';
-import type { ActionReason, RepairName } from '../api/problem.ts';
+import type { ActionReason, Problem, RepairName } from '../api/problem.ts';
 import type { Reference } from '../model/kubernetes/pod.ts';
 import type { StoredRepair } from '../sources/kubernetes/meshrepairs.ts';
 import type { Result } from '../util/result.ts';
 
-export interface FindingEntry {
+export interface FindingEntry extends Pick<Problem, 'workloads' | 'blocks'> {
   readonly id: string;
   readonly finding: ReportedFinding;
   /** It counts toward `Healthy` and the metrics. */
@@ -16,6 +16,12 @@ export interface FindingEntry {
   readonly announced: boolean;
   readonly serviceLost?: boolean;
   readonly objects: readonly Reference[];
+}
+
+/** A finding that has settled, and is not reported. Unless a cause hides it, it is silenced. */
+export interface MutedEntry extends Pick<Problem, 'namespace' | 'workloads'> {
+  readonly reason: Reason;
+  readonly hiddenBy?: Reason;
 }
 
 export interface RepairReport {
@@ -38,10 +44,14 @@ export interface Draft extends Omit<RepairFacts, 'time' | 'approval' | 'removed'
 
 export interface Reporting {
   spec(): Result<Spec>;
+  /** The last that were read. An outage of the API server ends none of them. */
+  silences(): readonly SpecSilence[];
   /** Resolves once the ledger as it is now is stored. */
   persist(): Promise<void>;
   /** Replaces all that one key has to say. */
-  findings(key: string, entries: readonly FindingEntry[]): void;
+  findings(key: string, entries: readonly FindingEntry[], muted: readonly MutedEntry[]): void;
+  /** The check no longer finds what was reported. */
+  resolved(entry: FindingEntry): void;
   repair(report: RepairReport): void;
   /** Something that the status shows may have changed. */
   touch(): void;

@@ -1,24 +1,32 @@
 // Turns what a check has observed into a problem. This is where findings get their ids, and where they are silenced.
 import { steps } from '../api/advice.ts';
 import { isPage } from '../api/alerts.ts';
-import type { Finding } from '../api/finding.ts';
+import { ALL_SERVICES, isWorkload, workloadKey, type Finding } from '../api/finding.ts';
 import type { Problem } from '../api/problem.ts';
-import { podReference, type Reference } from '../model/kubernetes/pod.ts';
+import { ownerName, podReference, type Reference } from '../model/kubernetes/pod.ts';
+import { unique } from '../util/collections.ts';
 import type { Definition, Observation, Reported } from './check.ts';
-import { silences } from './silence.ts';
+import type { View } from './module.ts';
+import { silences, unreadableEnd } from './silence.ts';
 
 /** Enough that `kubectl describe` explains a stuck Pod of most workloads, without an Event for each of thousands. */
 const PODS_WITH_EVENTS = 10;
 
 /** Undefined if there is nothing to say or to do. */
-export function problemOf(definition: Definition, observation: Observation): Problem | undefined {
+export function problemOf(
+  definition: Definition,
+  observation: Observation,
+  { reached }: Pick<View, 'reached'>,
+): Problem | undefined {
   const { subject, pods, identity = identityOf(subject), evidence = '', causedBy = definition.causedBy } = observation;
   const { field, suggestion, observed, forMs, serviceLost, quiet, plan } = observation;
   if (subject.partial && !definition.inFragments) return undefined;
   // What is being deleted has no findings, but its Pods can do harm for as long as they live.
   if (subject.terminating && !(plan?.urgent && plan.action)) return undefined;
   const { reason, transient } = definition;
-  const silenced = silences(subject, reason) || pods?.every((pod) => silences(pod, reason));
+  const silenced = pods?.length
+    ? pods.every((pod) => silences([subject, pod], reason, reached))
+    : silences([subject], reason, reached);
   // Other checks judge only live Pods, so what they find of its workload explains one that has finished.
   const about = observation.about ?? pods?.map(({ uid, state }) => (state === 'finished' && subject.uid) || uid);
   const finding = findingOf(definition, observation);
@@ -28,7 +36,9 @@ export function problemOf(definition: Definition, observation: Observation): Pro
     evidence,
     // Silence drops the words and nothing else: every refusal and every repair stands.
     finding: silenced || subject.terminating ? undefined : finding,
-    silenced,
+    silenced: silenced && !subject.terminating ? reason : undefined,
+    workloads: workloadsOf(observation),
+    blocks: blockedNamespaces(observation),
     urgency: finding.severity === 'warning' ? 0 : pages ? 2 : 1,
     objects: objectsOf(observation),
     namespace: subject.namespace,
@@ -59,7 +69,10 @@ function findingOf(definition: Definition, observation: Observation): Finding {
     severity,
     subject: namespace === undefined ? { kind, name } : { kind, namespace, name },
     ...(node !== undefined && { node }),
-    message: [message].flat().filter(Boolean).join(' '),
+    message: [message, unreadableEnd([subject, ...(observation.pods?.slice(0, 1) ?? [])], definition.reason)]
+      .flat()
+      .filter(Boolean)
+      .join(' '),
     advice: steps(...advice),
     impact: {
       steps: observation.steps ?? definition.steps ?? [],
@@ -77,4 +90,15 @@ function objectsOf({ subject, pods = [] }: Observation): Reference[] {
   if (apiVersion === undefined || namespace === undefined || uid === undefined) return [];
   const stuck = pods.filter((pod) => (pod.state === 'waiting' || pod.failures) && pod.uid !== uid);
   return [{ apiVersion, kind, name, uid }, ...stuck.slice(0, PODS_WITH_EVENTS).map(podReference)];
+}
+
+function workloadsOf({ subject, pods = [], blocked = [], services }: Observation): string[] {
+  if (isWorkload(subject) && !services?.includes(ALL_SERVICES)) return [workloadKey(subject)];
+  return unique([...blocked.map(workloadKey), ...pods.map((pod) => workloadKey({ ...pod, name: ownerName(pod) }))]);
+}
+
+/** Of a fault that is no team's own. */
+function blockedNamespaces({ subject, pods, services }: Observation): Problem['blocks'] {
+  if (services?.includes(ALL_SERVICES)) return 'all';
+  return subject.namespace === undefined && pods ? unique(pods.map(({ namespace }) => namespace)) : undefined;
 }

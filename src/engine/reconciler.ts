@@ -8,10 +8,11 @@ import { Evaluator } from './evaluator.ts';
 import { decide, describeFailure, settleTime, type Candidate, type Situation, type Verdict } from './gate.ts';
 import type { LookupCache } from './lookup-cache.ts';
 import type { Evaluation, Module } from './module.ts';
-import type { FindingEntry } from './outlets.ts';
+import type { FindingEntry, MutedEntry } from './outlets.ts';
 import { ProblemStates, type Attempt, type ProblemState } from './problem-states.ts';
 import type { WorkQueue } from './queue.ts';
 import type { Repairer, RepairKey } from './repairer.ts';
+import { silencedUntil } from './silence.ts';
 
 /** Evidence that keeps changing delays a repair for ever, but keeps a finding quiet for only this many settle times. */
 const QUIET_PERIODS = 3;
@@ -34,6 +35,8 @@ export interface Parent extends Pick<Candidate, 'settleMs' | 'repair' | 'blastRa
   readonly repairer: Repairer | undefined;
   readonly unevaluated: Set<Reconciler>;
   readonly absence: string | undefined;
+  /** By key. */
+  readonly unchecked: ReadonlyMap<string, Evaluation['unchecked']>;
   readonly failure: Unknown | undefined;
   readonly epoch: number;
   situation(): Situation;
@@ -52,6 +55,8 @@ export class Reconciler implements RepairKey {
   readonly #context: Context;
   readonly #states: ProblemStates;
   #reported = false;
+  /** By id: what people have been told, and have yet to hear the end of. */
+  readonly #told = new Map<string, FindingEntry>();
 
   constructor(key: string, runner: Parent, context: Context) {
     this.key = key;
@@ -79,18 +84,12 @@ export class Reconciler implements RepairKey {
     const { failure, epoch } = runner;
     const evaluation = failure ? undefined : await this.#evaluate();
     const situation = runner.situation();
-    const problems = evaluation?.problems.filter(({ finding, plan }) => finding ?? plan) ?? [];
+    const problems = evaluation?.problems.filter(({ finding, plan, silenced }) => finding ?? plan ?? silenced) ?? [];
     this.#states.observe(failure ?? known(problems), epoch, situation);
+    if (evaluation) this.#resolve(evaluation);
     if (evaluation) runner.evaluated(this, evaluation);
     const judged = this.#states.all.map((state) => ({ state, verdict: this.decide(state, situation) }));
-    const entries = this.#withoutSymptoms(
-      judged.flatMap(({ state, verdict }) => {
-        const entry = this.#entry(state, verdict, situation);
-        return entry ? { entry, problem: state.problem } : [];
-      }),
-    );
-    if (entries.length > 0 || this.#reported) this.#context.report.findings(this.name, entries);
-    this.#reported = entries.length > 0;
+    this.#report(judged, situation);
     if (!evaluation) return Infinity;
 
     // Evidence that is not watched has to be read again once it has stood for the settle time.
@@ -137,11 +136,51 @@ export class Reconciler implements RepairKey {
     });
   }
 
-  #withoutSymptoms(found: readonly { entry: FindingEntry; problem: Problem }[]): FindingEntry[] {
+  /** A finding that can no longer be looked for has not cleared. */
+  #resolve({ problems, unchecked = [] }: Evaluation): void {
+    const { absence, unchecked: earlier } = this.#runner;
+    const present = new Set(problems.map(({ id }) => id));
+    const lost = unchecked.filter(({ why }) => !earlier.get(this.key)?.some((each) => each.why === why));
+    for (const [id, entry] of this.#told) {
+      if (present.has(id)) continue;
+      this.#told.delete(id);
+      if (absence === undefined && !lost.some(({ reason }) => reason === entry.finding.reason))
+        this.#context.report.resolved(entry);
+    }
+  }
+
+  #report(judged: readonly { state: ProblemState; verdict: Verdict }[], situation: Situation): void {
     const { causes, onCauses } = this.#runner.shared;
-    const open = found.flatMap(({ entry, problem }) => (entry.open ? problem : []));
-    if (causes.post(this.name, open)) onCauses();
-    return found.flatMap(({ entry, problem }) => (causes.explain(problem) ? [] : entry));
+    const all = judged.flatMap(({ state, verdict }) => {
+      const { problem, noticed } = state;
+      state.settled ||=
+        verdict.held !== 'Settling' || situation.now >= noticed + QUIET_PERIODS * this.#settleMs(problem);
+      const entry = this.#silencedUntil(problem, situation) === undefined ? this.#entry(state, verdict) : undefined;
+      return problem.quiet ? [] : { problem, entry, counts: state.settled || state.inherited };
+    });
+    if (
+      causes.post(
+        this.name,
+        all.flatMap(({ entry, problem }) => (entry?.open ? problem : [])),
+      )
+    )
+      onCauses();
+    const [entries, muted]: [FindingEntry[], MutedEntry[]] = [[], []];
+    for (const { problem, entry, counts } of all) {
+      const { id, namespace, workloads, finding, silenced: reason = finding?.reason } = problem;
+      const hiddenBy = causes.causeOf(problem);
+      if (entry && !hiddenBy) entries.push(entry);
+      else if (counts && reason) muted.push({ reason, namespace, workloads, hiddenBy });
+      if (entry?.open && !hiddenBy) this.#told.set(id, entry);
+      else if (!entry) this.#told.delete(id);
+    }
+    const hasAny = entries.length + muted.length > 0;
+    if (hasAny || this.#reported) this.#context.report.findings(this.name, entries, muted);
+    this.#reported = hasAny;
+  }
+
+  #silencedUntil({ finding }: Problem, { wall }: Situation): number | undefined {
+    return finding && silencedUntil(finding, this.#context.report.silences(), wall);
   }
 
   #resting(state: ProblemState, { now }: Situation): Attempt | undefined {
@@ -157,10 +196,9 @@ export class Reconciler implements RepairKey {
     return settleTime(problem, this.#runner.settleMs);
   }
 
-  #entry(state: ProblemState, verdict: Verdict, { now }: Situation): FindingEntry | undefined {
-    const { problem, firstSeen, noticed } = state;
+  #entry(state: ProblemState, verdict: Verdict): FindingEntry | undefined {
+    const { problem, firstSeen, settled = false } = state;
     if (!problem.finding || problem.quiet) return undefined;
-    state.settled ||= verdict.held !== 'Settling' || now >= noticed + QUIET_PERIODS * this.#settleMs(problem);
     // A refusal stands through each retry, until one succeeds.
     const error = verdict.act ? this.lastAttempt(state)?.error : undefined;
     const why = verdict.why ?? (error && describeFailure(error));
@@ -177,16 +215,26 @@ export class Reconciler implements RepairKey {
       id: problem.id,
       finding: renderFinding({ ...finding, advice }),
       // What an earlier process had reported goes on counting, so that a restart clears no alert.
-      open: state.settled || state.inherited,
+      open: settled || state.inherited,
       serviceLost: problem.serviceLost,
       objects: problem.objects,
-      announced: state.settled,
+      announced: settled,
+      workloads: problem.workloads,
+      blocks: problem.blocks,
     };
   }
 
-  #nextWake({ problem, steadySince, noticed, attempt }: ProblemState, { now }: Situation): number {
+  #nextWake({ problem, steadySince, noticed, attempt }: ProblemState, situation: Situation): number {
+    const { now, wall } = situation;
+    const heardAgain = now + ((this.#silencedUntil(problem, situation) ?? wall) - wall);
     const settle = this.#settleMs(problem);
-    const moments = [steadySince + settle, noticed + QUIET_PERIODS * settle, attempt?.retryAt ?? 0, now + RESYNC_MS];
+    const moments = [
+      steadySince + settle,
+      noticed + QUIET_PERIODS * settle,
+      attempt?.retryAt ?? 0,
+      heardAgain,
+      now + RESYNC_MS,
+    ];
     return Math.min(...moments.filter((moment) => moment > now));
   }
 }

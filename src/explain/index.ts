@@ -12,6 +12,7 @@ import { isComponent, walkComponent } from './component.ts';
 import { checksOf, findingsOn, leadOf } from './findings.ts';
 import { readLog } from './logs.ts';
 import { isTarget, readMembers, type TargetPod } from './members.ts';
+import { readReported, withReported } from './reported.ts';
 import { walkResource } from './resource.ts';
 import { attempt, type JudgedStep } from './step.ts';
 import { kindOf, notFound, readTarget, type WantedTarget } from './target.ts';
@@ -27,13 +28,16 @@ export async function explain(live: LiveCheck, wanted: WantedTarget, to: WantedC
   // Before the check, so that a Pod is never newer than the entries that it is held against.
   const listed = await attempt(readMembers(target, clients, ask), `list on pods in ${namespace}`);
   const members = listed.known ? listed.value : [];
-  const walk =
+  const reporting = readReported(live, namespace);
+  const walked =
     listed.known && members.length === 0 && !kindOf(wanted.type)
       ? await walkResource(target, live, to)
       : isComponent(target, members)
         ? await walkComponent(target, members, live, to)
         : await walkWorkload(target, listed, live, to, ask);
-  if (!walk) throw await notFound(kube, wanted, namespace);
+  if (!walked) throw await notFound(kube, wanted, namespace);
+  const report = await reporting;
+  const walk = report ? withReported(walked, report) : walked;
 
   const { results, broken, check, call } = walk;
   const steps = results.map(({ name, result, detail, pods }) => ({ name, result, detail, pods }));
@@ -65,7 +69,7 @@ export async function explain(live: LiveCheck, wanted: WantedTarget, to: WantedC
       lead,
       failure: broken?.failure,
       fromLog: reading?.advice,
-      hasConsul,
+      hasConsul: hasConsul || (walk.hasConsul === true && !call),
       call,
       hasPods: walk.inMesh ?? false,
     }),

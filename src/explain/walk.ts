@@ -27,6 +27,8 @@ export interface Walk {
   readonly called: readonly string[];
   /** Set if its Pods are in the mesh, and so make calls. */
   readonly inMesh?: boolean;
+  /** Consul's side is known, from the operator. */
+  readonly hasConsul?: boolean;
   readonly call?: CallVerdict & { readonly probeTarget: string };
 }
 

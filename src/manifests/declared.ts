@@ -60,7 +60,7 @@ export function declaredPod(
   const common = { declared: true, silenced: silencedBy(metadata.annotations) };
   // Two definitions of a workload, as in two overlays, are two revisions of it and not rivals for one selector.
   const named = !template.partial && object.templates.length === 1 && valueAt(object.fields, ['metadata', 'name']);
-  const uid = named ? `${keyOf(namespace, { kind: object.kind, name })}/${common.silenced.join()}` : id;
+  const uid = named ? `${keyOf(namespace, { kind: object.kind, name })}/${JSON.stringify(common.silenced)}` : id;
   const identity = { apiVersion: object.apiVersion, kind: object.kind, namespace, name, uid };
   // What kubectl printed has been through the injector, so nothing need be assumed.
   if (isSavedPod(object)) {

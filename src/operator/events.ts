@@ -1,4 +1,5 @@
 import PQueue from 'p-queue';
+import { RESOLVED } from '../api/problem.ts';
 import { MANAGER } from '../consul-k8s/annotations.ts';
 import type { Reference } from '../model/kubernetes/pod.ts';
 import type { EventBody } from '../net/kube/bodies.ts';
@@ -24,6 +25,7 @@ export interface Notice {
   readonly type: 'Normal' | 'Warning';
   readonly reason: string;
   readonly message: string;
+  readonly annotations?: Readonly<Record<string, string>>;
   /** Notices of one occasion make one Event per object, even across a restart. */
   readonly occasion: string;
 }
@@ -46,10 +48,13 @@ export class EventSender {
     if (this.#queue.size >= MAX_WAITING) return this.#dropped.inc({ cause: 'overflow' });
     const time = new Date(SYSTEM_CLOCK.wall()).toISOString();
     this.#queue
-      .add(() => this.#post(notice, time))
+      // When much clears at once, what is still wrong goes first.
+      .add(() => this.#post(notice, time), { priority: notice.reason === RESOLVED.event ? -1 : 0 })
       .catch((error: unknown) => {
         // It was sent before, perhaps by an earlier process.
         if (hasStatus(error, 409)) return;
+        // A finding often clears because its namespace is going.
+        if (notice.reason === RESOLVED.event && hasStatus(error, 403, 404)) return;
         this.#dropped.inc({ cause: 'failed' });
         this.#log.warn(`dropped a ${notice.reason} Event: ${describeError(error)}`);
       });
@@ -60,7 +65,7 @@ export class EventSender {
     this.#queue.clear();
   }
 
-  async #post({ object, type, reason, message, occasion }: Notice, time: string): Promise<void> {
+  async #post({ object, type, reason, message, annotations, occasion }: Notice, time: string): Promise<void> {
     const hash = digest(`${object.uid} ${reason} ${occasion}`);
     // An owner's name can be any text, and an Event's cannot.
     const stem = object.name.slice(0, 200).replaceAll(/[^a-z0-9.-]/g, '-');
@@ -69,7 +74,7 @@ export class EventSender {
     // Kubernetes keeps the Events of cluster-scoped objects in the default namespace.
     await this.#client.call('POST', collectionPath(EVENTS, object.namespace ?? 'default'), {
       body: {
-        metadata: { name },
+        metadata: { name, annotations },
         involvedObject: object,
         type,
         reason,

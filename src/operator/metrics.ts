@@ -2,13 +2,14 @@
 import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
 import { OUTCOMES } from '../api/meshhealth.ts';
 import { REPAIRS, type RepairName } from '../api/problem.ts';
-import type { FindingEntry, Measuring, QueueReading } from '../engine/outlets.ts';
+import type { FindingEntry, Measuring, MutedEntry, QueueReading } from '../engine/outlets.ts';
 import { MEMBER_STATUSES, type Member } from '../model/consul/catalog.ts';
 import type { SourceState } from './status/status.ts';
 
 /** What the gauges show. It is read at each scrape, so no gauge can go stale. */
 export interface Readings {
   readonly entries: readonly FindingEntry[];
+  readonly silenced?: readonly MutedEntry[];
   readonly sources: readonly SourceState[];
   readonly members: readonly Member[] | undefined;
   readonly leader: { readonly name: string; readonly leading: boolean };
@@ -75,7 +76,13 @@ export class Metrics implements Measuring {
     'reason',
     'held',
   ]);
-  readonly #servicesLost = this.#gauge('meshhealth_services_lost', 'Workloads whose running Pods have no Service.', []);
+  readonly #servicesLost = this.#gauge('meshhealth_services_lost', 'Workloads whose running Pods have no Service.', [
+    'namespace',
+  ]);
+  readonly #silenced = this.#gauge('meshhealth_findings_silenced', 'Settled findings that are silenced.', [
+    'reason',
+    'namespace',
+  ]);
   readonly #members = this.#gauge('meshhealth_members', "Gossip members, as Consul's servers see them.", ['status']);
   readonly #sourceUp = this.#gauge('meshhealth_source_up', '1 if the source can be read in full.', ['source']);
   readonly #sourceSuccess = this.#gauge('meshhealth_source_last_success_timestamp_seconds', 'When it was last read.', [
@@ -123,9 +130,21 @@ export class Metrics implements Measuring {
     this.#statusFaults.set({ cause }, Number(present));
   }
 
-  async render({ entries, sources, members, leader, queue }: Readings): Promise<{ contentType: string; text: string }> {
-    for (const gauge of [this.#findings, this.#held, this.#members]) gauge.reset();
-    this.#servicesLost.set(entries.filter(({ serviceLost }) => serviceLost).length);
+  async render({
+    entries,
+    silenced = [],
+    sources,
+    members,
+    leader,
+    queue,
+  }: Readings): Promise<{ contentType: string; text: string }> {
+    for (const gauge of [this.#findings, this.#held, this.#members, this.#servicesLost, this.#silenced]) gauge.reset();
+    for (const { finding, serviceLost } of entries)
+      if (serviceLost) this.#servicesLost.inc({ namespace: finding.subject.namespace ?? '' });
+    for (const { reason, namespace = '' } of silenced) this.#silenced.inc({ reason, namespace });
+    // With none, each still has a series, so that a sum is zero and not absent.
+    if (!entries.some(({ serviceLost }) => serviceLost)) this.#servicesLost.set(0);
+    if (silenced.length === 0) this.#silenced.set(0);
     for (const { reason, severity, subject, held } of entries.map(({ finding }) => finding)) {
       this.#findings.inc({ reason, severity, namespace: subject.namespace ?? '' });
       if (held) this.#held.inc({ reason, held });

@@ -9,6 +9,7 @@ import { ConsulClient } from '../net/consul/client.ts';
 import { KubeClient } from '../net/kube/client.ts';
 import { Lease, LEASES } from '../net/kube/lease.ts';
 import { MEMBERS } from '../sources/consul/members.ts';
+import { COMPONENTS } from '../sources/kubernetes/components/index.ts';
 import { SERVICES } from '../sources/kubernetes/services/index.ts';
 import { needsConsul } from '../sources/source.ts';
 import { SYSTEM_CLOCK as clock } from '../util/clock.ts';
@@ -22,6 +23,7 @@ import { Metrics, type Readings } from './metrics.ts';
 import { preflight } from './preflight.ts';
 import { RepairRecords } from './records/writer.ts';
 import { Report } from './report.ts';
+import { controlPlaneOf } from './status/control-plane.ts';
 import { sourceStates } from './status/status.ts';
 
 /** Runs until the signal aborts or the Lease is lost, and resolves once the work in hand is finished. */
@@ -72,8 +74,10 @@ export async function runOperator(
     evaluated: () => controller?.evaluated ?? false,
     unchecked: () => controller?.unchecked ?? [],
     notes: () => (records.absence ? [records.absence] : []),
+    controlPlane: () => controlPlaneOf(sources, settings),
     stop: ending.signal,
   });
+  sources.on('change', (source) => source === COMPONENTS && report.touch());
   const ofKubernetes = [...sources.statuses(watched.filter((source) => !needsConsul(source))), report.status];
   const statuses = [...ofKubernetes, ...sources.statuses(watched.filter(needsConsul))];
   for (const status of statuses) status.on('change', () => logChange(status, log));
@@ -84,6 +88,7 @@ export async function runOperator(
       members: members?.statuses[0]?.failure ? undefined : members?.value[0],
       // A standby reports no findings, so that no sum over replicas counts one twice.
       entries: report.openEntries(),
+      silenced: report.silencedEntries(),
       queue: controller?.queue ?? { depth: 0, runningSeconds: [] },
       leader: { name: leaseName.name, leading: lease?.held ?? true },
     };

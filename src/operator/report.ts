@@ -1,9 +1,9 @@
 import { EventEmitter } from 'node:events';
 import { unknownReasons } from '../api/approval.ts';
-import type { Approval, Spec, StoredLedger, Unchecked } from '../api/meshhealth.ts';
+import type { Approval, ControlPlaneState, Spec, SpecSilence, StoredLedger, Unchecked } from '../api/meshhealth.ts';
 import type { RepairName } from '../api/problem.ts';
 import { REASONS } from '../checks/index.ts';
-import type { FindingEntry, RepairReport } from '../engine/outlets.ts';
+import type { FindingEntry, MutedEntry, RepairReport } from '../engine/outlets.ts';
 import type { Scope } from '../model/kubernetes/scope.ts';
 import type { KubeClient } from '../net/kube/client.ts';
 import { Informer } from '../net/kube/informer.ts';
@@ -22,6 +22,7 @@ import type { Metrics } from './metrics.ts';
 import { Reporter } from './reporter.ts';
 import { sourceStates, type Snapshot } from './status/status.ts';
 import { markStatusStopped } from './status/stopped.ts';
+import { summaryOf, SummaryWriter } from './status/summary.ts';
 import { Suspension } from './status/suspension.ts';
 import { StatusWriter } from './status/writer.ts';
 
@@ -56,6 +57,7 @@ export interface ReportOptions {
   readonly unchecked: () => readonly Unchecked[];
   /** What the operator does without, for Ready's message. Call `touch` when they change. */
   readonly notes: () => readonly string[];
+  readonly controlPlane?: () => ControlPlaneState;
   /** Ends the retries of `start`. */
   readonly stop: AbortSignal;
 }
@@ -70,6 +72,7 @@ export class Report extends EventEmitter<{ spec: [] }> {
   readonly #store = new FindingStore();
   readonly #suspension: Suspension;
   readonly #writer: StatusWriter;
+  readonly #summary: SummaryWriter;
   readonly #findingWriter: FindingWriter;
   readonly #events: EventSender;
   readonly #reporter: Reporter;
@@ -84,6 +87,7 @@ export class Report extends EventEmitter<{ spec: [] }> {
     this.status = this.#informer.status;
     this.#events = new EventSender(client, log, metrics);
     this.#suspension = new Suspension(client, options.namespace, name);
+    this.#summary = new SummaryWriter(client, name, () => this.#writer.touch());
     this.#writer = new StatusWriter({
       client,
       name,
@@ -91,9 +95,11 @@ export class Report extends EventEmitter<{ spec: [] }> {
       metrics,
       snapshot: () => this.#snapshot(),
       suspension: this.#suspension,
+      onWritten: (snapshot, status, owner) => this.#summary.write(summaryOf(snapshot, status, options.scope), owner),
       onLoad: (stored) => {
         ledger.absorb(stored.ledger);
         if (this.#store.recentRepairs.length === 0) this.#store.recentRepairs = stored.recentRepairs;
+        if (this.#store.recentlyResolved.length === 0) this.#store.recentlyResolved = stored.recentlyResolved ?? [];
         this.emit('spec');
       },
     });
@@ -111,7 +117,7 @@ export class Report extends EventEmitter<{ spec: [] }> {
       this.#lastWatched = watched;
       this.#writer.notice(watched);
       if (!changed) return;
-      for (const error of [...(watched?.specErrors ?? []), ...this.#approvalNotes()])
+      for (const error of [...(watched?.specErrors ?? []), ...this.#specNotes()])
         log.warn(`MeshHealth ${name}: ${error}`);
       this.emit('spec');
     });
@@ -146,6 +152,7 @@ export class Report extends EventEmitter<{ spec: [] }> {
     const signal = deadline(MARKING_MS);
     try {
       await markStatusStopped(client, name, signal);
+      await this.#summary.markStopped(signal);
       if (findings) await this.#findingWriter.markStopped(signal);
     } catch (error) {
       log.warn(`cannot say that the operator has stopped: ${describeError(error)}`);
@@ -164,15 +171,23 @@ export class Report extends EventEmitter<{ spec: [] }> {
     return known({ suspend: suspend || this.#suspension.suspended, approvals: ledger.cap(approvals) });
   }
 
+  silences(): readonly SpecSilence[] {
+    return (this.#lastWatched ?? this.#writer.object)?.spec.silences ?? [];
+  }
+
   /** Resolves once the ledger as it is now is stored. */
   persist(): Promise<void> {
     return this.#writer.flush();
   }
 
   /** Replaces all that one key has to say. */
-  findings(key: string, entries: readonly FindingEntry[]): void {
-    this.#reporter.findings(key, entries);
+  findings(key: string, entries: readonly FindingEntry[], muted?: readonly MutedEntry[]): void {
+    this.#reporter.findings(key, entries, muted);
     this.#findingWriter.touch();
+  }
+
+  resolved(entry: FindingEntry): void {
+    this.#reporter.resolved(entry);
   }
 
   repair(report: RepairReport): void {
@@ -189,8 +204,13 @@ export class Report extends EventEmitter<{ spec: [] }> {
     return this.#store.openEntries();
   }
 
-  #approvalNotes(): string[] {
-    return unknownReasons(this.#lastWatched?.spec.approvals ?? [], REASONS);
+  silencedEntries(): MutedEntry[] {
+    return this.#store.muted().filter(({ hiddenBy }) => !hiddenBy);
+  }
+
+  #specNotes(): string[] {
+    const { approvals = [], silences = [] } = this.#lastWatched?.spec ?? {};
+    return [...unknownReasons(approvals, REASONS), ...unknownReasons(silences, REASONS, 'A silence')];
   }
 
   #newest(watched: MeshHealth): MeshHealth {
@@ -216,19 +236,23 @@ export class Report extends EventEmitter<{ spec: [] }> {
     return {
       now: SYSTEM_CLOCK.wall(),
       entries,
+      muted: this.#store.muted(),
+      controlPlane: this.#options.controlPlane?.(),
       sources: sourceStates(sources),
       evaluated,
       provisional: !evaluated && sources.every(({ failure, mayPass }) => !failure || mayPass),
       unchecked: unchecked(),
       notes: [
-        ...this.#approvalNotes(),
+        ...this.#specNotes(),
         ...this.#suspension.notes,
         ...this.#findingWriter.notes,
         ...this.#options.notes(),
+        ...(this.#summary.note ? [this.#summary.note] : []),
       ],
       hasConsul,
       repairs,
       recentRepairs: this.#store.recentRepairs,
+      recentlyResolved: this.#store.recentlyResolved,
       ledger: ledger.toStored(heldFirst.map(({ id, finding }) => [id, Date.parse(finding.since)])),
     };
   }

@@ -1,7 +1,9 @@
 import { describeSubject, type Subject } from '../api/finding.ts';
-import type { FindingEntry, RepairReport } from '../engine/outlets.ts';
+import { RESOLVED } from '../api/problem.ts';
+import type { FindingEntry, MutedEntry, RepairReport } from '../engine/outlets.ts';
 import type { Reference } from '../model/kubernetes/pod.ts';
 import { SYSTEM_CLOCK } from '../util/clock.ts';
+import { describeAge } from '../util/dates.ts';
 import type { Logger } from '../util/log.ts';
 import { printable } from '../util/text.ts';
 import type { EventSender, Notice } from './events.ts';
@@ -45,9 +47,9 @@ export class Reporter {
     this.#outlets = outlets;
   }
 
-  findings(key: string, entries: readonly FindingEntry[]): void {
+  findings(key: string, entries: readonly FindingEntry[], muted?: readonly MutedEntry[]): void {
     const { store, status } = this.#outlets;
-    store.post(key, entries);
+    store.post(key, entries, muted);
     status.touch();
     const before = this.#announced.get(key);
     const announced = entries
@@ -57,6 +59,23 @@ export class Reporter {
       if (entry.announced && entry.finding.reason === 'ServiceMissing') this.#remember(entry);
     if (announced.length > 0) this.#announced.set(key, new Map(announced));
     else this.#announced.delete(key);
+  }
+
+  resolved({ id, finding: { reason, subject, since }, objects: [object] }: FindingEntry): void {
+    const { store, status, log } = this.#outlets;
+    const wall = SYSTEM_CLOCK.wall();
+    const message = `${printable(describeSubject(subject))}: ${reason} has cleared, after ${describeAge(wall - Date.parse(since))}.`;
+    log.info({ reason, subject }, message);
+    store.recordResolved({ reason, subject, since, time: new Date(wall).toISOString() });
+    const annotations = { [RESOLVED.annotation]: reason };
+    this.#event(subject, object, {
+      type: 'Normal',
+      reason: RESOLVED.event,
+      message,
+      annotations,
+      occasion: `${id} ${since}`,
+    });
+    status.touch();
   }
 
   repair({ repair, subject, object, message: raw, event, outcome }: RepairReport): void {

@@ -34,6 +34,8 @@ export class Rig {
   onRecord: (draft: object) => unknown = () => {};
   onPersist: () => unknown = () => {};
   controller;
+  resolved = [];
+  muted = new Map();
   #entries = new Map();
   #changed: (names: string[]) => void = () => {};
   #limits;
@@ -57,11 +59,14 @@ export class Rig {
     if (this.stored) ledger.absorb(this.stored);
     const report = {
       spec: () => known({ ...this.spec, approvals: ledger.cap(this.spec.approvals) }),
+      silences: () => this.spec.silences ?? [],
+      resolved: ({ finding }) => this.resolved.push(finding),
       persist: async () => {
         await this.onPersist();
         this.stored = ledger.toStored([]);
       },
-      findings: (key, entries) => {
+      findings: (key, entries, muted) => {
+        this.muted.set(key, muted);
         this.#entries.set(key, entries);
         for (const { finding } of entries) this.messages.add(finding.message);
       },

@@ -1,6 +1,7 @@
 # A plain Prometheus rule file. The chart puts its own name in job="meshhealth" and adds each alert's runbook.
 # `npm run generate` writes the reasons that each alert counts, from the definitions of the checks.
-# severity=critical pages, and severity=warning is a ticket.
+# severity=critical pages, and severity=warning is a ticket. audience=team is for whoever owns the alert's namespace,
+# and never pages the platform: the same alert without a namespace says that the fault is wider than one team.
 # Gauges are combined with max, since two replicas can both be scraped as leader during a failover.
 groups:
   - name: meshhealth.pages
@@ -16,6 +17,7 @@ groups:
         for: 2m
         labels:
           severity: critical
+          audience: platform
         annotations:
           summary: A part of Consul's own release does not run.
           description: 'Workloads or Jobs in {{ $labels.namespace }} that are down, or stuck in a rollout: {{ $value }}.'
@@ -25,6 +27,7 @@ groups:
         for: 1m
         labels:
           severity: critical
+          audience: platform
         annotations:
           summary: Consul's servers have no leader.
           description: Nothing can register or log in, so no new mesh Pod can start.
@@ -34,6 +37,7 @@ groups:
         for: 1m
         labels:
           severity: critical
+          audience: platform
         annotations:
           summary: A certificate or a CA of Consul has expired.
           description: New connections that depend on it fail. The findings name it.
@@ -49,6 +53,7 @@ groups:
         for: 2m
         labels:
           severity: critical
+          audience: platform
         annotations:
           summary: The API server cannot call consul-k8s's injector.
           description: 'New Pods are refused, or start with no sidecar. The cause is {{ $labels.reason }}.'
@@ -61,6 +66,7 @@ groups:
         for: 1m
         labels:
           severity: critical
+          audience: platform
         annotations:
           summary: A mesh Pod on the host's network can cut off its node.
           description: >-
@@ -73,6 +79,7 @@ groups:
         for: 5m
         labels:
           severity: critical
+          audience: platform
         annotations:
           summary: Consul's discovery hands out addresses that are out of date.
           description: '{{ $labels.reason }} findings that no repair has cleared: {{ $value }}.'
@@ -84,6 +91,7 @@ groups:
         for: 5m
         labels:
           severity: critical
+          audience: platform
         annotations:
           summary: Consul sends traffic to Pods that are gone.
           description: 'Pods in {{ $labels.namespace }} that are gone, but healthy in the catalog: {{ $value }}.'
@@ -97,7 +105,8 @@ groups:
           ) > 0
         for: 5m
         labels:
-          severity: critical
+          severity: '{{ if $labels.namespace }}warning{{ else }}critical{{ end }}'
+          audience: '{{ if $labels.namespace }}team{{ else }}platform{{ end }}'
         annotations:
           summary: Mesh Pods are missing from Consul's catalog.
           description: >-
@@ -105,26 +114,45 @@ groups:
             is not registering the Pods of many workloads.{{ end }}
 
       - alert: MeshHealthServiceLost
-        expr: max by (job) (meshhealth_services_lost{job="meshhealth"}) > 0
+        expr: |
+          max by (job, namespace) (meshhealth_services_lost{job="meshhealth"}) > 0
+          or sum by (job) (max by (job, namespace) (meshhealth_services_lost{job="meshhealth"}))
+          and count by (job) (max by (job, namespace) (meshhealth_services_lost{job="meshhealth"}) > 0) > 1
         for: 2m
         labels:
-          severity: critical
+          severity: '{{ if $labels.namespace }}warning{{ else }}critical{{ end }}'
+          audience: '{{ if $labels.namespace }}team{{ else }}platform{{ end }}'
         annotations:
           summary: Running mesh Pods have lost their Service.
-          description: 'Workloads that are out of the mesh until their Service is restored: {{ $value }}.'
+          description: >-
+            Workloads in {{ or $labels.namespace "several namespaces" }} that are out of the mesh until their Service is
+            restored: {{ $value }}.
 
       - alert: MeshHealthServicesVanishing
         # An exact count, where increase() would extrapolate. Only the leader counts, so the sum spans a failover.
+        # One namespace is enough to tell its team. To page, three must be from outside the one that lost most.
         expr: |
-          sum by (job) (
+          sum by (job, namespace) (
             last_over_time(meshhealth_services_deleted_total{job="meshhealth"}[10m])
             - min_over_time(meshhealth_services_deleted_total{job="meshhealth"}[10m])
           ) >= 10
+          or sum by (job) (
+            last_over_time(meshhealth_services_deleted_total{job="meshhealth"}[10m])
+            - min_over_time(meshhealth_services_deleted_total{job="meshhealth"}[10m])
+          ) >= 10 >= 3 + max by (job) (
+            sum by (job, namespace) (
+              last_over_time(meshhealth_services_deleted_total{job="meshhealth"}[10m])
+              - min_over_time(meshhealth_services_deleted_total{job="meshhealth"}[10m])
+            )
+          )
         labels:
-          severity: critical
+          severity: '{{ if $labels.namespace }}warning{{ else }}critical{{ end }}'
+          audience: '{{ if $labels.namespace }}team{{ else }}platform{{ end }}'
         annotations:
           summary: Many Services were deleted at once.
-          description: Something other than meshhealth deleted {{ $value }} Services in 10 minutes.
+          description: >-
+            Something other than meshhealth deleted {{ $value }} Services in {{ or $labels.namespace "several namespaces" }}
+            within 10 minutes.
 
       - alert: MeshHealthBlind
         # Only the leader reports findings, so a standby's sources do not count.
@@ -144,6 +172,7 @@ groups:
         for: 5m
         labels:
           severity: critical
+          audience: platform
         annotations:
           summary: meshhealth cannot read one of its sources.
           description: It cannot read {{ $labels.source }}, so the findings and repairs that need it have stopped.
@@ -155,6 +184,7 @@ groups:
         for: 5m
         labels:
           severity: critical
+          audience: platform
         annotations:
           summary: No replica of meshhealth is working.
           description: No replica of {{ $labels.job }} can be scraped, or none leads. Its other alerts cannot fire.
@@ -169,6 +199,7 @@ groups:
         for: 10m
         labels:
           severity: warning
+          audience: platform
         annotations:
           summary: Consul is close to losing its quorum, or a certificate expires soon.
           description: 'The cause is {{ $labels.reason }}.'
@@ -178,6 +209,7 @@ groups:
         for: 1h
         labels:
           severity: warning
+          audience: platform
         annotations:
           summary: Consul has failed members, or tokens of Pods that are gone.
           description: 'The finding {{ $labels.reason }} lists them.'
@@ -191,6 +223,7 @@ groups:
         for: 10m
         labels:
           severity: warning
+          audience: '{{ if $labels.namespace }}team{{ else }}platform{{ end }}'
         annotations:
           summary: A workload's Pods cannot start, or do not work in the mesh.
           description: >-
@@ -204,6 +237,7 @@ groups:
         for: 15m
         labels:
           severity: warning
+          audience: '{{ if $labels.namespace }}team{{ else }}platform{{ end }}'
         annotations:
           summary: Consul's configuration is not what the cluster's resources say.
           description: >-
@@ -223,6 +257,7 @@ groups:
         for: 15m
         labels:
           severity: warning
+          audience: '{{ if $labels.namespace }}team{{ else }}platform{{ end }}'
         annotations:
           summary: Part of the mesh is broken and needs a person.
           description: >-
@@ -240,6 +275,7 @@ groups:
         for: 1h
         labels:
           severity: warning
+          audience: '{{ if $labels.namespace }}team{{ else }}platform{{ end }}'
         annotations:
           summary: Part of the mesh may be misconfigured.
           description: >-
@@ -256,6 +292,7 @@ groups:
         for: 15m
         labels:
           severity: warning
+          audience: platform
         annotations:
           summary: A repair is waiting for a person.
           description: 'Repairs of {{ $labels.reason }} that are held as {{ $labels.held }}: {{ $value }}.'
@@ -270,6 +307,7 @@ groups:
         for: 10m
         labels:
           severity: warning
+          audience: platform
         annotations:
           summary: A repair keeps failing, or did not have its effect.
           description: The {{ $labels.repair }} repair has ended as {{ $labels.outcome }}.
@@ -280,6 +318,7 @@ groups:
         for: 10m
         labels:
           severity: warning
+          audience: platform
         annotations:
           summary: The MeshHealth status may be out of date, incomplete or written by another operator.
           description: 'The cause is: {{ $labels.cause }}. Rely on the metrics until it is fixed.'
@@ -316,12 +355,27 @@ groups:
           ) > 0
         for: 5m
         labels:
-          severity: critical
+          severity: '{{ if $labels.namespace }}warning{{ else }}critical{{ end }}'
+          audience: '{{ if $labels.namespace }}team{{ else }}platform{{ end }}'
         annotations:
           summary: Calls from one service to another are failing.
           description: >-
             {{ $value | humanizePercentage }} of the calls from {{ $labels.consul_source_service }}{{ with $labels.namespace }}
             in {{ . }}{{ end }} to {{ $labels.consul_destination_service }} fail.
+
+      - alert: MeshHealthCallsFailingWidely
+        # One team can break all of its own calls, or all calls to its service, but not both of these.
+        expr: |
+          count(count by (namespace) (ALERTS{alertname="MeshHealthCallsFailing", alertstate="firing"})) >= 3
+          and count(
+            count by (consul_destination_service) (ALERTS{alertname="MeshHealthCallsFailing", alertstate="firing"})
+          ) >= 3
+        labels:
+          severity: critical
+          audience: platform
+        annotations:
+          summary: Calls are failing across the mesh.
+          description: Callers in {{ $value }} namespaces get errors, from three services or more.
 
       - alert: MeshHealthProxyCutOff
         # An average, because each attempt to reconnect counts as connected until it is refused.
@@ -332,6 +386,7 @@ groups:
         for: 10m
         labels:
           severity: warning
+          audience: '{{ if $labels.namespace }}team{{ else }}platform{{ end }}'
         annotations:
           summary: A proxy is cut off from Consul's servers.
           description: >-
@@ -354,6 +409,7 @@ groups:
         for: 10m
         labels:
           severity: warning
+          audience: '{{ if $labels.namespace }}team{{ else }}platform{{ end }}'
         annotations:
           summary: A proxy has rejected its configuration.
           description: >-

@@ -29,6 +29,28 @@ rules:
   - apiGroups: [meshhealth.dev]
     resources: [meshfindings]
     verbs: [get, list, watch]
+{{- /* A role in one namespace cannot grant this, and the summary names no team. */}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "meshhealth.grantMetadata" (dict "root" . "name" (print $name "-summary")) }}
+rules:
+  - apiGroups: [meshhealth.dev]
+    resources: [meshsummaries]
+    resourceNames: [{{ quote .Values.name }}]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "meshhealth.grantMetadata" (dict "root" . "name" (print $name "-summary")) }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $name }}-summary
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
 
 {{- include "meshhealth.grant" (dict "root" . "name" (print $name "-lease") "namespace" (include "meshhealth.leaseNamespace" .) "rules" (include "meshhealth.leaseRules" .)) }}
 {{- end }}

@@ -60,6 +60,7 @@ export function outages(
       ],
       // One that runs still registers Pods, and another installation's Pods do not depend on it.
       about: isDown(injector) && injectors.length === 1 ? undefined : blocked.map(({ workload }) => workload.uid),
+      blocked: blocked.map(({ workload }) => workload),
       services: [ALL_SERVICES],
     };
   });

@@ -104,7 +104,7 @@ function candidatesOf<F extends Discrepancy>(
     .flatMap((pod) => {
       const namespace = namespaceOf(pod.namespace);
       const discrepancy = isRead(pod, view) && isRegistrable(pod, view) && discrepancyOf(pod, namespace);
-      if (!discrepancy || (!isApiGateway(pod) && lacksService(pod, namespace)) || view.isSilenced(pod)) return [];
+      if (!discrepancy || (!isApiGateway(pod) && lacksService(pod, namespace))) return [];
       const before = earlier?.get(pod.uid);
       const timer =
         before?.discrepancy.evidence === discrepancy.evidence ? before : { dueAt: view.now + graceMs, predates };

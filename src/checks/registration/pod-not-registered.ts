@@ -2,6 +2,7 @@ import type { Subject } from '../../api/finding.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import { clusterCheck, type CheckView, type Observation } from '../../engine/check.ts';
 import type { View } from '../../engine/module.ts';
+import { heardAmong } from '../../engine/object-check.ts';
 import { isBad } from '../../model/kubernetes/custom-resource.ts';
 import { isApiGateway, isLive, type Pod } from '../../model/kubernetes/pod.ts';
 import { inScope } from '../../model/kubernetes/scope.ts';
@@ -91,8 +92,16 @@ function skipOtherConsulNamespaces(view: CheckView): void {
 function observeAll(unregistered: readonly Unregistered[], view: CheckView): Observation<never>[] {
   const shared: Observation<never>[] = [];
   const scattered: Unregistered[][] = [];
+  const silenced: Unregistered[] = [];
   for (const alike of groupBy(unregistered, ({ cause }) => cause?.why).values()) {
-    const [first, ...more] = reported(alike, view);
+    const heard = new Set(
+      reported(
+        alike.filter(({ pod }) => !view.isSilenced(pod)),
+        view,
+      ),
+    );
+    silenced.push(...alike.filter((each) => !heard.has(each)));
+    const [first, ...more] = heard;
     if (!first) continue;
     const group: Some<Unregistered> = [first, ...more];
     const subject = first.cause ? first.cause.shared : controller(first.pod, view);
@@ -102,8 +111,16 @@ function observeAll(unregistered: readonly Unregistered[], view: CheckView): Obs
       if (!subject || !isWidespread(podsOf(own))) scattered.push(own);
     }
   }
-  const byWorkload = groupBy(scattered.flat(), ({ pod }) => workloadOf(pod, view).uid);
-  return [...shared, ...[...byWorkload.values()].map((group) => notRegistered(group, view))];
+  const byWorkload = groupBy([...scattered.flat(), ...silenced], ({ pod }) => workloadOf(pod, view).uid);
+  return [
+    ...shared,
+    ...[...byWorkload.values()].map((group) =>
+      notRegistered(
+        heardAmong(group, ({ pod }) => pod, view),
+        view,
+      ),
+    ),
+  ];
 }
 
 /** Those that count toward a shared finding. Past the sample, workloads are read only while that is in doubt. */

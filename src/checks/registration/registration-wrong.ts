@@ -1,6 +1,7 @@
 import { curl, restart, step, steps, type Advice } from '../../api/advice.ts';
 import { clusterCheck, type Observation } from '../../engine/check.ts';
 import type { View } from '../../engine/module.ts';
+import { heardAmong } from '../../engine/object-check.ts';
 import type { Pod } from '../../model/kubernetes/pod.ts';
 import type { Workload } from '../../model/kubernetes/workload.ts';
 import { entriesOf } from '../../model/mesh/entries.ts';
@@ -33,7 +34,12 @@ export const registrationWrong = clusterCheck({
       return error?.surplus && hasSeveralNames(pod, namespace) ? undefined : error;
     };
     const overdue = overduePods({ graceMs: view.settings.graceMs, discrepancyOf }, view, earlier);
-    return [...groupBy(overdue, ({ pod }) => workloadOf(pod, view).uid).values()].map((group) => observe(group, view));
+    return [...groupBy(overdue, ({ pod }) => workloadOf(pod, view).uid).values()].map((group) =>
+      observe(
+        heardAmong(group, ({ pod }) => pod, view),
+        view,
+      ),
+    );
   },
 });
 

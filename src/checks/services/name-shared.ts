@@ -119,7 +119,7 @@ function observe(holders: Some<NameHolder>, view: View): Observation<never> {
   const workload = workloadOf(pod, view);
   const own = derivedName(`${name}-${pod.namespace}`);
   const names = isMultiPort(pod) ? undefined : { [consulKey.service]: own };
-  const silenced = unique([...silencedBy(pod.annotations), nameShared.reason]).join();
+  const silenced = unique([...silencedBy(pod.annotations).flatMap(({ reasons }) => reasons), nameShared.reason]).join();
   return {
     subject: workload,
     pods: unique(holders.map((each) => each.pod)),

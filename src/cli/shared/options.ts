@@ -75,7 +75,7 @@ export interface CheckingOptions extends ConnectionOptions, ClaimOptions {
 }
 
 export function addCheckingOptions(command: Command, formats = ['text', 'json']): Command {
-  return addClaimOptions(addConnectionOptions(command))
+  addClaimOptions(addConnectionOptions(command))
     .addOption(consulAddressOption())
     .option(
       '--consul-token-secret <namespace/name>',
@@ -87,14 +87,22 @@ export function addCheckingOptions(command: Command, formats = ['text', 'json'])
       '--consul-k8s-version <version>',
       "the consul-k8s that runs (default: the injector's; in files, a recent 1.x)",
       parseRelease,
-    )
+    );
+  return addOutputOptions(command, formats);
+}
+
+export function addOutputOptions(command: Command, formats = ['text', 'json']): Command {
+  return command
     .addOption(new Option('-o, --output <format>', 'the format').choices(formats).default('text'))
     .addOption(
       new Option('--fail-on <severity>', 'the least severity that exits 1').choices(SEVERITIES).default('error'),
     );
 }
 
-export function isFailing(findings: readonly { severity: Severity }[], { failOn }: CheckingOptions): boolean {
+export function isFailing(
+  findings: readonly { severity: Severity }[],
+  { failOn }: Pick<CheckingOptions, 'failOn'>,
+): boolean {
   return findings.some(({ severity }) => severity === 'error' || failOn === 'warning');
 }
 

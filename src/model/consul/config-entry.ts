@@ -1,3 +1,4 @@
+import type { Silence } from '../../consul-k8s/annotations.ts';
 import type { StatusCondition } from '../kubernetes/custom-resource.ts';
 import type { Intention } from './intention.ts';
 
@@ -68,7 +69,7 @@ export interface ConfigResource {
   readonly failures: readonly StatusCondition[];
   readonly deletedAt: number | undefined;
   readonly finalizers: readonly string[];
-  readonly silenced: readonly string[];
+  readonly silenced: readonly Silence[];
 }
 
 export interface ConfigResources {

@@ -1,4 +1,5 @@
 // The workloads and Jobs of Consul's own release. Times are by the wall clock.
+import type { Silence } from '../../consul-k8s/annotations.ts';
 import type { Flags } from '../../consul-k8s/injector.ts';
 import type { ContainerFailure } from './pod-failures.ts';
 import type { Reference } from './pod.ts';
@@ -10,7 +11,7 @@ export interface Component extends Reference {
   readonly role: string;
   readonly release: string | undefined;
   readonly selector: Labels;
-  readonly silenced: readonly string[];
+  readonly silenced: readonly Silence[];
   /** How many Pods it should have. A Job that is complete or suspended wants none. */
   readonly wanted: number;
   /** Its controller would make a Pod now, if it could. */

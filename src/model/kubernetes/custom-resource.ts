@@ -1,4 +1,5 @@
 // Resources whose controller is Consul's, by their shape and not by their kind, so that a new kind needs no code.
+import type { Silence } from '../../consul-k8s/annotations.ts';
 import type { RequestMatch } from '../calls/requests.ts';
 import type { Reference } from './pod.ts';
 
@@ -58,7 +59,7 @@ export interface CustomResource extends Reference {
   /** When anything but its status last changed, by the wall clock. */
   readonly editedAt: number;
   readonly terminating: boolean;
-  readonly silenced: readonly string[];
+  readonly silenced: readonly Silence[];
   /** Only those that Consul's controller has written. */
   readonly conditions: readonly StatusCondition[];
   /** Set for a GatewayClass. */

@@ -1,3 +1,4 @@
+import type { Silence } from '../../consul-k8s/annotations.ts';
 import type { Pod, Reference } from './pod.ts';
 
 /** Something in a manifest for which consul-k8s's webhook would refuse every Pod. */
@@ -23,7 +24,7 @@ export interface UnquotedValue {
   readonly kind: string;
   readonly namespace: string;
   readonly name: string;
-  readonly silenced: readonly string[];
+  readonly silenced: readonly Silence[];
   /** Locates the value itself. */
   readonly uid: string;
   readonly key: string;

@@ -140,9 +140,12 @@ export function podReference({ name, uid }: Pod): Reference {
   return { apiVersion: 'v1', kind: 'Pod', name, uid };
 }
 
-/** By their owners' names alone, which takes no read. A Deployment names each ReplicaSet after itself and the hash. */
+/** Its workload's, by names alone, which takes no read. A Deployment names each ReplicaSet after itself and the hash. */
+export function ownerName({ name, labels, controller }: Pod): string {
+  return controller?.name.replace(`-${labels['pod-template-hash']}`, '') ?? name;
+}
+
 export function countWorkloads(pods: Iterable<Pod>): number {
-  const ownerOf = ({ namespace, name, labels, controller }: Pod): string =>
-    `${namespace}/${controller?.kind}/${controller?.name.replace(`-${labels['pod-template-hash']}`, '') ?? name}`;
+  const ownerOf = (pod: Pod): string => `${pod.namespace}/${pod.controller?.kind}/${ownerName(pod)}`;
   return new Set([...pods].filter((pod) => isLive(pod) && !pod.systemPod).map(ownerOf)).size;
 }

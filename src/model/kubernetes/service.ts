@@ -1,4 +1,5 @@
 import { consulKey, MANAGER, ownKey } from '../../consul-k8s/annotations.ts';
+import type { Silence } from '../../consul-k8s/annotations.ts';
 import type { ServiceBody } from '../../net/kube/bodies.ts';
 import type { Reference } from './pod.ts';
 import { filterLabels, type Labels } from './selector.ts';
@@ -23,7 +24,7 @@ export interface Service {
   readonly syncedAs?: string;
   /** It has no selector and is no ExternalName, so its Endpoints are written by someone else. */
   readonly manual: boolean;
-  readonly silenced: readonly string[];
+  readonly silenced: readonly Silence[];
   /** Set only when every one of this install's marks is present and they agree. */
   readonly marks: Marks | undefined;
   /** Set when it was generated once, and `meshhealth handover` can put it right. */

@@ -1,3 +1,4 @@
+import type { Silence } from '../../consul-k8s/annotations.ts';
 import type { Unknown } from '../../util/result.ts';
 import type { PodSettings, Reference } from './pod.ts';
 import type { Labels } from './selector.ts';
@@ -22,7 +23,7 @@ export interface Workload extends Reference {
   /** Its controller would make a Pod now, if it could. */
   readonly lacksPods?: boolean;
   /** The reasons that it asks not to hear about. */
-  readonly silenced?: readonly string[];
+  readonly silenced?: readonly Silence[];
   /** It is a manifest, so the fix is an edit and not a command. */
   readonly declared?: boolean;
   /** Its manifest has only a fragment of a Pod template, without the labels. */

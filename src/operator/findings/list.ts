@@ -1,15 +1,13 @@
 // Reads the findings that the status has no room for, with a person's rights.
-import * as z from 'zod';
 import { describeSubject, type ReportedFinding } from '../../api/finding.ts';
-import { findingLabels, MAX_MESH_FINDINGS, MESH_FINDING, meshFindingFields } from '../../api/meshfinding.ts';
+import { MAX_MESH_FINDINGS } from '../../api/meshfinding.ts';
 import type { Status } from '../../api/meshhealth.ts';
 import { worstFirst } from '../../checks/index.ts';
-import { formatLabels } from '../../model/kubernetes/selector.ts';
 import type { KubeClient } from '../../net/kube/client.ts';
 import { list } from '../../net/kube/list.ts';
+import { readMeshFindings } from '../../sources/kubernetes/reported.ts';
 import { describeError, hasStatus } from '../../util/errors.ts';
 import { known, unknown, type Result } from '../../util/result.ts';
-import type { Named } from '../../util/store.ts';
 
 export interface AllFindings {
   /** Worst first. */
@@ -18,16 +16,6 @@ export interface AllFindings {
   readonly missing: number;
   /** The operator has no other finding, settled or not. */
   readonly complete: boolean;
-}
-
-/** One that is being deleted may be long resolved. */
-const readable = meshFindingFields.extend({
-  metadata: z.object({ name: z.string(), uid: z.string(), deletionTimestamp: z.null().optional() }),
-});
-
-function project(raw: unknown): (Named & { finding: ReportedFinding }) | undefined {
-  const { data } = readable.safeParse(raw);
-  return data && { ...data.metadata, finding: data.finding };
 }
 
 /** Unknown, with why, where the MeshFindings cannot stand in for the status. */
@@ -42,8 +30,7 @@ export async function allFindings(
   if (settled > MAX_MESH_FINDINGS) return unknown(`only the worst ${MAX_MESH_FINDINGS} have a MeshFinding`);
   let stored: ReportedFinding[];
   try {
-    const query = { labelSelector: formatLabels(findingLabels(operatorName)) };
-    stored = (await list(client, { ...MESH_FINDING, project }, { query })).items.map(({ finding }) => finding);
+    stored = await readMeshFindings(client, operatorName);
   } catch (error) {
     if (hasStatus(error, 403)) return unknown('the rest need list on meshfindings in all namespaces');
     return unknown(hasStatus(error, 404) ? 'the MeshFinding CRD is not installed' : describeError(error));

@@ -1,7 +1,7 @@
 import { describeSubject } from '../../api/finding.ts';
-import { LIMITS, type RepairRecord } from '../../api/meshhealth.ts';
+import { LIMITS, type RepairRecord, type ResolvedFinding } from '../../api/meshhealth.ts';
 import { worstFirst } from '../../checks/index.ts';
-import type { FindingEntry } from '../../engine/outlets.ts';
+import type { FindingEntry, MutedEntry } from '../../engine/outlets.ts';
 import { SYSTEM_CLOCK } from '../../util/clock.ts';
 
 /** A failure that goes on is recorded again after this long, so that its time stays of use. */
@@ -10,14 +10,26 @@ const FAILURE_KEPT_MS = 600_000;
 /** What the operator has to say at this moment. Status and metrics are views of it. */
 export class FindingStore {
   recentRepairs: readonly RepairRecord[] = [];
+  recentlyResolved: readonly ResolvedFinding[] = [];
+  readonly #muted = new Map<string, readonly MutedEntry[]>();
   readonly #entries = new Map<string, readonly FindingEntry[]>();
   /** The last failure of each repair, oldest first. More can be failing than `recentRepairs` holds. */
   readonly #failures = new Map<string, { message: string; at: number }>();
 
   /** Replaces all that one queue key has to say. */
-  post(key: string, entries: readonly FindingEntry[]): void {
+  post(key: string, entries: readonly FindingEntry[], muted: readonly MutedEntry[] = []): void {
     if (entries.length > 0) this.#entries.set(key, entries);
     else this.#entries.delete(key);
+    if (muted.length > 0) this.#muted.set(key, muted);
+    else this.#muted.delete(key);
+  }
+
+  muted(): MutedEntry[] {
+    return [...this.#muted.values()].flat();
+  }
+
+  recordResolved(resolved: ResolvedFinding): void {
+    this.recentlyResolved = [resolved, ...this.recentlyResolved].slice(0, LIMITS.recentlyResolved);
   }
 
   /** Open before settling, then worst first. */

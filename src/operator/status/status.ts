@@ -3,22 +3,27 @@ import {
   LIMITS,
   statusSchema,
   type Condition,
+  type ControlPlaneState,
   type RepairRecord,
+  type ResolvedFinding,
   type Status,
   type StoredLedger,
   type Unchecked,
 } from '../../api/meshhealth.ts';
 import type { RepairName } from '../../api/problem.ts';
-import type { FindingEntry } from '../../engine/outlets.ts';
+import type { FindingEntry, MutedEntry } from '../../engine/outlets.ts';
 import { groupBy, isRecord, valueAt } from '../../util/collections.ts';
 import type { SourceStatus } from '../../util/source-status.ts';
 import { count, listOf, truncate } from '../../util/text.ts';
 import { wholeLines } from '../whole-lines.ts';
+import { causesOf } from './causes.ts';
 
 export interface Snapshot {
   readonly now: number;
   /** Worst first. */
   readonly entries: readonly FindingEntry[];
+  readonly muted?: readonly MutedEntry[];
+  readonly controlPlane?: ControlPlaneState;
   readonly sources: readonly SourceState[];
   /** Every key has had a pass, so that an absent finding means something. */
   readonly evaluated: boolean;
@@ -30,6 +35,7 @@ export interface Snapshot {
   readonly hasConsul: boolean;
   readonly repairs: readonly RepairName[];
   readonly recentRepairs: readonly RepairRecord[];
+  readonly recentlyResolved?: readonly ResolvedFinding[];
   readonly ledger: StoredLedger;
 }
 
@@ -66,7 +72,7 @@ export interface StatusRefusal {
 }
 
 export function buildStatus(snapshot: Snapshot, stored: StoredObject, refusal?: StatusRefusal): Status {
-  const { now, entries, sources } = snapshot;
+  const { now, entries, sources, muted = [], recentlyResolved = [] } = snapshot;
   const open = entries.filter((entry) => entry.open).map(({ finding }) => finding);
   const errors = open.filter(({ severity }) => severity === 'error').length;
   const summary = summarise(open, snapshot, stored);
@@ -89,7 +95,13 @@ export function buildStatus(snapshot: Snapshot, stored: StoredObject, refusal?: 
       warnings: open.length - errors,
       settling: entries.length - open.length,
       held: open.filter(({ held }) => held).length,
+      silenced: muted.filter(({ hiddenBy }) => !hiddenBy).length,
     },
+    controlPlane: snapshot.controlPlane,
+    causes: causesOf(
+      entries.filter((entry) => entry.open),
+      muted,
+    ),
     findings: entries
       .slice(0, LIMITS.findings)
       .map(({ finding }) => ({ ...finding, advice: wholeLines(finding.advice, LIMITS.text) })),
@@ -102,6 +114,7 @@ export function buildStatus(snapshot: Snapshot, stored: StoredObject, refusal?: 
     })),
     unchecked: [...snapshot.unchecked],
     recentRepairs: [...snapshot.recentRepairs],
+    recentlyResolved: [...recentlyResolved],
     ledger: snapshot.ledger,
   });
   const shown = refusal ? smaller(status, refusal) : status;
@@ -208,6 +221,11 @@ function smaller(status: Status, { message, bare }: StatusRefusal): Status {
       advice: wholeLines(each.advice, SHORT_TEXT),
     })),
     recentRepairs: kept('recentRepairs', status.recentRepairs),
+    ...((bare || /causes|controlPlane|recentlyResolved/.test(message)) && {
+      causes: [],
+      controlPlane: undefined,
+      recentlyResolved: [],
+    }),
     // Without these an entry is only unproven. The rest of the ledger holds repairs back, and has to stay.
     ledger: bare ? { ...status.ledger, deletedNodes: [] } : status.ledger,
   };

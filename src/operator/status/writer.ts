@@ -41,6 +41,8 @@ export interface StatusWriterOptions {
   readonly metrics: Metrics;
   readonly snapshot: () => Snapshot;
   readonly suspension: Suspension;
+  /** Called once the status is stored. */
+  readonly onWritten: (snapshot: Snapshot, status: Status, owner: Reference) => void;
   /** Called with a status that this process may not have written. */
   readonly onLoad: (status: StoredStatus) => void;
 }
@@ -199,6 +201,7 @@ export class StatusWriter {
     if (refusal) log.warn(`wrote a smaller status, since the whole was refused: ${describeError(refusal.message)}`);
     metrics.statusFault('refused', refusal !== undefined);
     this.#written = { content, at: SYSTEM_CLOCK.now() };
+    if (this.reference) this.#options.onWritten(snapshot, whole, this.reference);
   }
 
   /** A status that was whole stands for a little longer, so that a moment's doubt changes no condition. */

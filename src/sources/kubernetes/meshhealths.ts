@@ -10,11 +10,14 @@ import {
   PLURAL,
   readableOf,
   removalSchema,
+  silenceSchema,
   statusSchema,
   type Spec,
   type Status,
 } from '../../api/meshhealth.ts';
-import type { Resource } from '../../net/kube/resource.ts';
+import type { KubeClient } from '../../net/kube/client.ts';
+import { objectPath, type Resource } from '../../net/kube/resource.ts';
+import { parseDate } from '../../util/dates.ts';
 
 export interface MeshHealth {
   readonly name: string;
@@ -32,6 +35,12 @@ const meshHealth = z.object({
 });
 const suspension = z.object({ suspend: z.boolean().default(false) });
 const approvalList = z.object({ approvals: z.array(z.unknown()).default([]) });
+const silenceList = z.object({ silences: z.array(z.unknown()).default([]) });
+const datedSilence = silenceSchema.extend({
+  until: z
+    .string()
+    .refine((text) => parseDate(text) !== undefined, 'no date such as 2027-01-31 or 2027-01-31T08:00:00Z'),
+});
 
 /** The server accepts more than we can read, so the spec is read field by field, and no mistake lifts `suspend`. */
 export function projectMeshHealth(raw: unknown): MeshHealth {
@@ -49,7 +58,10 @@ export function projectMeshHealth(raw: unknown): MeshHealth {
   const approvals = (read(approvalList, spec, 'spec', 'no approval counts')?.approvals ?? []).flatMap(
     (entry, index) => read(approvalSchema, entry, `spec.approvals.${index}`, 'that approval is skipped') ?? [],
   );
-  return { ...metadata, spec: { suspend, approvals }, specErrors };
+  const silences = (read(silenceList, spec, 'spec', 'nothing is silenced')?.silences ?? []).flatMap(
+    (entry, index) => read(datedSilence, entry, `spec.silences.${index}`, 'it silences nothing') ?? [],
+  );
+  return { ...metadata, spec: { suspend, approvals, silences }, specErrors };
 }
 
 /** True across a write of the status. */
@@ -63,7 +75,12 @@ export const MESH_HEALTHS: Resource<MeshHealth> = {
   project: projectMeshHealth,
 };
 
-export type StoredStatus = Pick<Status, 'conditions' | 'recentRepairs' | 'ledger'>;
+/** For a command. With no operator, or no right to read its object, only annotations silence anything. */
+export function readSpec(kube: KubeClient, name: string): Promise<MeshHealth | undefined> {
+  return kube.get(objectPath(MESH_HEALTHS, { name })).then(projectMeshHealth, () => undefined);
+}
+
+export type StoredStatus = Pick<Status, 'conditions' | 'recentRepairs' | 'recentlyResolved' | 'ledger'>;
 
 /** Skipping a removal would refill the budget, so one of a repair that we know counts, whatever else is wrong. */
 const storedRemoval = removalSchema.extend({
@@ -82,6 +99,7 @@ const storedSight = ledgerSchema.shape.firstSeen
 const storedStatus = z.object({
   conditions: readableOf(statusSchema.shape.conditions.element),
   recentRepairs: readableOf(statusSchema.shape.recentRepairs.element),
+  recentlyResolved: readableOf(statusSchema.shape.recentlyResolved.unwrap().element),
   ledger: z
     .object({
       removals: readableOf(storedRemoval),

@@ -35,6 +35,7 @@ const KEPT_ANNOTATIONS: ReadonlySet<string> = new Set([
   consulKey.namespace,
   ownKey.generateService,
   ownKey.ignore,
+  ownKey.ignoreUntil,
 ]);
 
 type InitContainer = PodTemplate['spec']['initContainers'][number];
