@@ -39,7 +39,7 @@ test.for([
   [
     'stands beside',
     'a cause that is silenced',
-    [problem('ServiceMissing', { ...web, silenced: ['ServiceMissing'] }, { about })],
+    [problem('ServiceMissing', { ...web, silenced: [{ reasons: ['ServiceMissing'] }] }, { about })],
   ],
 ])('a symptom %s %s', ([fate, , others]) => {
   const all = [symptom, others].flat();

@@ -200,10 +200,10 @@ test.for([
   [{ approvals: [{ ...approval, reason: 'stale-node' }, approval, 7] }, false, [approval], 2],
   [{ suspend: true, approvals: 'all' }, true, [], 1],
   [{ suspend: 'no', approvals: [approval] }, true, [approval], 1],
-  ['nonsense', true, [], 2],
+  ['nonsense', true, [], 3],
 ])('the spec %j is read as suspend: %s', ([spec, suspend, approvals, faults]) => {
   const read = projectMeshHealth({ metadata, spec });
-  expect(read.spec).toEqual({ suspend, approvals });
+  expect(read.spec).toEqual({ suspend, approvals, silences: [] });
   expect(read.specErrors).toHaveLength(faults);
 });
 

@@ -7,6 +7,7 @@ import { CHECKS, REASONS } from '../src/checks/index.ts';
 import { liveModules } from '../src/engine/modules.ts';
 import { sourcesOf } from '../src/engine/sources.ts';
 import { needsConsul } from '../src/sources/source.ts';
+import { OPERATOR_REASONS } from './support/faults.ts';
 
 interface Rule {
   alert: string;
@@ -85,7 +86,7 @@ function alertsFor(finding: Record<string, string>) {
 }
 
 describe('a finding', () => {
-  const kinds = REASONS.flatMap((reason) => SEVERITIES.map((severity) => ({ reason, severity })));
+  const kinds = OPERATOR_REASONS.flatMap((reason) => SEVERITIES.map((severity) => ({ reason, severity })));
 
   test('is counted by exactly one alert, but for a ghost that gets no traffic', () => {
     const others = kinds.filter((kind) => alertsFor(kind).length !== 1);

@@ -16,7 +16,7 @@ import {
   stageUpgrade,
   type RolledBack,
 } from './incidents.ts';
-import { done, heading, say, show, showCheck, showExplain } from './terminal.ts';
+import { done, heading, say, show, showCheck, showExplain, showStatus } from './terminal.ts';
 
 const PATIENCE = { timeoutMs: 120_000 };
 
@@ -167,5 +167,6 @@ async function showResult(lab: Lab, operator: Operator): Promise<void> {
   await operator.waitForFinding({ reason: 'HostNetworkInjected' });
   await showCheck(lab, ['HostNetworkInjected']);
   await show(lab, 'kubectl get meshhealth');
+  await showStatus(lab, 'HostNetworkInjected');
   say('Four problems are gone. HEALTHY stays False until a person changes log-shipper as its Event advises.');
 }

@@ -47,6 +47,14 @@ export async function showExplain(lab: Lab, words: string, verdict: string): Pro
   assert.ok(lines[0]?.endsWith(verdict), `explain must say: ${verdict}`);
 }
 
+/** Shows `meshhealth status`, and throws unless it fails with this cause. */
+export async function showStatus(lab: Lab, cause: string): Promise<void> {
+  console.log(`\n  ${paint('cyan', '$ meshhealth status')}`);
+  const screen = await lab.shell('meshhealth status; test $? = 1');
+  for (const line of screen.trimEnd().split('\n')) console.log(`  ${line}`);
+  assert.ok(screen.includes(cause), `status must name ${cause}`);
+}
+
 /** Shows `meshhealth check`, and throws unless it reports just these reasons. Commands keep their lines. */
 export async function showCheck(lab: Lab, reasons: string[]): Promise<void> {
   console.log(`\n  ${paint('cyan', '$ meshhealth check')}`);

@@ -11,6 +11,8 @@ export interface CheckedFinding extends Finding {
   readonly held?: HoldReason;
   /** What its repair would write. */
   readonly plan?: string;
+  /** Before an upgrade: the release of consul-k8s that brings it. */
+  readonly release?: string;
   readonly file?: string;
   readonly line?: number;
   /** The template that rendered output names for it. */
@@ -38,6 +40,8 @@ export interface CheckResult {
   /** What it did cover, as words for the summary. */
   readonly covered: string;
   readonly meshWorkloads: number;
+  /** Of files: their names. */
+  readonly workloads?: readonly string[];
   /** How many findings are silenced, and how many a baseline hides. */
   readonly silenced?: number;
   readonly baselined?: number;

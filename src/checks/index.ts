@@ -40,6 +40,7 @@ import { serviceOrphaned } from './services/service-orphaned.ts';
 import { serviceSuperseded, serviceTakenOver } from './services/service-superseded.ts';
 import { syncConflict, syncShadowsConsul } from './services/sync-conflict.ts';
 import { targetPortMissing } from './services/target-port-missing.ts';
+import { upgradeUnsupported } from './upgrade/upgrade-unsupported.ts';
 import { upstreamDenied, upstreamDeniedInFiles } from './upstreams/upstream-denied.ts';
 import { upstreamUnknown } from './upstreams/upstream-unknown.ts';
 import { hostNetworkInjected } from './workloads/host-network-injected.ts';
@@ -55,6 +56,7 @@ import { sidecarOutdated } from './workloads/sidecar-outdated.ts';
 
 /** Every check. Findings of one severity are shown in this order. */
 export const CHECKS: readonly Check[] = [
+  upgradeUnsupported,
   componentFailing,
   consulNoLeader,
   injectorDown,

@@ -1,6 +1,6 @@
 // The same checks, on what a repository's manifests would give.
 import type { CheckedFinding, CheckResult } from '../api/check-result.ts';
-import { bySeverity, type Finding } from '../api/finding.ts';
+import { bySeverity, qualifiedName, type Finding } from '../api/finding.ts';
 import type { Assumptions } from '../manifests/declared.ts';
 import type { Aspect, Doubt } from '../manifests/doubt.ts';
 import { setsOf, type ManifestSet } from '../manifests/sets.ts';
@@ -33,12 +33,12 @@ export function checkRepository(
   const names = sets.flatMap(({ manifests }) =>
     [...manifests.workloads.keys(), ...manifests.services].map(({ namespace }) => namespace),
   );
-  const meshWorkloadsIn = ({ manifests }: ManifestSet): number =>
-    new Set(
-      [...manifests.workloads].flatMap(([pod, { uid }]) =>
-        isLive(pod) && !pod.systemPod && isChecked(pod.namespace) ? uid : [],
-      ),
-    ).size;
+  const workloads = sets.flatMap(({ manifests }) => {
+    const inMesh = [...manifests.workloads].filter(
+      ([pod]) => isLive(pod) && !pod.systemPod && isChecked(pod.namespace),
+    );
+    return [...new Map(inMesh.map(([, workload]) => [workload.uid, qualifiedName(workload)])).values()];
+  });
   return {
     findings: verdicts.flatMap(({ findings }) => findings).toSorted(bySeverity(checks.map(({ reason }) => reason))),
     printing: { commands: false },
@@ -53,7 +53,8 @@ export function checkRepository(
         .map(skippedNote),
     ]),
     covered: count(sum(sets.map(({ unit }) => unit.objects.length)), 'object'),
-    meshWorkloads: sum(sets.map(meshWorkloadsIn)),
+    meshWorkloads: workloads.length,
+    workloads: unique(workloads),
     silenced: sum(verdicts.map(({ silenced }) => silenced)),
     skipped: repository.skips.length,
   };

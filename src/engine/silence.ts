@@ -13,7 +13,7 @@ export interface Silenceable {
 }
 
 /** Whether the wall clock has come to a time. */
-type Reached = (time: number) => boolean;
+type HasReached = (time: number) => boolean;
 
 /** The end of each silence of this reason. One of the objects, such as a workload, may give the end for the others. */
 function endsOf(objects: readonly Silenceable[], reason: Reason): (string | undefined)[] {
@@ -23,13 +23,13 @@ function endsOf(objects: readonly Silenceable[], reason: Reason): (string | unde
 }
 
 /** A date that cannot be read silences nothing. */
-function lasts(until: string | undefined, reached: Reached): boolean {
+function lasts(until: string | undefined, reached: HasReached): boolean {
   if (until === undefined) return true;
   const end = parseDate(until);
   return end !== undefined && !reached(end);
 }
 
-export function silences(objects: readonly Silenceable[], reason: Reason, reached: Reached): boolean {
+export function silences(objects: readonly Silenceable[], reason: Reason, reached: HasReached): boolean {
   return endsOf(objects, reason).some((until) => lasts(until, reached));
 }
 

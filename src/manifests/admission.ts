@@ -1,5 +1,5 @@
 // What consul-k8s's webhook would make of a Pod template.
-import { consulKey } from '../consul-k8s/annotations.ts';
+import { consulKey, isExempt } from '../consul-k8s/annotations.ts';
 import type { Installation } from '../consul-k8s/installation.ts';
 import { declaredNames, type PodSettings, type Port, type Reference } from '../model/kubernetes/pod.ts';
 import type { Labels } from '../model/kubernetes/selector.ts';
@@ -34,7 +34,17 @@ export function managesAcls(installation: Installation): boolean {
 export function admitted(template: Template, home: Home, installation: Installation): PodSettings {
   const settings = podSettings(template, home.namespace);
   if (settings.injected) return settings;
-  if (settings.exempt || OPENSHIFT_LABEL in home.labels) return { ...settings, exempt: true };
+  if (isPassedBy(settings, home, installation)) return { ...settings, exempt: true };
+  // Such a Pod registers itself, and nothing redirects its traffic.
+  if (installation.supports('endpointsController') === false)
+    return {
+      ...settings,
+      exempt: false,
+      injected: true,
+      injectedVersion: [0, 0, 0],
+      redirection: 'off',
+      acls: managesAcls(installation),
+    };
   const { annotations } = template.metadata;
   const proxyDefault = parseBool(home.labels[consulKey.transparentProxy]) ?? redirectsByDefault(installation);
   const proxy = parseBool(annotations[consulKey.transparentProxy] ?? String(proxyDefault)) ?? true;
@@ -45,9 +55,21 @@ export function admitted(template: Template, home: Home, installation: Installat
     ports: [...settings.ports, ...sidecarPorts(annotations, settings, installation)],
     unknownProbePort: overwritesProbes ? unknownProbePort(template.rawSpec) : undefined,
     injected: true,
+    exempt: false,
     redirection: proxy ? 'init' : 'off',
     acls: managesAcls(installation),
   };
+}
+
+/** A version that is not stated passes by all that any does. */
+function isPassedBy(
+  { exempt, labels }: PodSettings,
+  { namespace, labels: own }: Home,
+  installation: Installation,
+): boolean {
+  if (isExempt('', labels)) return true;
+  if (exempt) return installation.supports(namespace === 'openebs' ? 'skipsOpenEbs' : 'skipsGke') !== false;
+  return OPENSHIFT_LABEL in own && installation.supports('skipsOpenShift') !== false;
 }
 
 /** The first container's first port or, from 2.0, all of its ports. */

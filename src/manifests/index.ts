@@ -169,7 +169,8 @@ export class Manifests implements Declared {
       return work();
     } catch (error) {
       const { file, line } = locate(object.fields);
-      const message = `${file}:${line}: in this ${truncate(object.kind, 63) || 'object'}, ${describeError(error)}`;
+      const place = file ? `${file}:${line}` : JSON.stringify(valueAt(object.fields, ['metadata', 'name']));
+      const message = `${place}: in this ${truncate(object.kind, 63) || 'object'}, ${describeError(error)}`;
       this.errors.push({ file, message, templated });
       return undefined;
     }

@@ -2,6 +2,7 @@
 import { dirname, resolve, sep } from 'node:path';
 import { getOrCreate, groupBy, valueAt } from '../util/collections.ts';
 import type { Doubt } from './doubt.ts';
+import { objectsIn } from './extract.ts';
 import { readFound, readNamed, textOf, type ManifestFile } from './files.ts';
 import { parseManifestFile, type ParsedObject } from './parse.ts';
 import { render, type RenderOptions } from './render/index.ts';
@@ -38,10 +39,10 @@ export class Repository {
   readonly notes: string[] = [];
   /** Each names a file, and where it can a line. */
   readonly problems: string[] = [];
-  readonly #options: RenderOptions;
+  readonly #options: Pick<RenderOptions, 'namespace'>;
   readonly #texts = new Map<string, string>();
 
-  private constructor(options: RenderOptions) {
+  private constructor(options: Pick<RenderOptions, 'namespace'>) {
     this.#options = options;
   }
 
@@ -61,6 +62,19 @@ export class Repository {
       options.onProgress(`reading folder ${index + 1} of ${folders.length}`);
       repository.#addFolder(folder, files, kustomized.has(folder) ? 'unlisted' : 'found');
     }
+    return repository;
+  }
+
+  /** Objects that are in no file, as one unit. */
+  static of(documents: readonly unknown[], problems: readonly string[]): Repository {
+    const repository = new Repository({ namespace: undefined });
+    const objects = objectsIn(documents).map((object) => ({
+      object,
+      locate: () => ({ file: '', line: 0 }),
+      doubts: [],
+    }));
+    repository.#add({ place: [''], objects, origin: 'named' });
+    repository.problems.push(...problems);
     return repository;
   }
 

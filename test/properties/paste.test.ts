@@ -2,7 +2,6 @@
 import fc from 'fast-check';
 import { spawnSync } from 'node:child_process';
 import { expect, test } from 'vitest';
-import { REASONS } from '../../src/checks/index.ts';
 import { CALL_STEPS, PROXY_STEPS } from '../../src/api/steps.ts';
 import { UserError } from '../../src/util/errors.ts';
 import { splitStep } from '../support/advice.ts';
@@ -18,7 +17,7 @@ import {
   resolver,
   router,
 } from '../support/calls.ts';
-import { FAULTS } from '../support/faults.ts';
+import { FAULTS, OPERATOR_REASONS } from '../support/faults.ts';
 import { checkMesh, explainMesh } from '../support/mesh.ts';
 import { service, workload } from '../support/objects.ts';
 import { holds, onceForEach } from './run.ts';
@@ -136,7 +135,7 @@ test('whatever a team writes, each command runs our program, with our options, o
     fc.record({ text: fc.constantFrom(...HOSTILE), owner: fc.option(owner, { freq: 3, nil: undefined }) }),
     {
       runs: HOSTILE.length + 4,
-      reaching: REASONS,
+      reaching: OPERATOR_REASONS,
       first: HOSTILE.map((text, index) => ({ text, owner: OWNERS[index] })),
     },
     async (team, reach) => {

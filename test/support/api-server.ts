@@ -41,7 +41,7 @@ function hasLabels(selector = '', labels = {}) {
  * `forbidden` has plurals, alone or as "pods in data", and `uninstalled` API groups. Every namespace exists, unless some
  * are among the objects.
  */
-export function apiServer(objects, forbidden, uninstalled = []) {
+export function apiServer(objects, forbidden, uninstalled = [], gitVersion = 'v1.30.0') {
   const select = (path) => {
     const [, namespace, plural, name] =
       /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/(.+))?$/
@@ -59,6 +59,7 @@ export function apiServer(objects, forbidden, uninstalled = []) {
     namespace: NAMESPACE,
     timeline: {},
     async get(path) {
+      if (path === '/version') return { gitVersion };
       const [, group, version] = /^\/apis\/([^/]+)(?:\/([^/]+))?$/.exec(path) ?? [];
       if (uninstalled.includes(group)) throw new StatusError(404, 'the server could not find the requested resource');
       if (group) return discovery(objects, group, version);

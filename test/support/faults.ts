@@ -1,5 +1,6 @@
 // At least one way to raise each reason, as a part of the mesh in memory.
 import { troubled } from '../../e2e/lab/pod-trouble.ts';
+import { REASONS } from '../../src/checks/index.ts';
 import { CERTIFICATES, joined, member, WEBHOOK } from './mesh.ts';
 import { C, deployment, generated, reference, service, workload } from './objects.ts';
 import { clusterOf } from './proxies.ts';
@@ -311,3 +312,6 @@ export const MESH_FAULTS: Record<string, (team: Team) => object> = {
 export const FAULTS = { ...TEAM_FAULTS, ...MESH_FAULTS };
 export const soundApp = app;
 export const refusedPods = refused;
+
+/** All but the one that only `check --upgrade-to` reports. */
+export const OPERATOR_REASONS = REASONS.filter((reason) => reason !== 'UpgradeUnsupported');

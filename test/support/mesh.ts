@@ -53,13 +53,20 @@ export function member(Name, Addr, { Status = 1, ...Tags } = {}) {
 const server = (index, Status, tags) =>
   member(`server-${index}`, `192.0.2.21${index}`, { role: 'consul', port: '8300', expect: '3', Status, ...tags });
 
-function controlPlane({ ready = 1, caBundle = CERTIFICATES.valid, installed = '1.9.11', webhookUrl, objects }) {
+function controlPlane({
+  ready = 1,
+  caBundle = CERTIFICATES.valid,
+  installed = '1.9.11',
+  webhookUrl,
+  objects,
+  flags = '',
+}) {
   const metadata = { name: INJECTOR, uid: INJECTOR, creationTimestamp: ago(9000) };
   const clientConfig = {
     caBundle: btoa(caBundle),
     ...(webhookUrl ? { url: webhookUrl } : { service: { namespace: 'consul', name: INJECTOR } }),
   };
-  const command = ['inject-connect -allow-k8s-namespace=* -acl-auth-method=ours'];
+  const command = [`inject-connect -allow-k8s-namespace=* -acl-auth-method=ours ${flags}`];
   const available = { type: 'Available', status: ready ? 'True' : 'False', lastTransitionTime: ago(9000) };
   return [
     { kind: 'MutatingWebhookConfiguration', metadata, webhooks: [{ name: WEBHOOK, clientConfig }] },
@@ -160,11 +167,11 @@ export function joined(...parts) {
   return { ...Object.assign({}, ...parts), ...Object.fromEntries(lists) };
 }
 
-async function inMesh(parts, read, options) {
+export async function inMesh(parts, read, options = {}) {
   const state = joined(...parts);
   const consul = consulServer(state);
   const clients = {
-    kube: apiServer([...controlPlane(state), ...state.objects], state.forbidden, state.uninstalled),
+    kube: apiServer([...controlPlane(state), ...state.objects], state.forbidden, state.uninstalled, state.kubernetes),
     consul: () => consul,
     settings: { ...SETTINGS, graceMs: 0, ...state.settings },
   };

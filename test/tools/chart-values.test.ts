@@ -307,7 +307,9 @@ describe.concurrent('the roles', () => {
       );
     }
     expect(matching(/ endpoints /)).toEqual(new Set(places.map((place) => `get endpoints () in ${place}`)));
-    expect(matching(/^(?!(get|list|watch) )\w+ (?!events|leases|meshhealths|meshfindings|meshrepairs|meshsummaries)/)).toEqual(
+    expect(
+      matching(/^(?!(get|list|watch) )\w+ (?!events|leases|meshhealths|meshfindings|meshrepairs|meshsummaries)/),
+    ).toEqual(
       new Set(
         (services ? ['create', 'patch', 'delete'] : []).flatMap((verb) =>
           places.map((place) => `${verb} services () in ${place}`),

@@ -248,11 +248,11 @@ groups:
         expr: |
           max by (job, namespace, reason) (
             meshhealth_findings{job="meshhealth", severity="error",
-              reason!~"ComponentFailing|ConsulNoLeader|InjectorDown|InjectorUntrusted",
-              reason!~"CertificateExpiring|HostNetworkInjected|StaleNode|GhostInstance",
-              reason!~"PodNotRegistered|RegistrationWrong|PodsRefused|InitFailing",
-              reason!~"SidecarFailing|RedirectionMissing|SidecarOutdated|ConfigConflict",
-              reason!~"ConfigNotSynced|ConfigStuckDeleting|ResourceNotReady"}
+              reason!~"UpgradeUnsupported|ComponentFailing|ConsulNoLeader|InjectorDown",
+              reason!~"InjectorUntrusted|CertificateExpiring|HostNetworkInjected|StaleNode",
+              reason!~"GhostInstance|PodNotRegistered|RegistrationWrong|PodsRefused",
+              reason!~"InitFailing|SidecarFailing|RedirectionMissing|SidecarOutdated",
+              reason!~"ConfigConflict|ConfigNotSynced|ConfigStuckDeleting|ResourceNotReady"}
           ) > 0
         for: 15m
         labels:
@@ -268,9 +268,9 @@ groups:
         expr: |
           max by (job, namespace, reason) (
             meshhealth_findings{job="meshhealth", severity="warning",
-              reason!~"ComponentFailing|QuorumAtRisk|CertificateExpiring|GhostInstance",
-              reason!~"ConfigConflict|ConfigNotSynced|ConfigStuckDeleting|ResourceNotReady",
-              reason!~"SyncConflict|MemberFailed|TokensLeaked"}
+              reason!~"UpgradeUnsupported|ComponentFailing|QuorumAtRisk|CertificateExpiring",
+              reason!~"GhostInstance|ConfigConflict|ConfigNotSynced|ConfigStuckDeleting",
+              reason!~"ResourceNotReady|SyncConflict|MemberFailed|TokensLeaked"}
           ) > 0
         for: 1h
         labels:

@@ -10,8 +10,8 @@ import { nearest, printable, quoted } from '../../util/text.ts';
 
 export const CONFIG_FILE = '.meshhealth.yaml';
 
-const PATHS = ['filename', 'baseline', 'kubeconfig'];
-const LISTS = ['filename', 'exclude', 'namespace'];
+const PATHS = ['filename', 'baseline', 'kubeconfig', 'consul-values'];
+const LISTS = ['filename', 'exclude', 'namespace', 'consul-values'];
 
 /** These run a program, send a token or write a file, which a repository that was merely cloned must not choose. */
 function takesConsent(flag: string, value: string): boolean {
@@ -79,6 +79,8 @@ function entriesIn(file: string, options: readonly Option[]): ConfigOption[] {
     const values = [value ?? []].flat();
     if (values.some(isRecord) || (values.length > 1 && !LISTS.includes(option.name())))
       throw fail(`${key} takes ${LISTS.includes(option.name()) ? 'a list of plain values' : 'one plain value'}`);
+    if (typeof value === 'number' && option.flags.endsWith('<version>'))
+      throw fail(`YAML reads ${key} as a number, which loses the zero of 1.10. Put it in quotes`);
     return values.length > 0 ? { option, texts: values.map(String), fail } : [];
   });
 }

@@ -10,6 +10,7 @@ import { listOf, quoted } from '../../util/text.ts';
 import { settingsOf } from '../shared/cluster.ts';
 import type { CheckingOptions } from '../shared/options.ts';
 import { Progress } from '../shared/progress.ts';
+import { upgradeOfFiles, type UpgradeTarget } from './upgrade/index.ts';
 
 export interface FileOptions extends CheckingOptions {
   readonly exclude?: string[];
@@ -20,7 +21,13 @@ export interface FileOptions extends CheckingOptions {
   readonly defaultTransparentProxy?: boolean;
 }
 
-export async function checkFiles(paths: readonly string[], options: FileOptions): Promise<CheckResult> {
+const CHART_DEFAULTS: Flags = { 'default-inject': ['false'], 'default-enable-transparent-proxy': ['true'] };
+
+export async function checkFiles(
+  paths: readonly string[],
+  options: FileOptions,
+  target?: UpgradeTarget,
+): Promise<CheckResult> {
   const [namespace, ...more] = options.namespace ?? [];
   if (more.length > 0) throw new UserError('with -f, -n is the namespace of objects that name none. Give only one.');
   const progress = new Progress(process.stderr);
@@ -36,16 +43,20 @@ export async function checkFiles(paths: readonly string[], options: FileOptions)
     const fix = options.exclude ? 'Check --exclude' : 'Give YAML or JSON with apiVersion and kind';
     throw new UserError(`found no Kubernetes objects in ${where}. ${fix}.`);
   }
-  const settings = { ...settingsOf(options, undefined), consulK8sFlags: injectorFlags(options) };
+  const stated = injectorFlags(options);
+  const settings = { ...settingsOf(options, undefined), consulK8sFlags: { ...CHART_DEFAULTS, ...stated } };
+  if (target) return upgradeOfFiles(repository, target, { settings, namespace, stated });
   const assumed = { namespace, operatorName: options.name, installation: new Installation(settings) };
   return checkRepository(CHECKS, repository, assumed, settings);
 }
 
 /** What our own flags say, in the injector's words. */
-function injectorFlags({ acls, defaultInject = false, defaultTransparentProxy = true }: FileOptions): Flags {
+function injectorFlags({ acls, defaultInject, defaultTransparentProxy }: FileOptions): Flags {
   return {
-    'acl-auth-method': acls ? ['consul-k8s-auth-method'] : [],
-    'default-inject': [String(defaultInject)],
-    'default-enable-transparent-proxy': [String(defaultTransparentProxy)],
+    ...(acls !== undefined && { 'acl-auth-method': acls ? ['consul-k8s-auth-method'] : [] }),
+    ...(defaultInject !== undefined && { 'default-inject': [String(defaultInject)] }),
+    ...(defaultTransparentProxy !== undefined && {
+      'default-enable-transparent-proxy': [String(defaultTransparentProxy)],
+    }),
   };
 }

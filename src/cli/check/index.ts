@@ -1,6 +1,7 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { checkLive } from '../../engine/check-live.ts';
 import { folded, type CheckResult } from '../../api/check-result.ts';
+import type { Version } from '../../consul-k8s/releases.ts';
 import { checkGithub, checkSarif } from '../../output/ci.ts';
 import { checkJson, checkManifests, checkManifestsSummary, checkText } from '../../output/check.ts';
 import { PROXIES } from '../../sources/envoy/index.ts';
@@ -12,6 +13,9 @@ import { readCluster } from '../shared/cluster.ts';
 import { applyConfigFile, CONFIG_FILE } from './config-file.ts';
 import { addCheckingOptions, addExamples, isFailing, parsedOption } from '../shared/options.ts';
 import { parseBoolean, parseDuration, parseNames } from '../shared/values.ts';
+import { upgradeOfCluster, type UpgradeTarget } from './upgrade/index.ts';
+import { parseTarget } from './upgrade/target.ts';
+import { readValues } from './upgrade/values-file.ts';
 
 const FORMATS = {
   text: (result: CheckResult): string => checkText(result, process.stdout.isTTY && process.stdout.hasColors()),
@@ -38,6 +42,8 @@ interface CheckOptions extends FileOptions {
   readonly updateBaseline?: boolean;
   readonly printServices?: boolean;
   readonly proxies?: boolean;
+  readonly upgradeTo?: Version;
+  readonly consulValues?: string[];
 }
 
 export function addCheckCommand(program: Command): void {
@@ -64,6 +70,17 @@ export function addCheckCommand(program: Command): void {
     .option('--update-baseline', "write today's findings to that file")
     .option('--config <file>', `defaults for these flags (default: ${CONFIG_FILE}, here or in a folder of -f)`)
     .addOption(new Option('--print-services', 'print only the missing Services, as YAML to commit').conflicts('output'))
+    .optionsGroup('Before an upgrade or a rollback:')
+    .addOption(
+      new Option('--upgrade-to <version>', 'show only what this consul-k8s would newly break')
+        .argParser(parseTarget)
+        .conflicts('proxies'),
+    )
+    .option(
+      '--consul-values <file>',
+      "the values of Consul's chart for that step; can be repeated",
+      (file, earlier: string[] = []) => [...earlier, file],
+    )
     .optionsGroup('What files cannot say:')
     .addOption(assumption('--acls [boolean]', 'consul-k8s manages ACLs (default: false)'))
     .addOption(assumption('--default-inject [boolean]', 'Pods are injected unless they opt out (default: false)'))
@@ -76,6 +93,7 @@ export function addCheckCommand(program: Command): void {
   addExamples(command, {
     'check --consul-address auto': 'the cluster of your kubeconfig, and its Consul',
     'check --proxies -n shop': 'also what the sidecars of one namespace say',
+    'check --upgrade-to 1.9 --consul-values values.yaml': 'what an upgrade of consul-k8s would break',
     'check -f .': 'a whole repository, with its charts and overlays',
     'check -f . --baseline known.json -o github': 'in CI: annotate, and fail on what is new',
   });
@@ -100,7 +118,10 @@ async function check(options: CheckOptions): Promise<void> {
   const { baseline, updateBaseline } = options;
   if (updateBaseline && baseline === undefined)
     throw new UserError('--update-baseline needs a file. Add --baseline FILE.');
-  const whole = options.filename ? await checkFiles(options.filename, options) : await checkCluster(options);
+  const { upgradeTo: to, consulValues, filename } = options;
+  if (consulValues && !to) throw new UserError('--consul-values are the values for a step. Add --upgrade-to VERSION.');
+  const target = to && { to, given: consulValues && readValues(consulValues) };
+  const whole = filename ? await checkFiles(filename, options, target) : await checkCluster(options, target);
   if (updateBaseline && baseline !== undefined) writeBaseline(baseline, whole);
   const result = folded(baseline === undefined ? whole : withoutBaseline(baseline, whole));
   for (const problem of result.unseen) console.error(`meshhealth: ${printable(problem)}`);
@@ -112,7 +133,7 @@ async function check(options: CheckOptions): Promise<void> {
   process.exitCode = undecided ? 2 : Number(failing);
 }
 
-async function checkCluster(options: CheckOptions): Promise<CheckResult> {
+async function checkCluster(options: CheckOptions, target?: UpgradeTarget): Promise<CheckResult> {
   const { acls, defaultInject, defaultTransparentProxy } = options;
   if ([acls, defaultInject, defaultTransparentProxy].some((value) => value !== undefined)) {
     throw new UserError(
@@ -124,6 +145,6 @@ async function checkCluster(options: CheckOptions): Promise<CheckResult> {
   return readCluster(
     options,
     () => options.namespace,
-    (live) => checkLive({ ...live, requested }),
+    (live) => (target ? upgradeOfCluster(live, target) : checkLive({ ...live, requested })),
   );
 }

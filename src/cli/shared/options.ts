@@ -3,7 +3,7 @@ import { Option, type Command } from 'commander';
 import { SEVERITIES, type Severity } from '../../api/finding.ts';
 import type { Version } from '../../consul-k8s/releases.ts';
 import type { ClusterClaim } from '../../model/settings.ts';
-import { parseDuration, parseMarker, parseName, parseNamespaced, parseRelease } from './values.ts';
+import { parseDuration, parseLooseRelease, parseMarker, parseName, parseNamespaced } from './values.ts';
 
 export interface ConnectionOptions {
   readonly kubeconfig?: string;
@@ -86,7 +86,7 @@ export function addCheckingOptions(command: Command, formats = ['text', 'json'])
     .option(
       '--consul-k8s-version <version>',
       "the consul-k8s that runs (default: the injector's; in files, a recent 1.x)",
-      parseRelease,
+      parseLooseRelease,
     );
   return addOutputOptions(command, formats);
 }

@@ -1,7 +1,7 @@
 // Parsers of option values. Each returns a value or throws a sentence that says what would do.
 import { InvalidArgumentError } from 'commander';
 import { REPAIRS, type RepairName } from '../../api/problem.ts';
-import { parseVersion, type Version } from '../../consul-k8s/releases.ts';
+import { lastPatchOf, parseVersion, versionOf, type Version } from '../../consul-k8s/releases.ts';
 import { unique } from '../../util/collections.ts';
 import { parseBool, quoted } from '../../util/text.ts';
 
@@ -55,6 +55,15 @@ export function parseBoolean(text: string): boolean {
 export function parseRelease(text: string): Version {
   const version = parseVersion(text);
   if (!version) throw new InvalidArgumentError('Give a whole version, such as 1.9.11.');
+  return version;
+}
+
+/** A minor release stands for its last patch. */
+export function parseLooseRelease(text: string): Version {
+  const written = text.trim().toLowerCase();
+  const [, minor] = /^v?(\d+\.\d+)(\.[x*])?$/.exec(written) ?? [];
+  const version = minor ? lastPatchOf(versionOf(minor)) : parseVersion(written);
+  if (!version) throw new InvalidArgumentError('Give a version of consul-k8s, such as 1.9 or 1.9.11.');
   return version;
 }
 

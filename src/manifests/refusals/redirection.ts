@@ -8,9 +8,11 @@ import { listOf, parseBool, quoted } from '../../util/text.ts';
 import { redirectsByDefault } from '../admission.ts';
 import { badValue, has, switchOf, type Applicant } from './applicant.ts';
 
-/** The Pod's annotation, else its Namespace's label. The chart's default for DNS is that for the proxy. */
+/** The Pod's annotation, else its Namespace's label. The chart's default for DNS is that for the proxy, once there is one. */
 function isOn({ annotations, home, installation }: Applicant, key: string): boolean {
-  return parseBool(annotations[key] ?? home.labels[key] ?? String(redirectsByDefault(installation))) === true;
+  if (installation.supports('endpointsController') === false) return false;
+  const stated = key === consulKey.dns ? installation.flag('enable-consul-dns') : undefined;
+  return parseBool(annotations[key] ?? home.labels[key] ?? stated ?? String(redirectsByDefault(installation))) === true;
 }
 
 export function badNamespaceLabels(applicant: Applicant): ForeseenRefusal[] {

@@ -3,6 +3,8 @@ import type { Settings } from '../settings.ts';
 import type { Member } from './catalog.ts';
 
 export interface Agent extends Member {
+  /** A server's version, and the commit that it was built from. */
+  readonly build?: string;
   /** What a server says of its part in Raft. `expected` is its bootstrap_expect. */
   readonly raft?: { readonly port: number; readonly expected: number | undefined; readonly votes: boolean };
   /** A server's gRPC ports, without TLS and with it. Before Consul 1.14 it does not say which is which. */

@@ -65,6 +65,7 @@ const member = z
     server: Tags?.role === 'consul',
     partition: Tags?.ap,
     ...(Tags?.role === 'consul' && {
+      build: Tags.build,
       raft: {
         port: Number(Tags.port),
         expected: Number(Tags.expect) || undefined,
