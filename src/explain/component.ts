@@ -8,6 +8,7 @@ import { UserError } from '../util/errors.ts';
 import type { WantedCall } from './call/index.ts';
 import { containerFailure, notStarted } from './containers.ts';
 import { creation } from './injected.ts';
+import { readRecentErrors } from './logs.ts';
 import type { TargetPod } from './members.ts';
 import { failed, forEachPod, ok, unchecked, type JudgedStep, type StepFailure } from './step.ts';
 import type { Target } from './target.ts';
@@ -27,7 +28,10 @@ export async function walkComponent(
 ): Promise<Walk> {
   if (to) throw new UserError(`${target.typed} is a part of Consul itself, and makes no calls in the mesh. Drop --to.`);
   const check = await checkNear(live, vicinityOf(target, [], []));
-  return walkOf(target, componentSteps(target, members), check, members);
+  const walk = walkOf(target, componentSteps(target, members), check, members);
+  const pod = walk.broken ? undefined : members.find(({ phase }) => phase === 'live');
+  const log = pod && { pod: pod.name, container: pod.containers[0] ?? '', restarts: 0 };
+  return { ...walk, complaint: log && (await readRecentErrors(live.clients.kube, target.namespace, log)) };
 }
 
 function componentSteps(target: Target, members: readonly TargetPod[]): JudgedStep[] {

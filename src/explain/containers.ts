@@ -11,8 +11,10 @@ const SIDECAR = /^(consul-dataplane|envoy-sidecar)(-|$)/;
 
 export function initFailure(member: InjectedPod): StepFailure | undefined {
   const { state, failures, systemPod, address } = member.mesh;
-  if (!failures?.init && (state === 'started' || (systemPod && member.unready.length === 0))) return undefined;
   const [first] = member.unready;
+  // A gateway is not injected, so only its containers tell how far it is.
+  const isPast = systemPod && (!first || (address !== undefined && member.containers.includes(first.name)));
+  if (!failures?.init && (state === 'started' || isPast)) return undefined;
   if (failures?.init) return containerFailure(member, failures.init.container, 'has not finished', failures.init);
   if (!first || !address) return notStarted(member);
   return { ...containerFailure(member, first.name, 'has not finished'), causes: [] };

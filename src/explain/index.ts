@@ -3,6 +3,8 @@ import type { Explanation } from '../api/explanation.ts';
 import { uncheckedNotes, type LiveCheck, type LiveResult } from '../engine/check-live.ts';
 import { Lookups } from '../engine/lookups.ts';
 import { NO_CONSUL } from '../engine/sources.ts';
+import { EVENTS_OF } from '../sources/kubernetes/components/evidence.ts';
+import type { Ask } from '../sources/source.ts';
 import { SYSTEM_CLOCK } from '../util/clock.ts';
 import { unique } from '../util/collections.ts';
 import { count } from '../util/text.ts';
@@ -15,7 +17,7 @@ import { isTarget, readMembers, type TargetPod } from './members.ts';
 import { readReported, withReported } from './reported.ts';
 import { walkResource } from './resource.ts';
 import { attempt, type JudgedStep } from './step.ts';
-import { kindOf, notFound, readTarget, type WantedTarget } from './target.ts';
+import { kindOf, notFound, readTarget, type Target, type WantedTarget } from './target.ts';
 import { installationOf } from './walk.ts';
 import { walkWorkload } from './workload.ts';
 
@@ -24,7 +26,7 @@ export async function explain(live: LiveCheck, wanted: WantedTarget, to: WantedC
   const { kube, settings } = clients;
   const [namespace = kube.namespace] = settings.scope.namespaces ?? [];
   const ask = new Lookups(clients).read;
-  const target = await readTarget(kube, wanted, namespace);
+  const target = await withRefusal(await readTarget(kube, wanted, namespace), ask);
   // Before the check, so that a Pod is never newer than the entries that it is held against.
   const listed = await attempt(readMembers(target, clients, ask), `list on pods in ${namespace}`);
   const members = listed.known ? listed.value : [];
@@ -60,7 +62,7 @@ export async function explain(live: LiveCheck, wanted: WantedTarget, to: WantedC
     broken: steps.find(({ name }) => name === broken?.name),
     findings: lead ? unique([lead, ...findings]) : findings,
     lead,
-    log: reading?.log,
+    log: reading?.log ?? walk.complaint,
     caveats: broken && !lead ? caveatsOn(broken, check, members, settings.graceMs) : [],
     advice: adviceFor({
       subject,
@@ -78,6 +80,16 @@ export async function explain(live: LiveCheck, wanted: WantedTarget, to: WantedC
     notes: check.notes,
     unchecked: check.unchecked,
   };
+}
+
+/** Only a Deployment's status says that its Pods are refused. For the rest, an Event does, until one is created. */
+async function withRefusal(target: Target, ask: Ask): Promise<Target> {
+  if (!target.object || !/^(DaemonSet|StatefulSet|Job)$/.test(target.kind)) return target;
+  const events = await ask(EVENTS_OF, target).catch(() => []);
+  const last = events.find(({ reason }) => /^(Failed|Successful)Create$/.test(reason));
+  return last?.warning && target.object.lacksPods
+    ? { ...target, object: { ...target.object, refusal: last.message } }
+    : target;
 }
 
 /** Why a step may be broken and yet have no finding. */

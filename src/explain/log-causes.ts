@@ -42,6 +42,9 @@ const replace =
 /** What went wrong before one of these is over. */
 export const RECOVERED = /connected to Consul server|Consul login complete/;
 
+/** Any Go program writes these as it is stopped, whatever for. */
+export const STOPPING = /http: Server closed|context canceled|use of closed network connection/;
+
 /** About a port in the Pod itself, such as the application's metrics or Envoy's admin port. That is not Consul's side. */
 export const LOCAL =
   /failed to scrape metrics|(dial|read|write) (tcp|udp)[46]? (\S+->)?(127\.0\.0\.1|\[::1\]|localhost):(?!850\d\b)/;

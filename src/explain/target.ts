@@ -12,6 +12,7 @@ import { readObject } from '../net/kube/read.ts';
 import { optional, stringMap } from '../net/kube/resource.ts';
 import { condition, controllerOf, metadata } from '../sources/kubernetes/metadata.ts';
 import { lastingSelector } from '../sources/kubernetes/workloads/projection.ts';
+import { lacksPods } from '../sources/kubernetes/workloads/shortfall.ts';
 import { valueAt } from '../util/collections.ts';
 import { describeError, hasStatus, UserError } from '../util/errors.ts';
 import { listOf, nearest, quoted } from '../util/text.ts';
@@ -58,6 +59,7 @@ export interface Target {
     /** Why its controller cannot create Pods, in the API server's words. */
     readonly refusal: string | undefined;
     readonly complete: boolean;
+    readonly lacksPods?: boolean;
   };
 }
 
@@ -109,6 +111,7 @@ export async function readTarget(kube: KubeClient, wanted: WantedTarget, namespa
       labels: meta.labels,
       replicas: spec.replicas ?? undefined,
       refusal: holding.find((each) => each.type === 'ReplicaFailure')?.message ?? undefined,
+      lacksPods: lacksPods(kind.kind, raw),
       complete: holding.some((each) => each.type === 'Complete'),
     },
   };

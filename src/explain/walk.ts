@@ -1,5 +1,5 @@
 // What the walks over each kind of target have in common.
-import type { CallVerdict } from '../api/explanation.ts';
+import type { CallVerdict, LogReading } from '../api/explanation.ts';
 import { tokensLeaked } from '../checks/control-plane/tokens-leaked.ts';
 import { Installation } from '../consul-k8s/installation.ts';
 import { checkLive, type LiveCheck, type LiveResult } from '../engine/check-live.ts';
@@ -29,6 +29,8 @@ export interface Walk {
   readonly inMesh?: boolean;
   /** Consul's side is known, from the operator. */
   readonly hasConsul?: boolean;
+  /** What the log of a ready component complains of. No status shows that its work fails. */
+  readonly complaint?: LogReading;
   readonly call?: CallVerdict & { readonly probeTarget: string };
 }
 

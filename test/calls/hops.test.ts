@@ -153,7 +153,7 @@ describe('a gateway', () => test.for<CallRow>([
   ["the same, while only the caller's own calls succeed", `${GATEWAY}:8443`, 'untried', '', ...INGRESS(), bytes('db')],
   ['through a port with no listener', `${GATEWAY}:9000`, 'routed', 'has port 9000', ...INGRESS()],
   ['through its HTTP listener', `http://${GATEWAY}:8080/`, 'works', 'to port 8080', ...hosting('api', GATEWAY), probed()],
-  ['with a Host that it does not know', `http://${GATEWAY}:8080/`, 'routed', 'has the Host', ...INGRESS()],
+  ['with a Host that it does not know', `http://${GATEWAY}:8080/`, 'routed', 'by the Host header api.ingress.*', ...INGRESS()],
   ['with no Host given', `${GATEWAY}:8080`, 'untried', 'give a URL', ...INGRESS(), probed('silent')],
   ['behind a policy', `${GATEWAY}:8443`, 'reachable', 'no ingress to TCP port 8443', ...INGRESS(), policy('consul', { ingress: [] })],
   ['an API gateway with no Gateway in sight', 'api', 'untried', 'its Gateway is not seen', gateway('api-gateway', { 80: 8080 }), from('api-gateway', 'consul')],

@@ -95,6 +95,7 @@ describe('a probe', () => test.for<CallRow>([
   ["the application's 404", API, 'untried', 'only the application can judge', probed('HTTP/1.1 404')],
   ["the proxy's 404", API, 'routed', 'no route', probed('HTTP/1.1 404'), proxy('web', { rises: { 'http.upstream.api.no_route': 1 } })],
   ['the same, where an earlier hop says why', 'http://nosuch.virtual.consul/', 'exists', '', probed('HTTP/1.1 404'), proxy('web', { rises: { 'http.upstream.api.no_route': 1 } })],
+  ["the proxy's 503", API, 'traffic', 'a cluster that Consul has not given it', proxy('web', { rises: { 'http.upstream.api.no_cluster': 1 } })],
   ['a connection that stays open', DB, 'works', 'was not cut off', probed('silent')],
   ['one that is closed', 'localhost:1235', 'traffic', 'cut off', DECLARED, probed('closed')],
   ['a connection to an HTTP service', 'api:80', 'untried', 'give a URL', probed('silent')],

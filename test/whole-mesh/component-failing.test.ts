@@ -1,8 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { FAULTS } from '../support/faults.ts';
 import { checkMesh, explainMesh } from '../support/mesh.ts';
-import { service } from '../support/objects.ts';
+import { service, workload } from '../support/objects.ts';
 import {
+  apiGateway,
   component,
   expectFindings,
   GRACE,
@@ -40,6 +41,9 @@ const NO_VOLUME = [
   one('connect-injector', crashing),
   NO_CONSUL,
 ];
+const unplaced = {
+  unscheduled: '0/2 nodes are available: 2 node(s) had untolerated taint {node.kubernetes.io/not-ready: }.',
+};
 const NO_CRDS = { uninstalled: ['gateway.networking.k8s.io'] };
 const overTls = (port) => ({ ...crashing, env: { CONSUL_GRPC_PORT: port, CONSUL_USE_TLS: 'true' } });
 const GRPC_PORTS = { serverTags: { grpc_port: '8502', grpc_tls_port: '8503', build: '1.16.4:' } };
@@ -70,6 +74,7 @@ describe('a component', () => test.for([
 
 // prettier-ignore
 describe('several', () => test.for([
+  ['all that no Node is ready for', [servers(unplaced), one('webhook-cert-manager', unplaced), one('connect-injector', unplaced), NO_CONSUL], [expect.stringContaining('ComponentFailing')], 'No Node is ready', 'network plugin', 'namespaceSelector'],
   ['fifty workloads that wait for the servers', [servers(crashing), one('connect-injector', crashing), one('mesh-gateway', inInit), ...stuckApps], [SERVER]],
   ['all that waits for the ACL Job, its cleanup too', [servers({}), one('server-acl-init', {}), one('server-acl-init-cleanup', {}), one('connect-injector', crashing), one('mesh-gateway', inInit)], ['ComponentFailing consul-server-acl-init'], 'has not finished'],
   ['an injector with no certificate', [one('webhook-cert-manager', crashing), one('connect-injector', blocked('ContainerCreating'))], ['ComponentFailing consul-webhook-cert-manager']],
@@ -117,12 +122,29 @@ describe('explain', () => {
     ['the injector that waits for them', NO_VOLUME, 'deploy', 'consul-connect-injector', 'started', 'data-0'],
     ['an injector whose log names the CRDs', [one('connect-injector', noKind)], 'deploy', 'consul-connect-injector', 'started', 'CRDs are not installed'],
     ['an ACL Job that runs for ever', [one('server-acl-init', bootstrapped)], 'job', 'consul-server-acl-init', 'ready', 'bootstrapped before'],
+    ['a log that ends with its shutdown', [servers({ ...crashing, log: [1, 2].map((n) => log(`no API ${n}`)).join('') + log('once') + log('http: Server closed').repeat(3) })], 'sts', 'consul-server', 'started', 'no API 2'],
+    ['a ready part whose work fails', [one('sync-catalog', { log: log('error registering service: the moon is full') })], 'deploy', 'consul-sync-catalog', undefined, 'the moon is full'],
     ['a log that no pattern knows', [servers({ ...crashing, log: log('the moon is full') })], 'sts', 'consul-server', 'started', 'the moon is full'],
   ])('%s', async ([, parts, type, name, step, words]) => {
     const { broken, lead, text } = await explain(parts, type, name);
     expect(broken?.name, text).toBe(step);
     expect(text.replaceAll(/\s+/g, ' ')).toContain(words);
     expect(lead?.message).toBe((await checkMesh(parts)).findings[0]?.message);
+  });
+
+  test('passes on the Event that refuses the Pods of a DaemonSet', async () => {
+    const [agent] = workload('DaemonSet', 'cni', { namespace: 'consul', status: { desiredNumberScheduled: 2 } });
+    const refusal = warningOn('DaemonSet', 'cni', 'FailedCreate', 'failed calling webhook');
+    expect((await explain([{ objects: [agent] }, refusal], 'ds', 'cni')).broken.detail).toContain('calling webhook');
+  });
+
+  test("blames a gateway's proxy, and not its init container, when the proxy crashes", async () => {
+    const { broken } = await explainMesh(
+      [apiGateway({ trouble: { kind: 'crashing', container: 'edge' } })],
+      'pod',
+      'edge-0',
+    );
+    expect(broken.name).toBe('sidecar ready');
   });
 
   test("tells a team that its Pod waits for Consul's servers", async () => {

@@ -66,3 +66,12 @@ test.for([
   expect(found).toEqual(['ResourceNotReady east']);
   expect(why).toContain(words);
 });
+
+test('what the earlier, separate controller says of a route is passed on', async () => {
+  const controllerName = 'hashicorp.com/consul-api-gateway-controller';
+  const routes = [
+    route('good', ['web'], { controllerName }),
+    route('bad', ['nosuch'], { controllerName, ...NO_BACKEND }),
+  ];
+  await expectFindings(['', routes, ['ResourceNotReady bad'], 'backend not found']);
+});

@@ -93,6 +93,14 @@ export function byCounters(heard: Heard, trace: Trace, tracing: Tracing): Seen {
   }
   const working = flows.filter((each) => each.traffic.answered);
   const [first] = working;
+  if (!first && heardOf(near).some(({ said }) => said.clusterless)) {
+    const why = 'its own proxy answers 503, since a route leads to a cluster that Consul has not given it';
+    const next = step(
+      'Suspect a router or a splitter of the service. See which exist',
+      sh`kubectl get servicerouters,servicesplitters -A`,
+    );
+    return { step: failed(NAME, { why, next }) };
+  }
   if (!first) {
     const calls = flows.reduce((total, each) => total + each.traffic.calls, 0);
     const unheard = heardOf(near).length === 0 && whyUnheard(near);

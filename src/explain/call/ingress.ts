@@ -3,7 +3,7 @@ import { step } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
 import { isLoopback } from '../../model/calls/dialled.ts';
 import type { CallPod } from '../../model/calls/ends.ts';
-import { routeFor, type IngressRoute } from '../../model/calls/ingress.ts';
+import { domainsOf, routeFor, type IngressRoute } from '../../model/calls/ingress.ts';
 import { INGRESS_ROUTES } from '../../sources/consul/places.ts';
 import { unique } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
@@ -88,12 +88,17 @@ function served({ service, port, match, tls }: IngressRoute, host: string | unde
 function unserved({ kind, name }: Gateway, what: string, { routes, partial }: Served): Routed {
   if (partial) return [unchecked(NAME, partial)];
   const services = listOf(unique(routes.map(({ service }) => service)), 3) || 'nothing';
+  const hosts = unique(routes.flatMap((route) => domainsOf(route).slice(0, 1)));
+  const matching = hosts.length > 0 ? `, by the Host header ${listOf(hosts, 3)}` : '';
   const next =
     kind === 'api-gateway'
       ? step(
           `Give the Gateway ${name} a route for it, or see why its route is not accepted`,
           sh`kubectl get httproutes,tcproutes -A`,
         )
-      : step(`Add it to a listener of the IngressGateway ${name}`, sh`kubectl get ingressgateways -A`);
-  return [failed(NAME, { why: `no listener of ${name} has ${what}; they serve ${services}`, next })];
+      : step(
+          `Add it to a listener of the IngressGateway ${name}, or to a service's hosts there`,
+          sh`kubectl get ingressgateways -A`,
+        );
+  return [failed(NAME, { why: `no listener of ${name} has ${what}; they serve ${services}${matching}`, next })];
 }

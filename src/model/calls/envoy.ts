@@ -40,6 +40,8 @@ export interface ProxyReading {
   readonly denied: number;
   /** The requests that it had no route for. */
   readonly unrouted: number;
+  /** Requests whose route led to a cluster that the proxy does not have. */
+  readonly clusterless?: number;
 }
 
 /** The cluster of a sidecar's own application. */

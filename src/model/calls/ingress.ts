@@ -41,7 +41,7 @@ function closeness({ exact, prefix = '' }: RequestMatch): number {
   return exact === undefined ? prefix.length : Number.MAX_SAFE_INTEGER;
 }
 
-function domainsOf({ service, port, protocol, hosts }: IngressRoute): string[] {
+export function domainsOf({ service, port, protocol, hosts }: IngressRoute): string[] {
   if (protocol === 'tcp') return [];
   const domains = hosts.length > 0 ? hosts : [`${service}.ingress.*`];
   return domains.flatMap((each) => [each, `${each}:${port}`]).map((each) => each.toLowerCase());

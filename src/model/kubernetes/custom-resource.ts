@@ -8,6 +8,9 @@ export const GATEWAY_GROUP = 'gateway.networking.k8s.io';
 /** From 2.0 it has a twin, for copies of the Gateway API's kinds in Consul's own group. */
 export const GATEWAY_CONTROLLER = /^consul\.hashicorp\.com\/gateway-controller(-consul)?$/;
 
+/** Before consul-k8s 1.2, a controller of its own made API gateways. */
+export const EARLIER_CONTROLLER = 'hashicorp.com/consul-api-gateway-controller';
+
 export interface NamespacedName {
   readonly namespace: string;
   readonly name: string;

@@ -103,7 +103,7 @@ export async function watchProxies(
 function compared(
   before: ReadonlyMap<string, number>,
   after: ReadonlyMap<string, number>,
-): Pick<ProxyReading, 'connected' | 'rejecting' | 'rises' | 'denied' | 'unrouted'> {
+): Pick<ProxyReading, 'connected' | 'rejecting' | 'rises' | 'denied' | 'unrouted' | 'clusterless'> {
   const risen = [...after].flatMap(([name, value]) => {
     const rise = value - (before.get(name) ?? 0);
     return rise > 0 ? { name, rise } : [];
@@ -124,5 +124,6 @@ function compared(
     rises,
     denied: sum('rbac.denied'),
     unrouted: sum('.no_route'),
+    clusterless: sum('.no_cluster'),
   };
 }

@@ -9,7 +9,7 @@ export const CONNECTED = 'control_plane.connected_state';
 /** Every Envoy has it. */
 const STATE = 'server.state';
 
-const WANTED = `(${[STATE, CONNECTED, 'update_rejected', 'rbac.denied', 'no_route', ...CLUSTER_COUNTERS].join('|')})$`;
+const WANTED = `(${[STATE, CONNECTED, 'update_rejected', 'rbac.denied', 'no_route', 'no_cluster', ...CLUSTER_COUNTERS].join('|')})$`;
 
 const stats = z
   .object({ stats: z.array(z.object({ name: optional(z.string(), ''), value: optional(z.number(), 0) })) })

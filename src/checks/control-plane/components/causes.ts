@@ -1,10 +1,12 @@
 // The object or the setting behind a component's failing Pod, where one can be seen.
 import { step, steps, type Advice } from '../../../api/advice.ts';
 import { sh } from '../../../api/command.ts';
+import { isDown } from '../../../consul-k8s/injector.ts';
 import type { View } from '../../../engine/module.ts';
 import type { Component, ComponentPod } from '../../../model/kubernetes/component.ts';
 import { MEMBERS } from '../../../sources/consul/members.ts';
 import { CLAIMS, GATEWAY_KINDS, PENDING_BALANCERS } from '../../../sources/kubernetes/components/evidence.ts';
+import { INJECTORS } from '../../../sources/kubernetes/injectors.ts';
 import { NODE_STATES } from '../../../sources/kubernetes/node-readiness.ts';
 import { listOf, quoted } from '../../../util/text.ts';
 import { isPullFailure } from '../../workloads/container-failure.ts';
@@ -22,7 +24,17 @@ export interface ComponentCause {
 type CauseSearch = (pod: ComponentPod, component: Component, view: View) => ComponentCause | false | undefined;
 
 export function causeBehind(pod: ComponentPod, component: Component, view: View): ComponentCause | undefined {
-  for (const search of [unboundClaim, image, memory, lostNode, noGatewayApi, wrongGrpcPort, noBalancer, warning]) {
+  for (const search of [
+    unboundClaim,
+    noReadyNode,
+    image,
+    memory,
+    lostNode,
+    noGatewayApi,
+    wrongGrpcPort,
+    noBalancer,
+    warning,
+  ]) {
     const cause = search(pod, component, view);
     if (cause) return cause;
   }
@@ -55,6 +67,25 @@ function describeClaim(claim: { phase: string; storageClass?: string } | null): 
   const storageClass = claim.storageClass ? `the StorageClass ${quoted(claim.storageClass)}` : 'no StorageClass';
   return `is ${claim.phase}, and not bound, with ${storageClass}`;
 }
+
+const noReadyNode: CauseSearch = ({ unscheduled = '' }, _, view) => {
+  const [, all, unready] = /^0\/(\d+) nodes are available: (\d+) node\(s\) [^,]*not.?ready/i.exec(unscheduled) ?? [];
+  if (all === undefined || all !== unready) return undefined;
+  const blocks = view.lastKnown(INJECTORS)?.some((each) => !each.failsOpen && isDown(each));
+  return {
+    fact: `No Node is ready.${blocks ? " Meanwhile Consul's webhook refuses Pods outside the mesh too, such as those of the network plugin that a Node needs to become ready." : ''}`,
+    advice: steps(
+      blocks &&
+        step(
+          "If it does, leave that plugin's namespace out of connectInject.namespaceSelector in Consul's chart. See what is refused",
+          sh`kubectl get events -A --field-selector reason=FailedCreate`,
+        ),
+      step('See why the Nodes are not ready', sh`kubectl describe nodes`),
+    ),
+    shared: true,
+    ownFault: true,
+  };
+};
 
 const image: CauseSearch = ({ container }) =>
   isPullFailure(container) && {

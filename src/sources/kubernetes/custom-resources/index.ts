@@ -1,6 +1,11 @@
 // Every kind of Consul's API group but its config entries, and the Gateway API's. Kinds are found by discovery.
 import { CONFIG_GROUP, CONFIG_KINDS } from '../../../model/consul/config-entry.ts';
-import { consulsOwn, GATEWAY_GROUP, type CustomResource } from '../../../model/kubernetes/custom-resource.ts';
+import {
+  consulsOwn,
+  EARLIER_CONTROLLER,
+  GATEWAY_GROUP,
+  type CustomResource,
+} from '../../../model/kubernetes/custom-resource.ts';
 import { inScope, requestNamespaces } from '../../../model/kubernetes/scope.ts';
 import type { KubeClient } from '../../../net/kube/client.ts';
 import { polled, twiceInGrace } from '../../polled.ts';
@@ -15,9 +20,6 @@ const SETTINGS = /^(GatewayClassConfig|Route(Retry|Timeout)Filter|ReferenceGrant
 
 /** Kinds come and go far less often than their objects change. */
 const POLLS_A_DISCOVERY = 4;
-
-/** Before consul-k8s 1.2, a controller of its own made API gateways. */
-const EARLIER_CONTROLLER = 'hashicorp.com/consul-api-gateway-controller';
 
 export interface CustomResources extends Listed<CustomResource> {
   /** A sentence for each part that is not installed, or not judged. */

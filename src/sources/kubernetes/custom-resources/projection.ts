@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { silencedBy } from '../../../consul-k8s/annotations.ts';
 import type { RequestMatch } from '../../../model/calls/requests.ts';
 import {
+  EARLIER_CONTROLLER,
   GATEWAY_CONTROLLER,
   type CustomResource,
   type RouteRule,
@@ -83,7 +84,11 @@ const resource = z.object({
 export function projectResource({ apiVersion, kind, plural }: ServedKind, raw: unknown): CustomResource {
   const { metadata, spec, status } = validate(resource, raw);
   const { name, namespace, uid, generation } = metadata;
-  const parents = status?.parents.filter(({ controllerName }) => GATEWAY_CONTROLLER.test(controllerName)) ?? [];
+  const own = status?.parents.filter(({ controllerName }) => GATEWAY_CONTROLLER.test(controllerName)) ?? [];
+  // That controller's routes work differently, so only what it says of them is passed on.
+  const earlier = status?.parents.filter(({ controllerName }) => controllerName === EARLIER_CONTROLLER) ?? [];
+  const isEarlier = own.length === 0 && earlier.length > 0;
+  const parents = isEarlier ? earlier : own;
   return {
     apiVersion,
     kind,
@@ -105,7 +110,7 @@ export function projectResource({ apiVersion, kind, plural }: ServedKind, raw: u
         })),
       ),
     ],
-    ...partsOf(kind, spec ?? {}, namespace ?? '', parents.length < (status?.parents.length ?? 0)),
+    ...(!isEarlier && partsOf(kind, spec ?? {}, namespace ?? '', own.length < (status?.parents.length ?? 0))),
   };
 }
 
