@@ -42,6 +42,14 @@ describe('a workload', () => {
     ['on hostNetwork, whose error eases', stream(HOST_WEB, WEB_SERVICE), '0.26.0', '0.25', {}, []],
     ['with a dnsConfig', withDns, '0.49.8', '1.1', KEPT, ['error PodsRefused web 1.0.0']],
     ['with a dnsConfig, with DNS left alone', withDns, '0.49.8', '1.1', noDns, []],
+    [
+      'that opts out of DNS',
+      withDns.replace('"true"', `"true"\n        ${C}consul-dns: "false"`),
+      '1.2.9',
+      '1.1.1',
+      {},
+      ['error PodsRefused web 1.1.2'],
+    ],
     ['in gmp-system', inNamespace('gmp-system'), '1.4.6', '1.6', {}, ['warning SidecarMissing web 1.5.4']],
     ['with a headless Service', headless, '1.5.0', '1.3.4', {}, ['warning HeadlessProxyUnsupported web 1.4.2']],
   ])('%s', async ([, manifests, from, to, values, expected]) => {

@@ -31,9 +31,11 @@ export function badNamespaceLabels(applicant: Applicant): ForeseenRefusal[] {
 }
 
 export function ownDnsConfig(applicant: Applicant): ForeseenRefusal[] {
-  const redirected = isOn(applicant, consulKey.transparentProxy) && isOn(applicant, consulKey.dns);
-  if (!redirected || !valueAt(applicant.spec, ['dnsConfig']) || !has(applicant, 'dataplane')) return [];
   const canOptOut = has(applicant, 'dnsOptOut');
+  // Before, the webhook changed a Pod's DNS whatever the Pod or its Namespace asked for.
+  const asking = canOptOut ? applicant : { ...applicant, annotations: {}, home: { ...applicant.home, labels: {} } };
+  const redirected = isOn(applicant, consulKey.transparentProxy) && isOn(asking, consulKey.dns);
+  if (!redirected || !valueAt(applicant.spec, ['dnsConfig']) || !has(applicant, 'dataplane')) return [];
   return [
     {
       field: fieldAt('spec', 'dnsConfig'),
