@@ -70,11 +70,14 @@ async function policy(Name, name) {
   return { ID };
 }
 
-const bootstrap = (policies) =>
-  lab.shell(
-    `meshhealth bootstrap --consul-fullname consul --consul-auth-method meshhealth --service-account ${chart.namespace}/meshhealth --policies ${policies}`,
+async function bootstrap(policies) {
+  const account = `--consul-auth-method meshhealth --service-account ${chart.namespace}/meshhealth`;
+  const { code, stderr } = await lab.meshhealth(
+    `bootstrap --consul-fullname consul ${account} --policies ${policies}`,
     asAdmin,
   );
+  expect(code, stderr).toBe(0);
+}
 
 for (const object of [
   ...releaseOf('1.9.10'),

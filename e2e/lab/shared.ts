@@ -17,7 +17,7 @@ const MOST_OPERATIONS = 128;
 const UNUSED_APIS = [
   'autoscaling/v1',
   'autoscaling/v2',
-  ...['certificates', 'flowcontrol.apiserver', 'node', 'resource', 'storage'].map((group) => `${group}.k8s.io/v1`),
+  ...['certificates', 'flowcontrol.apiserver', 'node', 'resource'].map((group) => `${group}.k8s.io/v1`),
 ];
 
 /** Each API adds to the cost of a start, of the garbage collector, and of the schemas that Helm asks for. */

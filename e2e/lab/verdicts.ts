@@ -2,7 +2,6 @@
 import { expect } from 'vitest';
 import { Release } from './chart.ts';
 import { commandsIn, eventually, type Finding, type Lab, type Operator } from './index.ts';
-import { bundle } from './operator.ts';
 
 export const nameOf = ({ reason, subject }: Finding) => `${reason} ${subject.kind}/${subject.name}`;
 
@@ -36,10 +35,10 @@ export class Verdicts {
 
   /** What `check` or `explain` prints as JSON, and its exit code. */
   async ask(words: string) {
-    const { controlPlane, consulServer, processes } = this.#lab;
-    const env = { KUBECONFIG: controlPlane.kubeconfig, CONSUL_HTTP_ADDR: consulServer.url, ...this.#variables };
-    const args = `${words} -o json --grace ${this.#grace}`.split(' ');
-    const { code, stdout, stderr } = await processes.run('asked', process.execPath, [bundle, ...args], { env });
+    const { code, stdout, stderr } = await this.#lab.meshhealth(
+      `${words} -o json --grace ${this.#grace}`,
+      this.#variables,
+    );
     expect(stdout, stderr).not.toBe('');
     return { code, ...JSON.parse(stdout) };
   }
