@@ -6,6 +6,7 @@ import { loadAll } from 'js-yaml';
 import { OPERATOR_NAMESPACE } from './lab/audit.ts';
 import { discover, startClient } from './lab/catalog.ts';
 import { chart as chartFolder } from './lab/chart.ts';
+import { controllers, HOME } from './lab/consul-k8s/parts.ts';
 import { approve } from './lab/datacenter.ts';
 import { commandsIn, daemonSet, deployment, eventually, objectPath, service } from './lab/index.ts';
 import { registerLeftover } from './lab/leftover.ts';
@@ -217,6 +218,19 @@ describe.concurrent('an incident', () => {
 
     for (const name of ['lost', 'mislaid']) await lab.api.create(service(name, name));
     await prometheus.waitForNoAlert({ alertname });
+  });
+
+  test("pages for a part of Consul's release that keeps crashing, until it is gone", async () => {
+    const ns = await lab.namespace(HOME);
+    const sync = controllers(lab.consulK8s.settings.version).at(-1);
+    await lab.api.create(sync);
+    await lab.kubelet.afflict((await ns.waitForRunning())[0], { kind: 'crashing', container: 'sync-catalog' });
+    await leader.waitForFinding({ reason: 'ComponentFailing' }, { timeoutMs: 90_000 });
+    await prometheus.waitForFiring('MeshHealthComponentFailing', { namespace: HOME, ...PAGE });
+    expect(await prometheus.alerts({ namespace: HOME })).toHaveLength(1);
+
+    await lab.api.delete(objectPath(sync));
+    await prometheus.waitForNoAlert({ namespace: HOME });
   });
 
   test('pages when only a standby can be scraped', async () => {

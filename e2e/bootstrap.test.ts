@@ -278,6 +278,8 @@ describe('the chart, beside a release of consul-k8s', () => {
 test('auto names each obstacle in one line', async () => {
   const check = (address: string, more = '') => outcomeOf(`check --consul-address ${address} ${more}`);
   const line = (words: string) => new RegExp(`^meshhealth: .*${words}.*\\nexit 2\\n$`);
+  // With no server it goes on, since Kubernetes may say why there is none.
+  const afterCheck = (words: string) => new RegExp(`the check is incomplete.*\\nmeshhealth: .*${words}.*\\nexit 2\\n$`);
   const addServer = async (namespace: string, labels: Record<string, string>) => {
     await lab.namespace(namespace);
     const each = pod(namespace, `${namespace}-server-0`, { consul: { 'connect-inject': 'false' } });
@@ -285,11 +287,11 @@ test('auto names each obstacle in one line', async () => {
     await lab.api.patch(`${objectPath(await lab.api.create(each))}/status`, { status: { phase: 'Running' } });
   };
   await addServer('other', { app: 'prometheus' });
-  expect(await check('auto')).toMatch(line('found no consul-k8s servers in this cluster'));
+  expect(await check('auto')).toMatch(afterCheck('found no consul-k8s servers in this cluster'));
   await addServer('one', { app: 'consul' });
   await addServer('two', { app: 'renamed', chart: 'consul-helm' });
   expect(await check('auto')).toMatch(line('auto:one/mesh and auto:two/mesh'));
-  expect(await check('auto:one/absent')).toMatch(line('of the release absent in the namespace one'));
+  expect(await check('auto:one/absent')).toMatch(afterCheck('of the release absent in the namespace one'));
   expect(await check('auto:one', '--consul-token-secret one/absent')).toMatch(line('Secret one/absent: there is none'));
 
   const limited = await grantAccess(lab.controlPlane, 'limited');

@@ -44,7 +44,8 @@ test('with no Consul address, the reasons that need one are listed as unchecked'
     [];
   await eventually('the list', async () => (await reasons()).length > 0);
   expect((await reasons()).toSorted().join(' ')).toBe(
-    'CertificateExpiring ConsulNoLeader DuplicateNodeName GhostInstance MemberFailed PodNotRegistered QuorumAtRisk ' +
-      'RegistrationWrong RouteDeadEnd StaleNode TokensLeaked UpstreamDenied UpstreamUnknown',
+    'CertificateExpiring ConsulNoLeader DuplicateNodeName GatewayNotAuthorized GatewayRouteBroken GhostInstance ' +
+      'MemberFailed PeeringBroken PodNotRegistered QuorumAtRisk RegistrationWrong RouteDeadEnd StaleNode ' +
+      'SyncConflict TokensLeaked UpstreamDenied UpstreamUnknown',
   );
 });

@@ -3,6 +3,7 @@ import { createServer } from 'node:https';
 import { describe, expect, test } from 'vitest';
 import { OPERATOR_NAMESPACE } from './lab/audit.ts';
 import { Release } from './lab/chart.ts';
+import { markWebhook } from './lab/consul-k8s/release.ts';
 import {
   cronJob,
   daemonSet,
@@ -23,6 +24,8 @@ const releases: Release[] = [];
 const lab = await useLab({ consulK8s: true, standIn: true, crd: false });
 const home = await lab.namespace(OPERATOR_NAMESPACE, { 'pod-security.kubernetes.io/enforce': 'restricted' });
 lab.consulK8s.configure(home.name, { injectByDefault: true });
+// Consul is installed beside us, where a release with listed namespaces may read its workloads.
+await markWebhook(lab, OPERATOR_NAMESPACE);
 const first = new Release(lab, 'meshhealth');
 const notes = await first.install();
 
@@ -56,10 +59,8 @@ async function expectNothingRefused(operator: Operator) {
   await eventually('Ready', async () => (await operator.condition('Ready')) === 'True');
   await eventually('the survey', async () => (await operator.condition('Healthy')) !== 'Unknown');
   expect(await operator.metric('rest_client_requests_total', { code: '200' })).toBeGreaterThan(0);
-  // The lab's webhook names no Service, so its Deployment is looked for in every namespace.
-  const refused = ((await operator.status()).unchecked ?? []).filter(({ why }) => why.includes('not granted'));
-  expect(refused.filter(({ why }) => !why.includes("injector's Deployment"))).toEqual([]);
-  if (refused.length === 0) expect(await operator.metric('rest_client_requests_total', { code: '403' })).toBe(0);
+  expect(((await operator.status()).unchecked ?? []).filter(({ why }) => why.includes('not granted'))).toEqual([]);
+  expect(await operator.metric('rest_client_requests_total', { code: '403' })).toBe(0);
   expect(operator.writes().filter(({ code }) => code === 403)).toEqual([]);
   expect(operator.writes().map(({ resource }) => resource)).toContain('leases');
 }

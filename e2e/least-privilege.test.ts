@@ -49,7 +49,8 @@ test('the default repairs work with it, and not with less', async () => {
     { name: 'service', rules: POLICY.replace(/service_prefix[^}]*\}/, ''), says: /repair was refused.*service_prefix/ },
     { name: 'session', rules: POLICY.replace(/session_prefix[^}]*\}/, ''), says: /HasSessions.*session_prefix/ },
   ];
-  expect(POLICY.match(/^\w+/gm)).toEqual(less.map(({ name }) => `${name}_prefix`));
+  // No repair needs the last, which the pinned Consul does not know. gateways.test.ts shows its lack.
+  expect(POLICY.match(/^\w+/gm)).toEqual([...less.map(({ name }) => `${name}_prefix`), 'peering']);
   for (const { name, rules, says } of less) {
     const operator = await start(name, await tokenWith(name, rules), '--repair', 'nodes');
     await eventually(`the lack of ${name}`, async () => says.test(JSON.stringify(await operator.findings())));

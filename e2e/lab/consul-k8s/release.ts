@@ -17,8 +17,8 @@ import { serveWebhook, webhookUrl } from './webhook.ts';
 const WEBHOOK = '/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/consul-connect-injector';
 
 /** Helm marks what it installs, and so the webhook names Consul's namespace although it has no Service. */
-export async function markWebhook({ api }: Lab): Promise<void> {
-  await api.patch(WEBHOOK, { metadata: { annotations: { 'meta.helm.sh/release-namespace': HOME } } });
+export async function markWebhook({ api }: Lab, home = HOME): Promise<void> {
+  await api.patch(WEBHOOK, { metadata: { annotations: { 'meta.helm.sh/release-namespace': home } } });
 }
 
 /** Serves the webhook in place of the lab's own, whose certificate is the API server's and cannot expire. */
