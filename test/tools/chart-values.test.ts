@@ -275,7 +275,7 @@ describe.concurrent('observeOnly', () => {
     const binding = objects.find(({ metadata }) => metadata.name === 'meshhealth-guard-pods');
 
     expect(args).toContain(`--repair=${repairs}`);
-    expect(verbs).toEqual(['list', 'watch', ...(writes ? ['create', 'patch', 'delete'] : [])]);
+    expect([...new Set(verbs)]).toEqual(['list', 'watch', ...(writes ? ['create', 'patch', 'delete'] : [])]);
     expect(binding?.spec.validationActions).toEqual(guard);
   });
 });
@@ -299,14 +299,18 @@ describe.concurrent('the roles', () => {
       );
     const places = namespaces.length > 0 ? namespaces : ['cluster'];
     const matching = (pattern: RegExp) => new Set(grants.filter((grant) => pattern.test(grant)));
+    const grantsIn = (grant: string, where: string[]) => new Set(where.map((place) => `${grant} in ${place}`));
+    // Consul's own workloads are read in the release's namespace.
+    const home = namespaces.length > 0 ? 'ops' : 'cluster';
 
-    expect(matching(/\*|secrets|configmaps|deletecollection/)).toEqual(new Set());
-    for (const verb of ['get', 'list']) {
-      expect(matching(new RegExp(`^${verb} pods`))).toEqual(
-        new Set(places.map((place) => `${verb} pods () in ${place}`)),
-      );
-    }
-    expect(matching(/ endpoints /)).toEqual(new Set(places.map((place) => `get endpoints () in ${place}`)));
+    // Consul's kinds are found by discovery, so they cannot be named.
+    expect(matching(/\*|secrets|configmaps|deletecollection/)).toEqual(
+      grantsIn('list * (consul.hashicorp.com)', places),
+    );
+    expect(matching(/^get pods/)).toEqual(grantsIn('get pods ()', places));
+    expect(matching(/^list pods/)).toEqual(grantsIn('list pods ()', [...places, home]));
+    expect(matching(/ endpoints /)).toEqual(grantsIn('get endpoints ()', [...places, home]));
+    expect(matching(/ persistentvolumeclaims /)).toEqual(grantsIn('get persistentvolumeclaims ()', [home]));
     expect(
       matching(/^(?!(get|list|watch) )\w+ (?!events|leases|meshhealths|meshfindings|meshrepairs|meshsummaries)/),
     ).toEqual(
@@ -320,8 +324,9 @@ describe.concurrent('the roles', () => {
       new Set(places.map((place) => `delete meshfindings (meshhealth.dev) in ${place}`)),
     );
     expect(
-      matching(/^\w+ (?!nodes|meshhealths|meshrepairs|ratelimits|validatingadmission|mutatingwebhook).* in cluster$/)
-        .size > 0,
+      matching(
+        /^\w+ (?!nodes|meshhealths|meshrepairs|meshsummaries|ratelimits|registrations|(custom)?gatewayclasses|validatingadmission|mutatingwebhook).* in cluster$/,
+      ).size > 0,
     ).toBe(namespaces.length === 0);
     expect(new Set(roles.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`)).size).toBe(roles.length);
   });
