@@ -1,8 +1,9 @@
 // The chart, as the platform and a team meet it. The scenarios run in order, and build on each other.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { afterAll, expect, test } from 'vitest';
 import { Release } from './lab/chart.ts';
+import { deployInjector, HOME, INJECTOR } from './lab/consul-k8s/deployed.ts';
 import { documented } from './lab/docs.ts';
 import { daemonSet, deployment, eventually, objectPath, service, serviceAccount } from './lab/index.ts';
 import { useLab } from './lab/shared.ts';
@@ -11,6 +12,7 @@ const RBAC = 'rbac.authorization.k8s.io';
 const hostNetwork = { spec: { hostNetwork: true } };
 
 const lab = await useLab({ consulK8s: true, standIn: true, crd: false });
+afterAll(await deployInjector(lab));
 const [shop, bank] = await Promise.all([lab.namespace('shop'), lab.namespace('bank')]);
 await lab.api.create(service('shop', 'web'));
 await lab.api.create(deployment('shop', 'web'));
@@ -64,8 +66,9 @@ test('a sound mesh is green, for the platform and for a team', async () => {
   const consul = { addresses: [new URL(lab.consulServer.url).host] };
   await release.install({
     consul,
+    admission: { guard: { mode: 'off' } },
     settle: { services: '1s' },
-    extraArgs: ['--sweep-interval=1s', '--registration-grace=3s'],
+    extraArgs: ['--sweep-interval=1s', '--registration-grace=3s', '--grace=3s'],
   });
   [operator, team] = await Promise.all([release.startOperator(), viewerOf('shop'), shop.waitForRunning()]);
   const [whole, own] = documented('docs/status.md', '')[0].trim().split('\n');
@@ -141,7 +144,7 @@ test('the commands of the page on upgrades foresee a step up, and one back', asy
 });
 
 test('a fault of the whole mesh is shown to the team that it blocks', async () => {
-  await lab.kubectl('-n', 'consul', 'scale', 'deployment', '--all', '--replicas=0');
+  await lab.kubectl('-n', HOME, 'scale', 'deployment', INJECTOR, '--replicas=0');
   const { code, lines } = await until(
     'meshhealth status -n shop',
     /error +(InjectorDown|ComponentFailing) +the whole mesh/,

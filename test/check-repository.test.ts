@@ -55,6 +55,29 @@ describe('alternatives', () => {
       { 'step-1/web.yaml': SOUND, 'step-2/web.yaml': WEB },
       missing('warning', 'step-2/web.yaml'),
     ],
+    [
+      'an environment whose workload has another name',
+      { 'production/web.yaml': WEB.replace('name: web', 'name: live'), 'staging/web.yaml': SOUND },
+      missing('error', 'production/web.yaml'),
+    ],
+    [
+      'a neighbour outside the mesh with the same labels',
+      {
+        'a/web.yaml': SOUND,
+        'b/web.yaml': stream(WEB.replace('name: web', 'name: blog').replace(INJECT, 'team'), RENAMED),
+      },
+      [],
+    ],
+    [
+      'a Service that targets another port',
+      {
+        'web.yaml': stream(
+          `${WEB}          ports: [{containerPort: 8080}]\n`,
+          `${WEB_SERVICE}  ports: [{port: 9090}]\n`,
+        ),
+      },
+      ['warning PortMismatch web.yaml:1'],
+    ],
     ['an earlier step', { 'step-1/web.yaml': WEB, 'step-2/web.yaml': SOUND }, missing('error', 'step-1/web.yaml')],
     [
       'a variant below its original',
@@ -179,6 +202,40 @@ describe('a file in a folder', () => {
     const template = WEB_SERVICE.replace('name: web', 'name: {{ .Name }}');
     const files = { 'a/web.yaml': WEB, 'b/api.yaml': SOUND.replaceAll('web', 'api'), 'b/more.yaml': template };
     expect((await checkRepository(files)).places).toEqual(missing('error', 'a/web.yaml'));
+  });
+
+  it('that is skipped explains nothing if it has no Service, or one for a workload of its own', async () => {
+    const other = SOUND.replaceAll('web', '{{ .Name }}');
+    for (const template of [other, other.replace(/---.*/s, '')])
+      expect((await checkRepository({ 'web.yaml': WEB, 'more.yaml': template })).places).toEqual(
+        missing('error', 'web.yaml'),
+      );
+  });
+
+  it('that is skipped does not pass at the strictest', async () => {
+    const files = { 'web.yaml': SOUND, 'more.yaml': WEB_SERVICE.replace('name: web', 'name: {{ .Name }}') };
+    expect(await checkRepository(files, '--fail-on', 'warning')).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('skipped'),
+    });
+  });
+
+  it("that is a cloud's template is passed over, where a broken manifest is not", async () => {
+    const template = (version) =>
+      `{\n"metadata": {},\n// A comment, with: {a brace.\n"apiVersion": "${version}", "kind": "Disk"}`;
+    expect((await checkRepository({ 'web.yaml': SOUND, 'a.json': template('2024-01-01') })).code).toBe(0);
+    expect((await checkRepository({ 'web.yaml': SOUND, 'a.json': template('v1') })).code).toBe(2);
+  });
+
+  it('that is .meshhealth.yml is read, unless .meshhealth.yaml is beside it', async () => {
+    const files = { 'web.yaml': SOUND, '.meshhealth.yml': 'acls: true' };
+    expect((await checkRepository(files)).code).toBe(1);
+    expect((await checkRepository({ ...files, '.meshhealth.yaml': '' })).stderr).toContain('Remove one');
+  });
+
+  it('that has too many lists is refused before it is parsed', async () => {
+    const { code, stderr } = await check(`[${'[],'.repeat(5_000_000)}`);
+    expect([code, stderr]).toEqual([2, expect.stringContaining('five million mappings and lists')]);
   });
 
   it('that is a playbook is passed over', async () => {

@@ -23,6 +23,8 @@ const NEEDED = [
   { group: 'batch', resources: ['jobs', 'cronjobs'], verbs: ['get', 'list', 'watch'] },
   { group: 'admissionregistration.k8s.io', resources: ['mutatingwebhookconfigurations'], verbs: ['list'] },
   { group: 'consul.hashicorp.com', resources: ['*'], verbs: ['list', 'watch'] },
+  { group: 'gateway.networking.k8s.io', resources: ['*'], verbs: ['list'] },
+  { group: '', resources: ['persistentvolumeclaims'], verbs: ['get'] },
   { group: 'coordination.k8s.io', resources: ['leases'], verbs: ['get', 'create', 'update'] },
   { group: 'meshhealth.dev', resources: ['meshhealths'], verbs: ['get', 'list', 'watch', 'create'] },
   { group: 'meshhealth.dev', resources: ['meshhealths/status'], verbs: ['update'] },

@@ -10,6 +10,7 @@ import { routeDeadEnd } from './calls/route-dead-end.ts';
 import { configConflict } from './config/config-conflict.ts';
 import { configNotSynced } from './config/config-not-synced.ts';
 import { configStuckDeleting } from './config/config-stuck-deleting.ts';
+import { nameMisspelled } from './config/name-misspelled.ts';
 import { configEntryNotReady, resourceNotReady } from './config/resource-not-ready.ts';
 import { certificateExpiring } from './control-plane/certificate-expiring.ts';
 import { componentFailing } from './control-plane/component-failing.ts';
@@ -19,6 +20,7 @@ import { injectorUntrusted } from './control-plane/injector-untrusted.ts';
 import { memberFailed } from './control-plane/member-failed.ts';
 import { quorumAtRisk } from './control-plane/quorum-at-risk.ts';
 import { tokensLeaked } from './control-plane/tokens-leaked.ts';
+import { valueIgnored } from './control-plane/value-ignored.ts';
 import { gatewayNotAuthorized, gatewayPoliciesNotWritten } from './gateways/gateway-not-authorized.ts';
 import { gatewayRouteBroken, gatewayRouteBrokenInKubernetes } from './gateways/gateway-route-broken.ts';
 import { exportedToNobody, peeringBroken, upstreamNotExported } from './gateways/peering-broken.ts';
@@ -97,6 +99,8 @@ export const CHECKS: readonly Check[] = [
   configConflict,
   configNotSynced,
   configStuckDeleting,
+  nameMisspelled,
+  valueIgnored,
   resourceNotReady,
   configEntryNotReady,
   gatewayRouteBroken,

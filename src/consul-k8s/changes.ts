@@ -50,6 +50,13 @@ const OWNS_CRDS = ['connectInject.apiGateway.manageExternalCRDs'];
 export const CHANGES = {
   /** A controller registers Pods through their Services, and the transparent proxy is on. */
   endpointsController: { since: ['0.26.0'] },
+  oneRepository: {
+    since: ['0.33.0'],
+    gone: {
+      'global.bootstrapACLs': ['error', 'The chart refuses it. Write global.acls.manageSystemACLs'],
+      'connectInject.centralConfig.defaultProtocol': ['error', 'The chart refuses it. Set the protocol in a ProxyDefaults'],
+    },
+  },
   globalLicense: {
     since: ['0.37.0'],
     gone: { 'server.enterpriseLicense': ['error', 'The chart refuses it. Move it to global.enterpriseLicense'] },

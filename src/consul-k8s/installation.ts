@@ -60,6 +60,14 @@ export class Installation {
     return lines.length > 0 && lines.every((flags) => Object.keys(flags).length > 0) ? false : undefined;
   }
 
+  /** Whether a Pod there is injected without asking. */
+  injectsByDefault(namespace: string): boolean {
+    const { 'allow-k8s-namespace': allowed = ['*'], 'deny-k8s-namespace': denied = [] } =
+      this.#stated.consulK8sFlags ?? {};
+    const isCovered = !denied.includes(namespace) && (allowed.includes('*') || allowed.includes(namespace));
+    return isCovered && this.isOn('default-inject') === true;
+  }
+
   /** The list that keeps it from injecting and registering in a namespace, if one is known to. */
   listExcluding(namespace: string): 'allow' | 'deny' | undefined {
     const [first] = this.#candidates;

@@ -16,6 +16,9 @@ export function versionOf(text: string): Version {
   return [major, minor, patch];
 }
 
+/** Files are checked as for this, unless something says otherwise. */
+export const RECENT = versionOf(LINES.findLast(({ last }) => last.startsWith('1.'))?.last ?? '');
+
 /** A Pod that was injected before 1.0 does not say by which release, and has the version 0.0.0. */
 export function formatVersion(version: Version): string {
   return version.some(Boolean) ? version.join('.') : '0.x';

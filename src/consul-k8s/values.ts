@@ -18,6 +18,19 @@ const DEFAULTS: Readonly<Record<string, unknown>> = {
   [REDIRECTS]: true,
 };
 
+/** Those that a verdict can depend on. */
+export const VALUES_READ: readonly string[] = [
+  ...Object.keys(DEFAULTS),
+  ...Object.values<ReleaseChange>(CHANGES).flatMap(({ defaults = [] }) =>
+    defaults.flatMap((row) => [row.value, ...(row.if ?? [])]),
+  ),
+  'global.acls.manageSystemACLs',
+  'global.adminPartitions.enabled',
+  ...['default', 'cni.enabled', 'namespaceSelector', 'k8sAllowNamespaces', 'k8sDenyNamespaces'].map(
+    (key) => `connectInject.${key}`,
+  ),
+];
+
 function defaultAt(version: Version, path: string): unknown {
   for (const change of Object.values<ReleaseChange>(CHANGES)) {
     const row = change.defaults?.find(({ value }) => value === path);
@@ -44,8 +57,17 @@ export function holds(values: ChartValues, version: Version, conditions: Conditi
 /** What the chart would give the injector, of the flags that decide what becomes of a Pod. */
 export function injectorFlagsOf(values: ChartValues, version: Version): Flags {
   const on = (...paths: string[]): string[] => [String(holds(values, version, paths))];
+  const list = (path: string): string[] | undefined => {
+    const value = values(path);
+    return Array.isArray(value) ? value.map(String) : undefined;
+  };
   return {
-    'default-inject': on('connectInject.default'),
+    // The chart prints this one, where it tests the others.
+    'default-inject': values('connectInject.default') === 'false' ? ['false'] : on('connectInject.default'),
+    'allow-k8s-namespace': list('connectInject.k8sAllowNamespaces') ?? ['*'],
+    'deny-k8s-namespace': list('connectInject.k8sDenyNamespaces') ?? [],
+    'enable-namespaces': on('global.enableConsulNamespaces'),
+    'enable-partitions': on('global.adminPartitions.enabled'),
     'default-enable-transparent-proxy': on(REDIRECTS),
     'enable-consul-dns': on('dns.enabled', 'dns.enableRedirection'),
     'acl-auth-method': isOn(values, version, 'global.acls.manageSystemACLs') ? ['consul-k8s-auth-method'] : [],
@@ -63,6 +85,7 @@ export function valuesShownBy(flags: Flags, version: Version): Record<string, un
     'connectInject.cni.enabled': on('enable-cni'),
     'global.acls.manageSystemACLs': on('acl-auth-method'),
     'global.enableConsulNamespaces': on('enable-namespaces'),
+    'global.adminPartitions.enabled': on('enable-partitions'),
     'dns.enableRedirection': on('enable-consul-dns') ?? (isModern ? false : undefined),
     [REDIRECTS]: on('default-enable-transparent-proxy'),
   };

@@ -9,6 +9,7 @@ import { isLive } from '../model/kubernetes/pod.ts';
 import { inScope } from '../model/kubernetes/scope.ts';
 import type { ServicePlan } from '../model/kubernetes/service.ts';
 import type { Settings } from '../model/settings.ts';
+import type { Source } from '../sources/source.ts';
 import { SYSTEM_CLOCK } from '../util/clock.ts';
 import { unique } from '../util/collections.ts';
 import { known, unknown } from '../util/result.ts';
@@ -17,7 +18,7 @@ import { withoutSymptoms } from './causes.ts';
 import { skippedNote } from './check-live.ts';
 import type { Check } from './check.ts';
 import type { View } from './module.ts';
-import { fileModules } from './modules.ts';
+import { fileModules, liveModules } from './modules.ts';
 import { sourcesOf } from './sources.ts';
 import { viewOf } from './view.ts';
 
@@ -33,12 +34,11 @@ export function checkRepository(
   const names = sets.flatMap(({ manifests }) =>
     [...manifests.workloads.keys(), ...manifests.services].map(({ namespace }) => namespace),
   );
-  const workloads = sets.flatMap(({ manifests }) => {
-    const inMesh = [...manifests.workloads].filter(
-      ([pod]) => isLive(pod) && !pod.systemPod && isChecked(pod.namespace),
-    );
-    return [...new Map(inMesh.map(([, workload]) => [workload.uid, qualifiedName(workload)])).values()];
-  });
+  // Two renderings of a workload have one UID.
+  const inMesh = sets.flatMap(({ manifests }) =>
+    [...manifests.workloads].filter(([pod]) => isLive(pod) && !pod.systemPod && isChecked(pod.namespace)),
+  );
+  const workloads = [...new Map(inMesh.map(([, workload]) => [workload.uid, qualifiedName(workload)])).values()];
   return {
     findings: verdicts.flatMap(({ findings }) => findings).toSorted(bySeverity(checks.map(({ reason }) => reason))),
     printing: { commands: false },
@@ -56,8 +56,17 @@ export function checkRepository(
     meshWorkloads: workloads.length,
     workloads: unique(workloads),
     silenced: sum(verdicts.map(({ silenced }) => silenced)),
-    skipped: repository.skips.length,
+    skipped: unique(repository.skips.map(({ name }) => name)).length,
   };
+}
+
+/** The findings of the checks that need a source which only the command line can give. */
+export function checkGiven<T>(checks: readonly Check[], source: Source<T>, value: T, settings: Settings): Finding[] {
+  const view = viewOf({ settings, now: 0, wall: SYSTEM_CLOCK.wall(), values: new Map([[source, value]]) });
+  return liveModules(checks, [source])
+    .filter(({ requires }) => requires.includes(source))
+    .flatMap((module) => [...module.keys(view)].flatMap((key) => module.evaluate(view, key, undefined).problems))
+    .flatMap(({ finding }) => finding ?? []);
 }
 
 function sum(amounts: readonly number[]): number {
@@ -76,7 +85,7 @@ interface FileVerdict {
 
 function judgeWith(checks: readonly Check[], settings: Settings): (set: ManifestSet) => FileVerdict {
   const modules = fileModules(checks);
-  const sources = sourcesOf(modules, false);
+  const sources = sourcesOf(modules, true);
   const aspects = new Map(checks.map(({ reason, dependsOn = [] }) => [reason, dependsOn]));
   return ({ unit, manifests, declared, doubtsOn }) => {
     const values = new Map(

@@ -5,11 +5,9 @@ import { crossings, formatVersion, predates, type Version } from '../consul-k8s/
 import type { Upgrade } from '../model/mesh/upgrade.ts';
 import type { Settings } from '../model/settings.ts';
 import { UPGRADE } from '../sources/files.ts';
-import { SYSTEM_CLOCK } from '../util/clock.ts';
 import { getOrCreate } from '../util/collections.ts';
+import { checkGiven } from './check-manifests.ts';
 import type { Check } from './check.ts';
-import { liveModules } from './modules.ts';
-import { viewOf } from './view.ts';
 
 export interface Rehearsal {
   /** What is found if every Pod is created anew by the installation that runs now. */
@@ -45,12 +43,7 @@ export function checkUpgrade(
     };
   });
 
-  const view = viewOf({ settings, now: 0, wall: SYSTEM_CLOCK.wall(), values: new Map([[UPGRADE, upgrade]]) });
-  const ofStep = liveModules(checks, [UPGRADE])
-    .filter(({ requires }) => requires.includes(UPGRADE))
-    .flatMap((module) => [...module.keys(view)].flatMap((key) => module.evaluate(view, key, undefined).problems))
-    .flatMap(({ finding }) => finding ?? []);
-
+  const ofStep = checkGiven(checks, UPGRADE, upgrade, settings);
   const wanted = new Set(today.services.map((plan) => JSON.stringify(plan)));
   return {
     ...after,

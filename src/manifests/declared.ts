@@ -73,7 +73,7 @@ export function declaredPod(
 
   const parsed = podTemplate.parse({ metadata: withStrings(template.metadata), spec: template.spec });
   const { annotations } = parsed.metadata;
-  if (!isInMesh(annotations) && (consulKey.inject in annotations || !assumed.installation.isOn('default-inject')))
+  if (!isInMesh(annotations) && (consulKey.inject in annotations || !assumed.installation.injectsByDefault(namespace)))
     return undefined;
   const settings = admitted({ ...parsed, rawSpec: template.spec }, home, assumed.installation);
   if (settings.exempt && !isInMesh(annotations)) return undefined;

@@ -1,5 +1,5 @@
 /** What files can leave open about a workload. */
-export type Aspect = 'services' | 'names' | 'ports' | 'redirection' | 'annotations' | 'podSpec';
+export type Aspect = 'services' | 'names' | 'ports' | 'redirection' | 'annotations' | 'podSpec' | 'entries';
 
 /** Something that was not seen. A finding that it could explain is at most a warning. */
 export interface Doubt {

@@ -2,13 +2,15 @@ import { isDeepStrictEqual } from 'node:util';
 import { silencedBy } from '../consul-k8s/annotations.ts';
 import type { UnquotedValue } from '../model/kubernetes/foreseen.ts';
 import { isLive, type Pod } from '../model/kubernetes/pod.ts';
+import { labelPairs, type Labels } from '../model/kubernetes/selector.ts';
 import type { Service } from '../model/kubernetes/service.ts';
 import type { Workload } from '../model/kubernetes/workload.ts';
 import type { AnnotatedWorkload } from '../model/mesh/unused-annotations.ts';
+import { stringMap } from '../net/kube/resource.ts';
 import { listedPods } from '../sources/kubernetes/endpoints.ts';
 import { controllerOf } from '../sources/kubernetes/metadata.ts';
 import type { Declared } from '../sources/source.ts';
-import { groupBy, valueAt } from '../util/collections.ts';
+import { append, groupBy, valueAt } from '../util/collections.ts';
 import { describeError } from '../util/errors.ts';
 import { truncate } from '../util/text.ts';
 import {
@@ -38,7 +40,7 @@ interface Placed extends ParsedObject {
 }
 
 /** The Pods and Services that a set of manifests declares. An object that cannot be read stops no other. */
-export class Manifests implements Declared {
+export class Manifests implements Omit<Declared, 'entries' | 'names'> {
   readonly workloads = new Map<Pod, Workload>();
   readonly listed = new Map<string, ReadonlySet<string>>();
   readonly services: Service[] = [];
@@ -49,6 +51,8 @@ export class Manifests implements Declared {
   readonly errors: { readonly file: string; readonly message: string; readonly templated?: boolean }[] = [];
   /** As NAMESPACE/NAME. */
   readonly serviceNames = new Set<string>();
+  /** The labels of the Pods outside the mesh, by each NAMESPACE,KEY=VALUE among them. */
+  readonly outsiders = new Map<string, [Labels, ...Labels[]]>();
   /** By UID. */
   readonly origins = new Map<string, Origin>();
   readonly #assumed: Assumptions;
@@ -83,7 +87,7 @@ export class Manifests implements Declared {
     if (meant) throw new Error(`the kind is misspelled. Write ${meant}`);
     const needed =
       object.templates.length > 0 ||
-      isOfConsul(object) ||
+      isMeshResource(object) ||
       isTokenless(object) ||
       (object.apiVersion === 'v1' && /^(Service|Namespace|Endpoints)$/.test(object.kind));
     return needed ? { ...item, parsed: item, metadata: metadataOf(object, this.#nextId(), this.#assumed) } : undefined;
@@ -98,7 +102,7 @@ export class Manifests implements Declared {
       this.serviceNames.add(`${service.namespace}/${service.name}`);
       this.origins.set(service.uid, this.#originOf(item));
     }
-    if (object.templates.length > 0 || isOfConsul(object)) {
+    if (object.templates.length > 0 || isMeshResource(object)) {
       this.raw.push({ ...object.fields, apiVersion: object.apiVersion, kind: object.kind, metadata });
       this.origins.set(metadata.uid, this.#originOf(item));
     }
@@ -141,7 +145,11 @@ export class Manifests implements Declared {
     const home = this.#homes.get(metadata.namespace);
     const declared = declaredPod(object, template, { metadata, id: this.#nextId(), home }, this.#assumed);
     this.#noteUnquoted(item, unquotedIn(template.metadata), declared !== undefined, declared?.pod);
-    if (!declared) return undefined;
+    if (!declared) {
+      const labels = stringMap.safeParse(valueAt(template.metadata, ['labels'])).data ?? {};
+      for (const pair of labelPairs(labels)) append(this.outsiders, `${metadata.namespace},${pair}`, labels);
+      return undefined;
+    }
     const origin = this.#originOf(item, template);
     this.workloads.set(declared.pod, declared.workload);
     this.origins.set(declared.pod.uid, origin);
@@ -177,8 +185,8 @@ export class Manifests implements Declared {
   }
 }
 
-function isOfConsul({ apiVersion }: Placed['object']): boolean {
-  return apiVersion.startsWith('consul.hashicorp.com/');
+function isMeshResource({ apiVersion }: Placed['object']): boolean {
+  return /^(consul\.hashicorp\.com|gateway\.networking\.k8s\.io)\//.test(apiVersion);
 }
 
 /** `kubectl get all` prints a workload, its ReplicaSets and its Pods. This groups them under the topmost. */

@@ -1,18 +1,22 @@
 // What each unit needs of the others to be judged: the Services that select its Pods, and the Pods that its own would.
 import { consulKey } from '../consul-k8s/annotations.ts';
 import { acceptsName, declaredNames, isMultiPort, type Pod } from '../model/kubernetes/pod.ts';
-import { formatLabels, isEmpty, selects, type Labels } from '../model/kubernetes/selector.ts';
+import { formatLabels, isEmpty, labelPairs, selects, type Labels } from '../model/kubernetes/selector.ts';
 import type { Service } from '../model/kubernetes/service.ts';
 import type { Workload } from '../model/kubernetes/workload.ts';
 import { append, getOrCreate, groupBy, unique } from '../util/collections.ts';
 import type { Doubt } from './doubt.ts';
 import type { Manifests } from './index.ts';
 import { isPlaceholder } from './placeholders.ts';
-import { branchesOf, sharedDepth, Tree, type Relation } from './tree.ts';
+import { areSiblings, branchesOf, type Relation, type Tree } from './tree.ts';
 import type { Skip, Unit } from './units.ts';
 
 /** Enough to show that a selector would catch others, and to keep a repository of look-alikes from being quadratic. */
 const MOST_NEIGHBOURS = 20;
+
+/** A template that has workloads has its Services for them, unless it also mentions another's labels. */
+const HAS_SERVICE = /kind["']?: *["']?(Service\b|\{\{)/;
+const HAS_WORKLOAD = /kind["']?: *["']?(Deployment|StatefulSet|DaemonSet)\b/;
 
 export interface Part {
   readonly unit: Unit;
@@ -51,12 +55,12 @@ export class Neighbours {
   readonly #matches = new Map<Taker, [Match, ...Match[]]>();
   readonly #byName: ReadonlyMap<string, readonly Offer[]>;
   readonly #vague: readonly Offer[];
-  readonly #skips = new Map<string, Skip>();
+  readonly #skips = new Map<string, [Skip, ...Skip[]]>();
   readonly #borrowed = new Map<Unit, Borrowed>();
   #byLabel: Map<string, [Taker, ...Taker[]]> | undefined;
 
-  constructor(parts: readonly Part[], skips: readonly Skip[]) {
-    this.#tree = new Tree(parts.map(({ unit }) => unit));
+  constructor(parts: readonly Part[], skips: readonly Skip[], tree: Tree) {
+    this.#tree = tree;
     const offers = parts.flatMap((part) => part.manifests.services.map((service) => ({ ...part, service })));
     this.#takers = parts.flatMap(({ unit, manifests }) =>
       [...manifests.workloads].map(([pod, workload]) => {
@@ -68,8 +72,8 @@ export class Neighbours {
     this.#vague = offers.filter(({ service }) => Object.values(service.selector).some(isPlaceholder));
     this.#match(offers);
     const inhabited = new Set(this.#takers.flatMap(({ unit }) => branchesOf(unit.place)));
-    for (const skip of skips)
-      this.#skips.set(branchesOf(skip.place).findLast((each) => inhabited.has(each)) ?? '', skip);
+    for (const skip of skips.filter(({ text = '' }) => HAS_SERVICE.test(text)))
+      append(this.#skips, branchesOf(skip.place).findLast((each) => inhabited.has(each)) ?? '', skip);
     for (const taker of this.#takers) this.#serve(taker);
   }
 
@@ -102,7 +106,8 @@ export class Neighbours {
     for (const { offers: alike, takers, meantFor } of matches.values()) {
       const inhabited = new Set(takers.flatMap(({ unit, pod }) => spotsOf(unit, pod)));
       for (const offer of alike) {
-        const spot = spotsOf(offer.unit, offer.service).find((each) => inhabited.has(each));
+        const spots = spotsOf(offer.unit, offer.service).slice(0, servesOutsider(offer) ? 1 : undefined);
+        const spot = spots.find((each) => inhabited.has(each));
         if (spot !== undefined) append(meantFor, spot, offer);
       }
     }
@@ -168,7 +173,12 @@ export class Neighbours {
         offer.service.namespace === pod.namespace && maySelect(offer.service.selector, pod.labels) && isPossible(offer),
     );
     if (vague) return `${describe(vague)} may, once its placeholders are filled in.`;
-    const [skip] = branchesOf(unit.place).flatMap((branch) => this.#skips.get(branch) ?? []);
+    const skip = branchesOf(unit.place)
+      .flatMap((branch) => this.#skips.get(branch)?.slice(0, MOST_NEIGHBOURS) ?? [])
+      .find(
+        ({ text = '' }) =>
+          !HAS_WORKLOAD.test(text) || Object.values(taker.workload.selector).some((value) => text.includes(value)),
+      );
     return skip && `One may be in ${skip.name}, which was skipped.`;
   }
 
@@ -210,6 +220,12 @@ export class Neighbours {
   }
 }
 
+/** Its own folder has Pods for it, outside the mesh. */
+function servesOutsider({ service: { namespace, selector }, manifests }: Offer): boolean {
+  const candidates = manifests.outsiders.get(`${namespace},${labelPairs(selector)[0]}`) ?? [];
+  return candidates.slice(0, MOST_NEIGHBOURS).some((labels) => selects(selector, labels));
+}
+
 function nameOf({ namespace, name }: Pick<Service, 'namespace' | 'name'>): string {
   return `${namespace}/${name}`;
 }
@@ -219,15 +235,6 @@ function spotsOf({ place }: Unit, { namespace }: Pod | Service): string[] {
   return branchesOf(place)
     .map((branch) => namespace + branch)
     .toReversed();
-}
-
-/** In one folder, or in two that are side by side. A named file is meant for all. */
-function areSiblings(a: Unit, b: Unit): boolean {
-  const depthOf = ({ place, origin }: Unit): number => place.length - (origin === 'rendered' ? 1 : 2);
-  return (
-    [a, b].some(({ origin }) => origin === 'named') ||
-    Math.max(depthOf(a), depthOf(b)) - sharedDepth(a.place, b.place) <= 1
-  );
 }
 
 function maySelect(selector: Labels, labels: Labels): boolean {

@@ -41,7 +41,7 @@ export function parseManifestFile(source: ManifestFile, incidental = false): Par
   const templated = incidental && TEMPLATING.test(text);
   const refusal = (line: number, cause: string): Parsed =>
     // A playbook or a pipeline may hold manifests, deep inside.
-    incidental && !hasKeys(text, OUTERMOST) && !/^\s*[[{]\s*["{]/.test(text) && !text.includes('\0')
+    incidental && !isMeantAsManifest(text) && !text.includes('\0')
       ? NOTHING
       : { ...NOTHING, problem: `${file}:${line}: ${cause}`, templated };
   try {
@@ -63,6 +63,12 @@ export function parseManifestFile(source: ManifestFile, incidental = false): Par
     const directive = directiveBehind(text, error.line);
     return directive ? refusal(directive, UNRENDERED) : refusal(error.line, error.message);
   }
+}
+
+/** A cloud's templates have these keys too, with a date for a version. */
+function isMeantAsManifest(text: string): boolean {
+  const isJson = /^\s*[[{]\s*["{]/.test(text);
+  return isJson ? !/"apiVersion"\s*:\s*"\d{4}-/.test(text) : hasKeys(text, OUTERMOST);
 }
 
 const KEYS = ['apiVersion', 'kind', 'metadata'];

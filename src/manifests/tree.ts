@@ -10,6 +10,10 @@ export type Relation = 'shared' | 'spare' | 'doubtful' | 'rival';
 
 const NUMBERED_STEP = /^(v|(step|part|stage|phase|lesson|chapter|lab|module|exercise|task)[-_ .]?)?\d/i;
 
+/** Folders with two of these names are never applied together, whatever their workloads are called. */
+const ENVIRONMENT =
+  /^(?:env[-_.])?(prod(?:uction)?|stag(?:e|ing)|dev(?:elopment)?|preprod|qa|uat|test|live|sandbox)(?:[-_.](?:env|[a-z]{2}|\d+)\b.*)?$/i;
+
 /** Each folder that a place is in, as a key, from the root down to the place itself. */
 export const branchesOf = memoised((place: Place): string[] => {
   let branch = '';
@@ -41,11 +45,13 @@ export class Tree {
   relation(unit: Unit, keys: readonly string[], other: Unit): Relation {
     if (unit === other) return 'shared';
     const depth = sharedDepth(unit.place, other.place);
+    const [ours = '', theirs = ''] = [unit.place[depth], other.place[depth]];
+    const [here, there] = [ours, theirs].map((name) => ENVIRONMENT.exec(name)?.[1]?.slice(0, 3).toLowerCase());
+    if (here && there && here !== there && unit.place[depth - 1] !== LOOSE) return 'rival';
     const branch = branchesOf(other.place)[depth + 1] ?? '';
     const [rival] = keys.flatMap((key) => this.#definitions.get(key)?.get(branch) ?? []);
     if (!rival) return other.origin === 'unlisted' && unit.origin === 'rendered' ? 'doubtful' : 'shared';
     if (unit.place[depth - 1] === LOOSE || [unit, other].some(({ origin }) => origin === 'named')) return 'spare';
-    const [ours = '', theirs = ''] = [unit.place[depth], other.place[depth]];
     const isEarlier = [ours, theirs].every((name) => NUMBERED_STEP.test(name)) && numberIn(theirs) <= numberIn(ours);
     const isBase = rival.origin !== 'rendered' && /^(base|common|shared)$/.test(theirs);
     return isEarlier || isBase || rival.place.length !== unit.place.length ? 'doubtful' : 'rival';
@@ -54,4 +60,13 @@ export class Tree {
 
 function numberIn(name: string): number {
   return Number(/\d+/.exec(name)?.[0]);
+}
+
+/** In one folder, or in two that are side by side. A named file is meant for all. */
+export function areSiblings(a: Unit, b: Unit): boolean {
+  const depthOf = ({ place, origin }: Unit): number => place.length - (origin === 'rendered' ? 1 : 2);
+  return (
+    [a, b].some(({ origin }) => origin === 'named') ||
+    Math.max(depthOf(a), depthOf(b)) - sharedDepth(a.place, b.place) <= 1
+  );
 }

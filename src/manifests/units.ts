@@ -1,10 +1,13 @@
 // A repository as units: what is applied in one go, such as a folder's files, a chart or an overlay.
-import { dirname, resolve, sep } from 'node:path';
-import { getOrCreate, groupBy, valueAt } from '../util/collections.ts';
+import { dirname, join, resolve, sep } from 'node:path';
+import { getOrCreate, groupBy, isRecord, valueAt } from '../util/collections.ts';
+import { consulValuesAmong, MAY_BE_VALUES, type ConsulValues } from './consul-values.ts';
 import type { Doubt } from './doubt.ts';
 import { objectsIn } from './extract.ts';
 import { readFound, readNamed, textOf, type ManifestFile } from './files.ts';
-import { parseManifestFile, type ParsedObject } from './parse.ts';
+import { installsOf, type HelmInstall } from './installs.ts';
+import { parseManifestFile, type Parsed, type ParsedObject } from './parse.ts';
+import { valuesIn } from './render/helm.ts';
 import { render, type RenderOptions } from './render/index.ts';
 import type { Recipe } from './render/recipe.ts';
 import type { Output } from './render/tool.ts';
@@ -27,10 +30,12 @@ export interface Unit {
   readonly rendering?: string;
 }
 
-/** Something that was passed over, and may hold a Service. */
+/** Something that was passed over, in whole or in part. */
 export interface Skip {
   readonly place: Place;
   readonly name: string;
+  /** Of a template, which shows whether it may hold another unit's Service. */
+  readonly text?: string;
 }
 
 export class Repository {
@@ -39,6 +44,10 @@ export class Repository {
   readonly notes: string[] = [];
   /** Each names a file, and where it can a line. */
   readonly problems: string[] = [];
+  /** Each release of Consul's chart that it holds. */
+  readonly consulValues: ConsulValues[] = [];
+  /** The texts that may be Consul's values, by file. */
+  readonly #values = new Map<string, string>();
   readonly #options: Pick<RenderOptions, 'namespace'>;
   readonly #texts = new Map<string, string>();
 
@@ -49,7 +58,7 @@ export class Repository {
   static async read(paths: readonly string[], options: RenderOptions): Promise<Repository> {
     const repository = new Repository(options);
     const found = survey(paths, options.excluded);
-    const { outputs, included, problems } = await render(found, options);
+    const { outputs, included, problems } = await render({ ...found, charts: [] }, options);
     repository.problems.push(...found.problems, ...problems);
     const named: (readonly ParsedObject[])[] = [];
     for (const path of found.named) named.push(repository.#parse(await readNamed(path), false));
@@ -62,7 +71,45 @@ export class Repository {
       options.onProgress(`reading folder ${index + 1} of ${folders.length}`);
       repository.#addFolder(folder, files, kustomized.has(folder) ? 'unlisted' : 'found');
     }
+    await repository.#addCharts(found.charts, options);
     return repository;
+  }
+
+  /** They come last, since the rest may say how they are installed. So may a chart, as an app of apps does. */
+  async #addCharts(charts: readonly string[], options: RenderOptions): Promise<void> {
+    const folders = new Set(charts.map((folder) => resolve(folder)));
+    const installsIn = (objects: readonly ParsedObject[]): HelmInstall[] =>
+      objects.flatMap((item) => installsOf(item, folders));
+    const installs = installsIn(this.units.flatMap(({ objects }) => objects));
+    const first = await render({ charts: [...charts], kustomizations: [], installs }, options);
+    const nested = first.outputs.flatMap(([recipe, output]) =>
+      'text' in output && /argoproj\.io\/|fluxcd\.io\//.test(output.text)
+        ? installsIn(this.#objectsOf(recipe, output.text).objects).filter(
+            ({ folder }) => folder !== resolve(recipe.folder),
+          )
+        : [],
+    );
+    const all = [...installs, ...nested];
+    const again = new Set(nested.map(({ folder }) => folder));
+    const second = await render(
+      { charts: charts.filter((each) => again.has(resolve(each))), kustomizations: [], installs: all },
+      options,
+    );
+    const kept = first.outputs.filter(([{ folder }]) => !again.has(resolve(folder)));
+    const others = this.notes.splice(0);
+    for (const [recipe, output] of [...kept, ...second.outputs]) this.#addRendered(recipe, output);
+    this.notes.push(...others);
+    this.problems.push(...first.problems, ...second.problems);
+
+    for (const file of charts.flatMap((folder) => [join(folder, 'values.yaml'), ...valuesIn(folder)]))
+      if (!options.excluded(file)) this.#noteValues(file, textOf(file));
+    const { found, unreadable } = consulValuesAmong(all, this.#values, folders);
+    this.consulValues.push(...found);
+    this.notes.push(...unreadable.map((problem) => `Skipped what may be Consul's values: ${problem}`));
+  }
+
+  #noteValues(file: string, text: string): void {
+    if (MAY_BE_VALUES.test(text)) this.#values.set(file, text);
   }
 
   /** Objects that are in no file, as one unit. */
@@ -81,13 +128,14 @@ export class Repository {
   /** A file with a mistake that its rendering may fix. */
   skipTemplate(file: string, problem: string): void {
     this.notes.push(`Skipped, as a template: ${problem}.`);
-    this.skips.push({ place: placeOf(dirname(file), LOOSE, file), name: `the template ${file}` });
+    this.skips.push({ place: placeOf(dirname(file), LOOSE, file), name: `the template ${file}`, text: textOf(file) });
   }
 
   #parse(source: ManifestFile, incidental: boolean): readonly ParsedObject[] {
     const { objects, problem, templated } = parseManifestFile(source, incidental);
     if (problem && templated) this.skipTemplate(source.file, problem);
     else if (problem) this.problems.push(problem);
+    else if (objects.length === 0 && 'text' in source) this.#noteValues(source.file, source.text);
     return ('text' in source ? withSources(objects, source.text) : objects).map((item) =>
       withoutBulk(item, source.file),
     );
@@ -110,13 +158,13 @@ export class Repository {
   }
 
   #addRendered(recipe: Recipe, output: Output): void {
-    const { name, omission, sourceOf } = recipe;
-    const place = placeOf(recipe.folder, recipe.file);
-    const parsed = 'text' in output ? parseManifestFile({ file: 'its output', text: output.text }) : undefined;
+    const { name, whole, omission } = recipe;
+    const place = placeOf(recipe.folder, name);
+    const parsed = 'text' in output ? this.#objectsOf(recipe, output.text) : undefined;
     if ('failure' in output || !parsed || parsed.problem) {
       const cause = 'failure' in output ? output.failure.replace(/\.$/, '') : parsed?.problem;
       this.notes.push(`Skipped ${name}: ${omission ? `without ${omission.what}, ` : ''}${cause}.`);
-      this.skips.push({ place, name });
+      this.skips.push({ place, name, text: recipe.templates?.() });
       // Its files still show something, such as a broken one that is the cause.
       const objects = recipe.files.flatMap((file) => this.#parse(readFound(file), true));
       this.#add({ place, objects, origin: 'found', doubts: [{ why: `That is without ${name}, which was skipped.` }] });
@@ -124,13 +172,24 @@ export class Repository {
     }
     const doubts = recipe.doubt ? [recipe.doubt] : [];
     if (omission) {
-      this.notes.push(`Rendered ${name} without ${omission.what}. Nothing is fetched, and no plugin is run.`);
-      this.skips.push({ place, name: `the rest of ${name}` });
+      this.notes.push(`Rendered ${whole} without ${omission.what}. Nothing is fetched, and no plugin is run.`);
+      this.skips.push({ place, name: `the rest of ${whole}` });
       doubts.push({ why: `That is without ${omission.what}.`, about: omission.patches ? undefined : ['services'] });
     }
+    this.#add({ place, objects: parsed.objects, origin: 'rendered', rendering: recipe.file, doubts });
+  }
+
+  #objectsOf({ sourceOf, namespace }: Recipe, text: string): Parsed {
+    const parsed = parseManifestFile({ file: 'its output', text });
+    for (const { object } of namespace === undefined ? [] : parsed.objects) {
+      const { metadata } = object.fields;
+      if (isRecord(metadata)) metadata.namespace ||= namespace;
+    }
     const read = (file: string): string => getOrCreate(this.#texts, file, () => textOf(file));
-    const objects = withSources(parsed.objects, output.text).map((item) => relocated(item, () => sourceOf(item), read));
-    this.#add({ place, objects, origin: 'rendered', rendering: recipe.file, doubts });
+    return {
+      ...parsed,
+      objects: withSources(parsed.objects, text).map((item) => relocated(item, () => sourceOf(item), read)),
+    };
   }
 
   #add(unit: Omit<Unit, 'defines' | 'doubts'> & Partial<Unit>): void {

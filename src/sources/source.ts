@@ -1,5 +1,6 @@
 // What is read. A source is watched; a lookup is read only when a check asks for it.
 import type { KubeNode } from '../model/consul/catalog.ts';
+import type { ConfigResource } from '../model/consul/config-entry.ts';
 import type { UnquotedValue } from '../model/kubernetes/foreseen.ts';
 import type { Pod } from '../model/kubernetes/pod.ts';
 import type { Labels } from '../model/kubernetes/selector.ts';
@@ -11,6 +12,7 @@ import type { ConsulClient } from '../net/consul/client.ts';
 import type { KubeClient } from '../net/kube/client.ts';
 import type { Logger } from '../util/log.ts';
 import type { Result } from '../util/result.ts';
+import type { Vocabulary } from '../util/slips.ts';
 import type { SourceStatus } from '../util/source-status.ts';
 
 export interface KubePermission {
@@ -143,7 +145,11 @@ export interface Declared {
   /** Those with a key that does nothing, in the mesh or not. */
   readonly unused: readonly AnnotatedWorkload[];
   readonly unquoted: readonly UnquotedValue[];
-  /** Workloads, in the mesh or not, and consul-k8s's resources, each with a namespace and a UID that locates it. */
+  /** With those of other folders that bear on them. */
+  readonly entries: readonly ConfigResource[];
+  /** All that the whole repository defines. The gateways are Consul's. */
+  readonly names: { readonly services: Vocabulary; readonly gateways: Vocabulary };
+  /** Workloads, in the mesh or not, routes and consul-k8s's resources, each with a namespace and a UID that locates it. */
   readonly raw: readonly Readonly<Record<string, unknown> & { apiVersion: string; kind: string }>[];
 }
 

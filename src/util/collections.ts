@@ -25,6 +25,15 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null;
 }
 
+/** Every value at a path such as spec.routes.*.name, in which a star is each item of a list or a mapping. */
+export function valuesAt(value: unknown, path: string): unknown[] {
+  const step = (each: unknown, key: string): unknown[] =>
+    isRecord(each)
+      ? (key === '*' ? Object.values(each) : [each[key]]).filter((item) => item !== undefined && item !== null)
+      : [];
+  return path.split('.').reduce((all: unknown[], key) => all.flatMap((each) => step(each, key)), [value]);
+}
+
 export function valueAt(value: unknown, keys: readonly string[]): unknown {
   return keys.reduce((parent: unknown, key) => (isRecord(parent) ? parent[key] : undefined), value);
 }

@@ -313,5 +313,7 @@ export const FAULTS = { ...TEAM_FAULTS, ...MESH_FAULTS };
 export const soundApp = app;
 export const refusedPods = refused;
 
-/** All but the one that only `check --upgrade-to` reports. */
-export const OPERATOR_REASONS = REASONS.filter((reason) => reason !== 'UpgradeUnsupported');
+/** All but those that only files or a step can have. */
+export const OPERATOR_REASONS = REASONS.filter(
+  (reason) => !/^(UpgradeUnsupported|NameMisspelled|ValueIgnored)$/.test(reason),
+);

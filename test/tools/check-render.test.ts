@@ -133,6 +133,79 @@ describe('rendering', () => {
   });
 });
 
+describe('a chart is rendered as it is installed', () => {
+  const charted = Object.fromEntries(
+    Object.entries(optionalService).map(([name, text]) => [`charts/web/${name}`, text]),
+  );
+  const argo = (helm, name = 'web') =>
+    dump({
+      apiVersion: 'argoproj.io/v1alpha1',
+      kind: 'Application',
+      metadata: { name },
+      spec: { destination: { namespace: name }, source: { path: 'charts/web', helm } },
+    });
+  const flux = (spec) =>
+    dump({
+      apiVersion: 'helm.toolkit.fluxcd.io/v2',
+      kind: 'HelmRelease',
+      metadata: { name: 'web', namespace: 'shop' },
+      spec: { chart: { spec: { chart: './charts/web' } }, ...spec },
+    });
+  const ON = { service: true };
+
+  it.each<[string, Record<string, string>, string[]]>([
+    ["an Application's file", { 'a.yaml': argo({ valueFiles: ['../../env/a.yaml'] }), 'env/a.yaml': dump(ON) }, []],
+    [
+      'its parameter, over its values',
+      { 'a.yaml': argo({ values: 'service: false', parameters: [{ name: 'service', value: 'true' }] }) },
+      [],
+    ],
+    [
+      'the one of two that lacks it',
+      { 'a.yaml': stream(argo({ valuesObject: ON }), argo({}, 'bank')) },
+      ['error bank/bank-web'],
+    ],
+    [
+      'a file outside the repository, which is not read',
+      { 'a.yaml': argo({ valueFiles: ['../../../a.yaml'] }) },
+      ['warning web/web-web'],
+    ],
+    ['an app of apps', { 'root/Chart.yaml': chart('root'), 'root/templates/a.yaml': argo({ valuesObject: ON }) }, []],
+    ['a HelmRelease', { 'flux/kustomization.yaml': 'resources: [a.yaml]', 'flux/a.yaml': flux({ values: ON }) }, []],
+    [
+      'one with values from the cluster',
+      { 'a.yaml': flux({ valuesFrom: [{ kind: 'Secret', name: 's' }] }) },
+      ['warning shop/web-web'],
+    ],
+  ])('by %s', async (_, files, expected) => {
+    const { findings } = await check({ ...charted, ...files });
+    expect(findings.map(({ severity, subject }) => `${severity} ${subject.namespace}/${subject.name}`)).toEqual(
+      expected,
+    );
+  });
+});
+
+describe('a missing dependency', () => {
+  const dependencies = [{ name: 'db', version: '1.0.0', repository: 'https://charts.example.invalid' }];
+
+  it("softens nothing outside its chart, and is one note for all of the chart's values", async () => {
+    const files = { 'a/Chart.yaml': chart('a', { dependencies }), 'a/ci/x.yaml': 'a: 1', 'b/web.yaml': WEB };
+    const api = { 'a/templates/api.yaml': stream(WEB, WEB_SERVICE).replaceAll('web', 'api') };
+    expect(await check({ ...files, ...api })).toMatchObject({
+      places: ['error ServiceMissing b/web.yaml:1'],
+      notes: [expect.stringContaining('"db"')],
+      meshWorkloads: 2,
+    });
+  });
+
+  it('in requirements.yaml is left out too', async () => {
+    const files = { 'Chart.yaml': chart('a', { apiVersion: 'v1' }), 'requirements.yaml': dump({ dependencies }) };
+    expect((await check({ ...files, 'templates/web.yaml': HOST_WEB })).places).toEqual([
+      'error HostNetworkInjected templates/web.yaml:19',
+    ]);
+  });
+});
+
 describe('a skip is a note, and softens what it could explain', () => {
   const files = { 'app/Chart.yaml': chart('web'), 'app/templates/web.yaml': TEMPLATE, ...base };
 

@@ -252,7 +252,8 @@ groups:
               reason!~"InjectorUntrusted|CertificateExpiring|HostNetworkInjected|StaleNode",
               reason!~"GhostInstance|PodNotRegistered|RegistrationWrong|PodsRefused",
               reason!~"InitFailing|SidecarFailing|RedirectionMissing|SidecarOutdated",
-              reason!~"ConfigConflict|ConfigNotSynced|ConfigStuckDeleting|ResourceNotReady"}
+              reason!~"ConfigConflict|ConfigNotSynced|ConfigStuckDeleting|NameMisspelled",
+              reason!~"ValueIgnored|ResourceNotReady"}
           ) > 0
         for: 15m
         labels:
@@ -270,7 +271,8 @@ groups:
             meshhealth_findings{job="meshhealth", severity="warning",
               reason!~"UpgradeUnsupported|ComponentFailing|QuorumAtRisk|CertificateExpiring",
               reason!~"GhostInstance|ConfigConflict|ConfigNotSynced|ConfigStuckDeleting",
-              reason!~"ResourceNotReady|SyncConflict|MemberFailed|TokensLeaked"}
+              reason!~"NameMisspelled|ValueIgnored|ResourceNotReady|SyncConflict",
+              reason!~"MemberFailed|TokensLeaked"}
           ) > 0
         for: 1h
         labels:

@@ -8,6 +8,9 @@ import { invalidAnnotation } from '../annotations/invalid-annotation.ts';
 import { meshPods } from '../kinds/pods.ts';
 import { multipleServices } from '../services/multiple-services.ts';
 
+/** A Service that is there only to register its Pods has one of these, with no thought of where it leads. */
+const USUAL_PORTS = [80, 443];
+
 export const portMismatch = objectCheck({
   reason: 'PortMismatch',
   summary: 'A Pod is registered with another port than the one that its Service sends traffic to.',
@@ -25,7 +28,10 @@ export const portMismatch = objectCheck({
     const services = namespace.serving(pod);
     const mismatch = mismatchOf(registered, { ports: services.flatMap(({ ports }) => ports) }, pod.ports);
     const service = services.find(({ ports }) => ports.length > 0)?.name;
-    return registered > 0 && service !== undefined && mismatch?.meant && { ...mismatch, registered, service };
+    const isChosen =
+      mismatch &&
+      (mismatch.meant || ![...USUAL_PORTS, ...pod.ports.map(({ number }) => number)].includes(mismatch.expected));
+    return registered > 0 && service !== undefined && isChosen && { ...mismatch, registered, service };
   },
 
   describe: ({ subject: workload, found: [{ service, expected, registered }] }) => ({

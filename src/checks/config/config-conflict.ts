@@ -20,13 +20,20 @@ export const configConflict = objectCheck({
   summary: 'Two resources claim one config entry, or an entry needs a protocol that its service lacks.',
   severity: 'error',
   alerts: NOT_APPLIED,
+  dependsOn: ['entries'],
   on: configResources,
   find: conflictIn,
   describe: ({ objects: [resource], found: [conflict] }) => ({ ...conflict, services: servicesConcerned(resource) }),
 });
 
 export function conflictIn(resource: ConfigResource, view: ConfigView): Description<never> | undefined {
-  return resource.deletedAt === undefined ? (rivalry(resource, view) ?? wrongProtocol(resource, view)) : undefined;
+  if (resource.deletedAt !== undefined) return undefined;
+  return (
+    rivalry(resource, view) ??
+    wrongProtocol(resource, view) ??
+    wrongTarget(resource, view) ??
+    noProtocol(resource, view)
+  );
 }
 
 function rivalry(resource: ConfigResource, view: ConfigView): Description<never> | undefined {
@@ -58,7 +65,7 @@ function wrongProtocol(resource: ConfigResource, view: ConfigView): Description<
   const refusal = REFUSALS.map((pattern) => pattern.exec(words)?.groups).find(Boolean);
   // Where Consul has spoken, its word counts: it also has the entries that no resource shows.
   const service = refusal?.['service']?.split('/').at(-1) ?? resource.entry;
-  const protocol = words ? refusal?.['protocol'] : protocolOf(resource, view);
+  const protocol = words ? refusal?.['protocol'] : protocolOf(resource.entry, resource, view);
   if (protocol === undefined || isHttp(protocol)) return undefined;
   const [defaults] = view.claiming(['ServiceDefaults'], service, resource);
   const what = resource.intentions.length > 0 ? 'intentions with permissions' : `a ${resource.type.entry}`;
@@ -73,11 +80,59 @@ function wrongProtocol(resource: ConfigResource, view: ConfigView): Description<
   };
 }
 
+/** A chain has one protocol, and only the subsets that its resolvers have. Live, the controller says so itself. */
+function wrongTarget(resource: ConfigResource, view: ConfigView): Description<never> | undefined {
+  if (!view.resources.declared) return undefined;
+  const own = protocolOf(resource.entry, resource, view);
+  for (const { service, subset, protocol = own } of resource.targets) {
+    const theirs = protocolOf(service, resource, view);
+    if (protocol !== undefined && theirs !== undefined && theirs.toLowerCase() !== protocol.toLowerCase()) {
+      return {
+        message: `It sends ${quoted(protocol)} calls to ${quoted(service)}, whose protocol is ${quoted(theirs)}. Consul takes only one protocol along a chain.`,
+        advice: ['Give both the same protocol, or send those calls elsewhere.'],
+      };
+    }
+    const resolvers = subset === undefined ? [] : view.claiming(['ServiceResolver'], service, resource);
+    if (
+      subset !== undefined &&
+      resolvers.length > 0 &&
+      !resolvers.some((each) => each.reroutes || each.subsets.includes(subset))
+    ) {
+      return {
+        message: `It sends calls to the subset ${quoted(subset)} of ${quoted(service)}, whose ServiceResolver has no such subset. Consul refuses that.`,
+        advice: ['Correct the name, or add the subset to that resolver.'],
+      };
+    }
+  }
+  return undefined;
+}
+
+/** Of a service that the files define, and give no protocol. An entry elsewhere still could. */
+function noProtocol(resource: ConfigResource, view: ConfigView): Description<never> | undefined {
+  const listened = resource.targets.flatMap(({ service, protocol = 'tcp' }) => (isHttp(protocol) ? service : []));
+  const routed = needsHttp(resource) ? [resource.entry, ...resource.targets.map(({ service }) => service)] : [];
+  const sets = (kind: string, entry: string): boolean =>
+    view.claiming([kind], entry, resource).some(({ protocol }) => protocol);
+  const service = [...listened, ...routed].find(
+    (each) => view.resources.defined?.has(each) && !sets('ServiceDefaults', each) && !sets('ProxyDefaults', 'global'),
+  );
+  if (service === undefined) return undefined;
+  return {
+    severity: 'warning',
+    message: `Consul takes it only if ${quoted(service)} speaks http, http2 or grpc, and no file beside it sets that.`,
+    advice: setProtocol(service, undefined, resource),
+  };
+}
+
 /** Undefined if what decides it may be out of sight, or if two overlays disagree. */
-function protocolOf(resource: ConfigResource, { claiming, resources, settings }: ConfigView): string | undefined {
+function protocolOf(
+  service: string,
+  resource: ConfigResource,
+  { claiming, resources, settings }: ConfigView,
+): string | undefined {
   const whole = !resources.declared && !settings.scope.namespaces && resources.refused.length === 0;
   for (const [kind, entry] of [
-    ['ServiceDefaults', resource.entry],
+    ['ServiceDefaults', service],
     ['ProxyDefaults', 'global'],
   ] as const) {
     const protocols = new Set(claiming([kind], entry, resource).map(({ protocol }) => protocol));

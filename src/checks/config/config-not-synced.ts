@@ -2,11 +2,15 @@ import { or, step, steps, type Step } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
 import type { Description } from '../../engine/check.ts';
 import { objectCheck } from '../../engine/object-check.ts';
+import { PLACEHOLDER } from '../../manifests/placeholders.ts';
 import { CONFIG_GROUP, type ConfigResource } from '../../model/consul/config-entry.ts';
+import { refusalsOfEntry } from '../../model/consul/entry-rules.ts';
 import { ENTRY_HOLDERS } from '../../sources/kubernetes/config-entries.ts';
-import { quoted } from '../../util/text.ts';
+import { valueAt } from '../../util/collections.ts';
+import { parseBool, quoted } from '../../util/text.ts';
 import { OUTAGES } from '../control-plane/outages.ts';
 import { configResources, type ConfigView } from '../kinds/config-resources.ts';
+import { MOST_SHOWN } from '../upstreams/calls.ts';
 import { conflictIn } from './config-conflict.ts';
 import { controllerLog, isOverdue, NOT_APPLIED, onResource, servicesConcerned } from './resources.ts';
 
@@ -20,18 +24,39 @@ export const configNotSynced = objectCheck({
   causedBy: OUTAGES,
   on: configResources,
   lookups: [ENTRY_HOLDERS],
-  find: (resource, view) =>
-    !view.resources.declared &&
-    resource.deletedAt === undefined &&
-    isOverdue(resource, view) &&
-    !conflictIn(resource, view) &&
-    resource.unsynced,
-  describe: ({ objects: [resource], found: [unsynced] }, view) => ({
-    ...wordsOn(resource, unsynced, view),
+  find(resource, view) {
+    if (view.resources.declared) return foreseen(resource, view);
+    const { deletedAt, unsynced } = resource;
+    return (
+      deletedAt === undefined &&
+      isOverdue(resource, view) &&
+      !conflictIn(resource, view) &&
+      unsynced &&
+      wordsOn(resource, unsynced, view)
+    );
+  },
+  describe: ({ objects: [resource], found: [words] }) => ({
+    ...words,
     services: servicesConcerned(resource),
     steps: resource.type.kind === 'ServiceIntentions' ? ['allowed'] : [],
   }),
 });
+
+function foreseen({ type, entry, manifest }: ConfigResource, view: ConfigView): Description<never> | undefined {
+  const isOn = (flag: string): boolean | undefined => parseBool(view.installation().flag(flag));
+  const tenancy = { namespaces: isOn('enable-namespaces'), partitions: isOn('enable-partitions') };
+  const refusals = refusalsOfEntry(type.kind, manifest, tenancy).slice(0, MOST_SHOWN);
+  if (refusals.length === 0) return undefined;
+  const isFilledIn = PLACEHOLDER.test(JSON.stringify([entry, valueAt(manifest, ['spec'])]));
+  return {
+    severity: isFilledIn ? 'warning' : 'error',
+    message: [
+      `consul-k8s's webhook or Consul refuses it: ${refusals.map(({ path, fault }) => `${path} ${fault}`).join('; ')}.`,
+      isFilledIn && 'That is unless its placeholders, once filled in, mend that.',
+    ],
+    advice: ['Correct that, or the entry has no effect.'],
+  };
+}
 
 function wordsOn(
   resource: ConfigResource,

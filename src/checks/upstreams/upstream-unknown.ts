@@ -88,10 +88,10 @@ function lookFor(name: string, view: CallerView): Pick<UnknownUpstream, 'meant'>
   const templates = view.ask(TEMPLATE_NAMES, Math.floor(view.wall / TEMPLATES_KEPT_MS));
   if (templates.known && templates.value.has(name)) return undefined;
 
-  const { callable, standing } = view.get(DESTINATIONS);
+  const { callable, standing, meant: slips } = view.get(DESTINATIONS);
   const [host = ''] = name.split('.');
   const shown = registered[0] ?? (callable.has(host) ? host : undefined);
-  const meant = shown ?? nearest(name, callable);
+  const meant = shown ?? slips?.get(name) ?? nearest(name, callable);
   const { namespaces, excluded } = view.settings.scope;
   const seesAll = !namespaces && excluded.length === 0;
   // Sound names are often an edit apart, as db1 and db2 are, so a near one is no evidence of a mistake.

@@ -23,7 +23,7 @@ function takesConsent(flag: string, value: string): boolean {
 /** Sets what the command line has not. `applies` says which options the kind of check at hand reads. */
 export function applyConfigFile(command: Command, applies: (name: string, onFiles: boolean) => boolean): void {
   const { config, filename = [] } = command.opts<{ config?: string; filename?: string[] }>();
-  const file = config ?? ['.', ...filename].map((folder) => join(folder, CONFIG_FILE)).find((path) => existsSync(path));
+  const file = config ?? ['.', ...filename].map(configIn).find(Boolean);
   if (file === undefined) return;
   const entries = entriesIn(file, command.options);
   const isGiven = (name: string): boolean => command.getOptionValueSource(name) === 'cli';
@@ -46,6 +46,14 @@ export function applyConfigFile(command: Command, applies: (name: string, onFile
     }
     command.setOptionValueWithSource(name, value, 'config');
   }
+}
+
+function configIn(folder: string): string | undefined {
+  const [file, other] = [CONFIG_FILE, '.meshhealth.yml']
+    .map((name) => join(folder, name))
+    .filter((path) => existsSync(path));
+  if (file && other) throw new UserError(`there are both ${quoted(file)} and ${quoted(other)}. Remove one.`);
+  return file;
 }
 
 interface ConfigOption {

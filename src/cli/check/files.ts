@@ -1,8 +1,5 @@
 import type { CheckResult } from '../../api/check-result.ts';
-import { CHECKS } from '../../checks/index.ts';
 import type { Flags } from '../../consul-k8s/injector.ts';
-import { Installation } from '../../consul-k8s/installation.ts';
-import { checkRepository } from '../../engine/check-manifests.ts';
 import { exclusion } from '../../manifests/survey.ts';
 import { Repository } from '../../manifests/units.ts';
 import { UserError } from '../../util/errors.ts';
@@ -10,6 +7,7 @@ import { listOf, quoted } from '../../util/text.ts';
 import { settingsOf } from '../shared/cluster.ts';
 import type { CheckingOptions } from '../shared/options.ts';
 import { Progress } from '../shared/progress.ts';
+import { checkWithValues } from './settings.ts';
 import { upgradeOfFiles, type UpgradeTarget } from './upgrade/index.ts';
 
 export interface FileOptions extends CheckingOptions {
@@ -21,12 +19,10 @@ export interface FileOptions extends CheckingOptions {
   readonly defaultTransparentProxy?: boolean;
 }
 
-const CHART_DEFAULTS: Flags = { 'default-inject': ['false'], 'default-enable-transparent-proxy': ['true'] };
-
 export async function checkFiles(
   paths: readonly string[],
   options: FileOptions,
-  target?: UpgradeTarget,
+  { to, given }: Partial<UpgradeTarget>,
 ): Promise<CheckResult> {
   const [namespace, ...more] = options.namespace ?? [];
   if (more.length > 0) throw new UserError('with -f, -n is the namespace of objects that name none. Give only one.');
@@ -37,17 +33,19 @@ export async function checkFiles(
     timeoutMs: options.renderTimeout,
     onProgress: (step) => progress.show(step),
   }).finally(() => progress.end());
-  const { units, skips, problems } = repository;
-  if (units.length + skips.length + problems.length === 0) {
+  const { units, skips, problems, consulValues } = repository;
+  if (units.length + skips.length + problems.length + consulValues.length === 0) {
     const where = listOf(paths.map((path) => (path === '-' ? 'standard input' : quoted(path))));
     const fix = options.exclude ? 'Check --exclude' : 'Give YAML or JSON with apiVersion and kind';
     throw new UserError(`found no Kubernetes objects in ${where}. ${fix}.`);
   }
-  const stated = injectorFlags(options);
-  const settings = { ...settingsOf(options, undefined), consulK8sFlags: { ...CHART_DEFAULTS, ...stated } };
-  if (target) return upgradeOfFiles(repository, target, { settings, namespace, stated });
-  const assumed = { namespace, operatorName: options.name, installation: new Installation(settings) };
-  return checkRepository(CHECKS, repository, assumed, settings);
+  const stated = { settings: settingsOf(options, undefined), namespace, flags: injectorFlags(options) };
+  const releases = given ? [given] : consulValues;
+  if (!to) return checkWithValues(repository, releases, stated);
+  const only = releases.length === 1 ? releases[0] : undefined;
+  const settings = { ...stated.settings, consulK8sVersion: options.consulK8sVersion ?? only?.version };
+  const result = upgradeOfFiles(repository, { to, given: only }, { ...stated, settings });
+  return only ? { ...result, notes: [`Consul's settings are from ${only.name}.`, ...result.notes] } : result;
 }
 
 /** What our own flags say, in the injector's words. */

@@ -2,6 +2,7 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import { checkLive } from '../../engine/check-live.ts';
 import { folded, type CheckResult } from '../../api/check-result.ts';
 import type { Version } from '../../consul-k8s/releases.ts';
+import { readValues } from '../../manifests/consul-values.ts';
 import { checkGithub, checkSarif } from '../../output/ci.ts';
 import { checkJson, checkManifests, checkManifestsSummary, checkText } from '../../output/check.ts';
 import { PROXIES } from '../../sources/envoy/index.ts';
@@ -15,7 +16,6 @@ import { addCheckingOptions, addExamples, isFailing, parsedOption } from '../sha
 import { parseBoolean, parseDuration, parseNames } from '../shared/values.ts';
 import { upgradeOfCluster, type UpgradeTarget } from './upgrade/index.ts';
 import { parseTarget } from './upgrade/target.ts';
-import { readValues } from './upgrade/values-file.ts';
 
 const FORMATS = {
   text: (result: CheckResult): string => checkText(result, process.stdout.isTTY && process.stdout.hasColors()),
@@ -78,7 +78,7 @@ export function addCheckCommand(program: Command): void {
     )
     .option(
       '--consul-values <file>',
-      "the values of Consul's chart for that step; can be repeated",
+      "the values of Consul's chart, also with -f (default: the repository's); can be repeated",
       (file, earlier: string[] = []) => [...earlier, file],
     )
     .optionsGroup('What files cannot say:')
@@ -119,9 +119,14 @@ async function check(options: CheckOptions): Promise<void> {
   if (updateBaseline && baseline === undefined)
     throw new UserError('--update-baseline needs a file. Add --baseline FILE.');
   const { upgradeTo: to, consulValues, filename } = options;
-  if (consulValues && !to) throw new UserError('--consul-values are the values for a step. Add --upgrade-to VERSION.');
-  const target = to && { to, given: consulValues && readValues(consulValues) };
-  const whole = filename ? await checkFiles(filename, options, target) : await checkCluster(options, target);
+  if (consulValues && !to && !filename)
+    throw new UserError(
+      "a live check reads Consul's settings from the cluster. Drop --consul-values, or add -f or --upgrade-to.",
+    );
+  const given = consulValues && readValues(consulValues);
+  const whole = filename
+    ? await checkFiles(filename, options, { to, given })
+    : await checkCluster(options, to && { to, given });
   if (updateBaseline && baseline !== undefined) writeBaseline(baseline, whole);
   const result = folded(baseline === undefined ? whole : withoutBaseline(baseline, whole));
   for (const problem of result.unseen) console.error(`meshhealth: ${printable(problem)}`);
@@ -130,7 +135,12 @@ async function check(options: CheckOptions): Promise<void> {
   const failing = isFailing(result.findings, options);
   // A file that could not be read may hold the very Service that seems to be missing. Live findings stand regardless.
   const undecided = result.unseen.length > 0 && (options.filename !== undefined || !failing);
-  process.exitCode = undecided ? 2 : Number(failing);
+  const isLacking = !failing && options.failOn === 'warning' && Boolean(result.skipped);
+  if (isLacking)
+    console.error(
+      'meshhealth: with --fail-on warning, what was skipped does not pass. Mend it, or leave it out with --exclude.',
+    );
+  process.exitCode = undecided || isLacking ? 2 : Number(failing);
 }
 
 async function checkCluster(options: CheckOptions, target?: UpgradeTarget): Promise<CheckResult> {

@@ -2,7 +2,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import PQueue from 'p-queue';
+import { groupBy } from '../../util/collections.ts';
 import { describeFileError } from '../../util/files.ts';
+import type { HelmInstall } from '../installs.ts';
 import type { Excluded, Survey } from '../survey.ts';
 import { chartIn } from './helm.ts';
 import { Kustomizations } from './kustomize.ts';
@@ -23,10 +25,14 @@ export interface Rendered {
   readonly problems: readonly string[];
 }
 
+interface Renderable extends Pick<Survey, 'charts' | 'kustomizations'> {
+  readonly installs?: readonly HelmInstall[];
+}
+
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 
 /** Renders each chart and kustomization that no other includes. It leaves no file and no process behind. */
-export async function render(found: Survey, options: RenderOptions): Promise<Rendered> {
+export async function render(found: Renderable, options: RenderOptions): Promise<Rendered> {
   if (found.charts.length + found.kustomizations.length === 0)
     return { outputs: [], included: new Set(), problems: [] };
   const folder = mkdtempSync(join(tmpdir(), 'meshhealth-'));
@@ -54,7 +60,7 @@ export async function render(found: Survey, options: RenderOptions): Promise<Ren
 }
 
 function prepare(
-  found: Survey,
+  found: Renderable,
   stage: string,
   options: RenderOptions,
 ): Omit<Rendered, 'outputs'> & { recipes: Recipe[] } {
@@ -66,15 +72,18 @@ function prepare(
       return void problems.push(`${what}: ${describeFileError(error)}`);
     }
   };
+  const installs = groupBy(found.installs ?? [], ({ folder }) => folder);
   const charts = found.charts.map((folder) => ({
     folder,
-    ...guarded(folder, () => chartIn(folder, { ...options, stage })),
+    ...guarded(folder, () => chartIn(folder, { ...options, stage, installs: installs.get(resolve(folder)) ?? [] })),
   }));
   const dependencies = new Set(charts.flatMap(({ includes = [] }) => includes));
   const kustomizations = guarded('a kustomization', () => new Kustomizations(found.kustomizations, stage));
   return {
     recipes: [
-      ...charts.flatMap(({ folder, recipes = [] }) => (dependencies.has(resolve(folder)) ? [] : recipes)),
+      ...charts.flatMap(({ folder, recipes = [] }) =>
+        dependencies.has(resolve(folder)) && !installs.has(resolve(folder)) ? [] : recipes,
+      ),
       ...(kustomizations?.recipes ?? []),
     ],
     included: kustomizations?.included ?? new Set(),

@@ -62,6 +62,7 @@ export class Kustomizations {
     const shown = (path: string): string => join(folder, relative(dirname(top.file), path));
     return {
       name: `the kustomization in ${quoted(folder)}`,
+      whole: `the kustomization in ${quoted(folder)}`,
       folder,
       file,
       tool: 'kubectl',

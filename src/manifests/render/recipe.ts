@@ -13,6 +13,12 @@ export interface Recipe {
   /** What is left out, since it would take the network or a plugin. `patches` if that could also change the rest. */
   readonly omission?: { readonly what: string; readonly patches: boolean };
   readonly doubt?: Doubt;
+  /** The chart or kustomization, whatever it is rendered with. */
+  readonly whole: string;
+  /** Of the objects that name none. */
+  readonly namespace?: string;
+  /** Its templates, to tell what it may hold if it cannot be rendered. */
+  readonly templates?: () => string;
   /** The file that a rendered object came from. */
   readonly sourceOf: (item: ParsedObject) => string;
   /** The manifests to go by if it cannot be rendered. */

@@ -42,6 +42,13 @@ export interface GatewayLink {
   readonly port?: number;
 }
 
+/** Where a route, a split, a redirect or a listener sends calls. Only a listener has a protocol of its own. */
+export interface EntryTarget {
+  readonly service: string;
+  readonly subset?: string;
+  readonly protocol?: string;
+}
+
 /** One of consul-k8s's resources that stands for a config entry. */
 export interface ConfigResource {
   readonly type: ConfigKind;
@@ -58,6 +65,13 @@ export interface ConfigResource {
   /** A router, a splitter, or a resolver that redirects: calls to its name may end at another service. */
   readonly reroutes: boolean;
   readonly links: readonly GatewayLink[];
+  readonly targets: readonly EntryTarget[];
+  /** Of a ServiceResolver. */
+  readonly subsets: readonly string[];
+  /** A ServiceDefaults that stands for a service outside the mesh. */
+  readonly external: boolean;
+  /** Only in files, where no webhook has judged it yet. */
+  readonly manifest?: unknown;
   /** Those that an ExportedServices exports to. */
   readonly peers: readonly string[];
   /** A ServiceDefaults or ProxyDefaults lets a call to a Pod's own address through. */
@@ -76,6 +90,8 @@ export interface ConfigResources {
   readonly all: readonly ConfigResource[];
   /** They come from files, which have no status, and may be any part of any number of clusters. */
   readonly declared: boolean;
+  /** In files: the services that they define. */
+  readonly defined?: Pick<ReadonlySet<string>, 'has'>;
   /** The plurals that may not be listed, in one namespace or in all. */
   readonly refused: readonly string[];
   /** Those that cannot be made out, by kind and name. */

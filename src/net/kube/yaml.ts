@@ -7,7 +7,7 @@ const MAX_DEPTH = 100;
 /** How many values aliases and merge keys may add to those that are written out. */
 const MAX_EXPANSION = 1_000_000;
 /** More would exhaust Node's heap. A Pod as kubectl prints it has a few hundred at most. */
-const MAX_MAPPINGS = 5_000_000;
+const MAX_COLLECTIONS = 5_000_000;
 /** A long text that an alias repeats counts as one value for each so many characters. */
 const CHARACTERS_PER_VALUE = 64;
 
@@ -36,6 +36,7 @@ export class YamlText {
 
   constructor(text: string) {
     this.#text = asStream(text);
+    this.#requireFewCollections();
     this.documents = this.#parse();
     // Without aliases, no value is reached twice.
     if (this.#text.includes('*')) this.#requireBounded();
@@ -60,6 +61,15 @@ export class YamlText {
     const body = this.#text.slice(start, end).replaceAll(/#(?<!\S#).*/g, (comment) => ' '.repeat(comment.length));
     const found = body.search(pattern);
     return this.#lineAt(start + (found >= 0 ? found : Math.max(body.search(/\S/), 0)));
+  }
+
+  /** By the text alone, since parsing that far would take a gigabyte. */
+  #requireFewCollections(): void {
+    if (this.#text.length < 2 * MAX_COLLECTIONS) return;
+    const starts = /[[{]|: {0,9}(&\S{1,99})?\r?$|(?<!\S)(-|---|\?)(?=\s)/gm;
+    for (let seen = 1; starts.test(this.#text); seen++) {
+      if (seen > MAX_COLLECTIONS) throw new YamlError(1, 'it has more than five million mappings and lists. Split it');
+    }
   }
 
   /** Aliases share their values, so parsing is cheap however far they expand. Walking the result is not. */
@@ -97,9 +107,6 @@ export class YamlText {
         // An error names the document, which may be a list.
         const wanted = state.kind === 'mapping' || (state.kind === 'sequence' && opened.length === 0);
         if (wanted && !this.#spans.has(state.result)) this.#spans.set(state.result, [start, state.position]);
-        if (this.#spans.size > MAX_MAPPINGS) {
-          throw new YamlError(state.line + 1, 'it has more than five million mappings. Split it');
-        }
       },
     };
     try {

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import { requestNamespaces } from '../../model/kubernetes/scope.ts';
-import type { Call } from '../../model/mesh/upstreams.ts';
+import { callsOf, type Call } from '../../model/mesh/upstreams.ts';
 import type { ConsulClient } from '../../net/consul/client.ts';
 import { path, validate } from '../../net/http.ts';
 import { list } from '../../net/kube/list.ts';
@@ -29,6 +29,8 @@ export interface Destinations {
   readonly standing: ReadonlyMap<string, Standing>;
   /** All that can be called, in lower case. */
   readonly callable: ReadonlySet<string>;
+  /** In files: what each absent name is a slip of. */
+  readonly meant?: ReadonlyMap<string, string>;
   /** Ours, if an upstream names any. */
   readonly datacenter?: string;
 }
@@ -44,6 +46,14 @@ export const DESTINATIONS: Source<Destinations, undefined> = {
     { consul: 'node', access: 'read' },
     { consul: 'service', access: 'read' },
   ],
+  // Files are seldom all of a mesh, so a name is absent only if it is one slip from one of theirs.
+  declared({ workloads, names }) {
+    const called = [...workloads.keys()].flatMap((pod) => callsOf(pod).map(({ name }) => name));
+    const meant = new Map(
+      called.flatMap((name) => [names.services.meant(name.toLowerCase()) ?? []].flat().map((each) => [name, each])),
+    );
+    return { standing: new Map([...meant.keys()].map((name) => [name, 'absent'])), callable: new Set(), meant };
+  },
 };
 
 /** The same, of these names. */

@@ -35,18 +35,7 @@ export const CONFIG_RESOURCES: Source<ConfigResources, undefined> = {
       changed,
     ),
   read: (clients) => readResources(clients),
-  declared({ raw }) {
-    const all: ConfigResource[] = [];
-    for (const object of raw.filter(({ apiVersion }) => apiVersion === CONFIG_API_VERSION)) {
-      const type = CONFIG_KINDS.find(({ kind }) => kind === object.kind);
-      try {
-        if (type) all.push(projectConfig(type, object));
-      } catch {
-        // The API server refuses it, in better words than ours.
-      }
-    }
-    return { ...NONE, all, declared: true };
-  },
+  declared: ({ entries, names }) => ({ ...NONE, all: entries, declared: true, defined: names.services }),
 };
 
 async function readResources({ kube, settings: { scope } }: Clients, signal?: AbortSignal): Promise<ConfigResources> {

@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { silencedBy } from '../../consul-k8s/annotations.ts';
-import type { ConfigKind, ConfigResource } from '../../model/consul/config-entry.ts';
+import type { ConfigKind, ConfigResource, EntryTarget } from '../../model/consul/config-entry.ts';
 import type { Intention } from '../../model/consul/intention.ts';
 import { isBad } from '../../model/kubernetes/custom-resource.ts';
 import { validate } from '../../net/http.ts';
 import { many, optional } from '../../net/kube/resource.ts';
-import { unique } from '../../util/collections.ts';
+import { unique, valuesAt } from '../../util/collections.ts';
 import { conditions, lastEdit, resourceMetadata } from './custom-resources/projection.ts';
 
 const text = z.string().nullish();
@@ -29,10 +29,13 @@ const resource = z.object({
       protocol: text,
       // Kubernetes keeps whatever is written here.
       config: z.object({ protocol: text }).nullish().catch(undefined),
-      destination: z.object({ name: text, namespace: text }).nullish(),
+      destination: z.object({ name: text, namespace: text, port: z.unknown().optional() }).nullish(),
       sources: z.array(source).nullish(),
       redirect: z.unknown().optional(),
-      listeners: many(z.object({ port: z.number().optional(), services: many(linked) })),
+      routes: z.unknown().optional(),
+      splits: z.unknown().optional(),
+      subsets: z.unknown().optional(),
+      listeners: many(z.object({ port: z.number().optional(), protocol: text, services: many(linked) })),
       services: many(linked.extend({ consumers: many(z.object({ peer: text })) })),
       transparentProxy: z.object({ dialedDirectly: z.boolean().nullish() }).nullish(),
       mutualTLSMode: text,
@@ -64,6 +67,16 @@ export function projectConfig(type: ConfigKind, raw: unknown): ConfigResource {
         []),
       ...(type.kind === 'TerminatingGateway' ? (spec?.services ?? []) : []).map((each) => ({ service: each.name })),
     ],
+    targets: [
+      ...['routes.*.destination', 'splits.*', 'redirect'].flatMap((path) =>
+        valuesAt(spec, path).flatMap((each) => toTarget(each, name)),
+      ),
+      ...(spec?.listeners.flatMap(({ protocol, services }) =>
+        services.map((each) => ({ service: each.name, protocol: protocol || 'tcp' })),
+      ) ?? []),
+    ].filter(({ service }) => service !== '*'),
+    subsets: Object.keys(spec?.subsets ?? {}),
+    external: spec?.destination?.port !== undefined,
     peers: unique(spec?.services.flatMap(({ consumers }) => consumers.flatMap(({ peer }) => peer || [])) ?? []),
     takesPodAddresses: Boolean(spec?.transparentProxy?.dialedDirectly) || spec?.mutualTLSMode === 'permissive',
     createdAt,
@@ -76,6 +89,27 @@ export function projectConfig(type: ConfigKind, raw: unknown): ConfigResource {
     finalizers: metadata.finalizers,
     silenced: silencedBy(metadata.annotations),
   };
+}
+
+/** Undefined if it cannot be made out. The API server then refuses it, in better words than ours. */
+export function projectDeclared(type: ConfigKind, raw: unknown): ConfigResource | undefined {
+  return resource.safeParse(raw).success ? { ...projectConfig(type, raw), manifest: raw } : undefined;
+}
+
+const target = z.object({
+  service: text,
+  serviceSubset: text,
+  namespace: text,
+  partition: text,
+  peer: text,
+  datacenter: text,
+  samenessGroup: text,
+});
+
+/** None for one that is elsewhere, whose entries are not ours. */
+function toTarget(raw: unknown, own: string): EntryTarget[] {
+  const { service, serviceSubset, ...place } = target.safeParse(raw).data ?? {};
+  return Object.values(place).some(Boolean) ? [] : [{ service: service || own, subset: serviceSubset || undefined }];
 }
 
 /** A source from elsewhere keeps its place in its name, so that it is not taken for the local service. */

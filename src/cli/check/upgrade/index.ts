@@ -2,26 +2,26 @@
 import type { CheckedFinding, CheckResult } from '../../../api/check-result.ts';
 import { CHECKS } from '../../../checks/index.ts';
 import { upgradeNotes } from '../../../checks/upgrade/upgrade-unsupported.ts';
-import { LINES } from '../../../consul-k8s/changes.ts';
 import type { Flags } from '../../../consul-k8s/injector.ts';
 import { Installation } from '../../../consul-k8s/installation.ts';
-import { formatVersion, lastPatchOf, lineOf, predates, versionOf, type Version } from '../../../consul-k8s/releases.ts';
+import { formatVersion, lastPatchOf, lineOf, predates, RECENT, type Version } from '../../../consul-k8s/releases.ts';
 import { injectorFlagsOf, type ChartValues } from '../../../consul-k8s/values.ts';
 import type { LiveCheck } from '../../../engine/check-live.ts';
 import { checkRepository } from '../../../engine/check-manifests.ts';
 import { checkUpgrade } from '../../../engine/check-upgrade.ts';
+import type { ConsulValues } from '../../../manifests/consul-values.ts';
 import type { Repository } from '../../../manifests/units.ts';
 import type { Upgrade } from '../../../model/mesh/upgrade.ts';
 import type { Settings } from '../../../model/settings.ts';
 import { UserError } from '../../../util/errors.ts';
 import { count } from '../../../util/text.ts';
+import type { Stated } from '../settings.ts';
 import { readSite, type Site } from './cluster.ts';
 import { whyUnknown } from './target.ts';
-import type { ValuesFiles } from './values-file.ts';
 
 export interface UpgradeTarget {
   readonly to: Version;
-  readonly given: ValuesFiles | undefined;
+  readonly given: ConsulValues | undefined;
 }
 
 interface Assumed {
@@ -31,9 +31,6 @@ interface Assumed {
   readonly flagsToday: Flags;
   readonly flagsUnder: (version: Version) => Flags;
 }
-
-/** Files are checked as for this, unless they are told otherwise. */
-const RECENT = versionOf(LINES.findLast(({ last }) => last.startsWith('1.'))?.last ?? '');
 
 export async function upgradeOfCluster(live: LiveCheck, target: UpgradeTarget): Promise<CheckResult> {
   const site = await readSite(live, target.to);
@@ -50,11 +47,10 @@ export async function upgradeOfCluster(live: LiveCheck, target: UpgradeTarget): 
   return { ...result, findings };
 }
 
-/** `stated` are the flags that a person gave, which win over the values. */
 export function upgradeOfFiles(
   repository: Repository,
   target: UpgradeTarget,
-  { settings, namespace, stated }: { settings: Settings; namespace: string | undefined; stated: Flags },
+  { settings, namespace, flags: stated }: Stated,
 ): CheckResult {
   const from = settings.consulK8sVersion ?? RECENT;
   if (!settings.consulK8sVersion && !predates(from, target.to))
