@@ -3,7 +3,7 @@
 import { once } from 'node:events';
 import { createServer, get } from 'node:http';
 import { loadAll } from 'js-yaml';
-import { afterAll, expect, test } from 'vitest';
+import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { claimAddresses } from './lab/addresses.ts';
 import { chart } from './lab/chart.ts';
 import { codeBlocks } from './lab/docs.ts';
@@ -199,6 +199,40 @@ test.for([
 ] as const)('the query in the runbook of %s names the Pods', async ([alert, pods]) => {
   const { text } = codeBlocks('docs/runbooks.md').find(({ section }) => section === `${alert} > Diagnosis`)!;
   expect(new Set((await prometheus.query(text)).map(({ metric }) => metric.pod))).toEqual(new Set(pods));
+});
+
+test("one team's mistake never pages, and the same across teams does", async () => {
+  // Both kinds of counter grow with each scrape, in as many namespaces as there are teams.
+  let [teams, scrapes] = [['shop'], 0];
+  const metrics = createServer((_, response) => {
+    const count = 10 * scrapes++;
+    const lines = teams.flatMap((namespace) =>
+      ['db', 'cache', 'queue'].flatMap((callee) => {
+        const labels = `namespace="${namespace}",consul_source_service="web",consul_destination_service="${callee}"`;
+        return [
+          `envoy_cluster_upstream_rq_xx{${labels},envoy_response_code_class="5"} ${count}`,
+          `envoy_cluster_upstream_rq_completed{${labels}} ${count}`,
+        ];
+      }),
+    );
+    const deleted = teams.map((namespace) => `meshhealth_services_deleted_total{namespace="${namespace}"} ${count}`);
+    response.end(`${[...lines, ...deleted].join('\n')}\n`);
+  });
+  const { host, port } = fresh();
+  await once(metrics.listen(port, host), 'listening');
+  onTestFinished(() => void metrics.close());
+  const rules = groups.flatMap((group) => group.rules).filter(({ alert }) => /CallsFailing|Vanishing/.test(alert));
+  const options = { groups: [{ name: 'routing', rules }], jobs: { meshhealth: [`http://${host}:${port}`] } };
+  const routing = await startPrometheus({ processes, addresses }, { ...options, speedUp: SPEED_UP });
+
+  for (const alert of ['MeshHealthCallsFailing', 'MeshHealthServicesVanishing'])
+    await routing.waitForFiring(alert, { namespace: 'shop', audience: 'team', severity: 'warning' });
+  await routing.catchUp();
+  expect(await routing.alerts({ audience: 'platform' })).toEqual([]);
+
+  teams = ['shop', 'bank', 'mail'];
+  for (const alert of ['MeshHealthCallsFailingWidely', 'MeshHealthServicesVanishing'])
+    await routing.waitForFiring(alert, { audience: 'platform', severity: 'critical' });
 });
 
 test('a value leaves these alerts out, and keeps the others', async () => {

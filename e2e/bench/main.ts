@@ -6,6 +6,7 @@ import { catalog } from './catalog.ts';
 import { checkFiles, repository } from './check.ts';
 import { endurance } from './endurance.ts';
 import { findings } from './findings.ts';
+import { folders } from './folders.ts';
 import { rest } from './rest.ts';
 import { scaling, scalingOfFiles } from './scaling.ts';
 import { sideBySide } from './side-by-side.ts';
@@ -24,6 +25,7 @@ const BENCHMARKS = new Map<string, () => Promise<void> | void>([
   ['repository', repository],
   ['scaling', scaling],
   ['scaling-files', scalingOfFiles],
+  ['folders', folders],
 ]);
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : [...BENCHMARKS.keys()];

@@ -2,13 +2,14 @@
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1Pod } from '@kubernetes/client-node';
 import { dump } from 'js-yaml';
 import PQueue from 'p-queue';
 import { eventually, pod, service, serviceAccount, startLab, type Lab, type Operator } from '../lab/index.ts';
 import { bundle } from '../lab/operator.ts';
+import { tool } from '../lab/processes.ts';
 import { PODS_PER_NODE, register } from './catalog.ts';
 import { REPLICAS, uidOf } from './fleet.ts';
 import { cpuSeconds, letSettle, median, note, peakMiB, verdict } from './gauges.ts';
@@ -50,7 +51,7 @@ const SHAPES: Record<string, (namespace: string, size: number) => V1Pod[]> = {
   ],
 };
 
-function compare(what: string, [small, large]: Cost[]): void {
+export function compare(what: string, [small, large]: Cost[]): void {
   note(
     `${what}: ${[small, large].map(({ cpu, mib }) => `${cpu.toFixed(2)} s and ${mib.toFixed(0)} MiB`).join(', then ')}`,
   );
@@ -157,15 +158,16 @@ export async function scaling(): Promise<void> {
 const REPORT_USAGE =
   'data:text/javascript,process.on("exit",()=>console.error(JSON.stringify(process.resourceUsage())))';
 
-function costOfCheck(file: string): Cost {
+export function costOfCheck(file: string, code = 1): Cost {
   const runs = times(3, () => {
     const args = ['--import', REPORT_USAGE, bundle, 'check', '-f', file];
     const { status, stderr } = spawnSync(process.execPath, args, {
       encoding: 'utf8',
+      env: { PATH: `${dirname(tool('helm'))}:${process.env.PATH}` },
       stdio: ['ignore', 'ignore', 'pipe'],
     });
-    if (status !== 1) throw new Error(`expected findings, but got ${stderr}`);
-    return JSON.parse(stderr) as NodeJS.ResourceUsage;
+    if (status !== code) throw new Error(`expected the exit code ${code}, but got ${stderr}`);
+    return JSON.parse(stderr.slice(stderr.lastIndexOf('{'))) as NodeJS.ResourceUsage;
   });
   return {
     cpu: median(runs.map(({ userCPUTime, systemCPUTime }) => (userCPUTime + systemCPUTime) / 1e6)),

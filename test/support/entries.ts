@@ -5,7 +5,10 @@ export function entryOf(kind, spec, name = { ProxyDefaults: 'global', Mesh: 'mes
   return { apiVersion: `${C}v1alpha1`, kind, metadata: { name }, spec };
 }
 
-const splits = (...weights) => entryOf('ServiceSplitter', { splits: weights.map((weight) => ({ weight })) });
+const splits = (...weights) =>
+  entryOf('ServiceSplitter', {
+    splits: weights.map((weight, index) => ({ weight, ...(index > 0 && { service: `other-${index}` }) })),
+  });
 const route = (http, destination = {}) => entryOf('ServiceRouter', { routes: [{ match: { http }, destination }] });
 const resolver = (spec) => entryOf('ServiceResolver', spec);
 const sources = (...all) => entryOf('ServiceIntentions', { destination: { name: 'web' }, sources: all });
@@ -28,6 +31,7 @@ export const REFUSED: [words: string, entry: object][] = [
   ['destination needs port', entryOf('ServiceDefaults', { destination: { addresses: ['example.com'] } })],
   ['add up to 90', splits(80, 10)],
   ['add up to 0', splits()],
+  ['one destination twice', entryOf('ServiceSplitter', { splits: [{ weight: 50 }, { weight: 50 }] })],
   ['not a number', splits('50', '50')],
   ['must start with a slash', route({ pathPrefix: 'v2' })],
   ['only one of pathExact', route({ pathPrefix: '/a', pathExact: '/b' })],
@@ -63,7 +67,7 @@ export const ACCEPTED: object[] = [
   resolver({
     defaultSubset: 'v1',
     subsets: { v1: { onlyPassing: true } },
-    failover: { '*': { datacenters: ['dc2'] } },
+    failover: { '*': { service: 'other' } },
   }),
   sources(ALLOW, { ...ALLOW, peer: 'east' }, { name: '*', action: 'deny' }),
   listeners({ protocol: 'http', services: [{ name: '*' }] }),

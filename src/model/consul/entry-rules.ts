@@ -123,7 +123,7 @@ const RULES: Readonly<Record<string, readonly EntryRule[]>> = {
     needs('spec.destination', 'addresses', 'address'),
     needs('spec.destination', 'port'),
   ],
-  ServiceSplitter: [['spec', weights], ...tenanted('spec.splits.*')],
+  ServiceSplitter: [['spec', weights], distinct('spec.splits', 'destination', 'service', 'serviceSubset', 'namespace', 'partition'), ...tenanted('spec.splits.*')],
   ServiceRouter: [
     ...httpMatch('spec.routes.*.match.http'),
     ['spec.routes.*.match.http.methods.*', (value) => !METHODS.includes(String(value).toUpperCase()) && 'is no HTTP method'],
