@@ -61,7 +61,7 @@ test('a finding that stands in for a lost Service pages as that would', async ()
 test("the reasons that are taken to page are those of the chart's pages", () => {
   const rules = load(readFileSync('config/chart/files/alerts.yaml', 'utf8')).groups.flatMap((group) => group.rules);
   const paging = rules
-    .filter(({ labels }) => labels.severity === 'critical')
+    .filter(({ labels }) => labels.severity.includes('critical'))
     .flatMap(({ expr }) => /reason=~?"([^"]+)"/.exec(expr.split('unless')[0])?.[1].split('|') ?? []);
   const pages = DEFINITIONS.filter(({ alerts }) => isPage(alerts?.error)).map(({ reason }) => reason);
   expect(new Set(pages)).toEqual(new Set(paging));

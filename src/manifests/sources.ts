@@ -45,11 +45,11 @@ function lineIn(text: string, { kind, fields }: RawObject, key: string | undefin
   const ofKind = documents.filter(({ lines }) => valueOf(lines, /^kind:\s*["']?(\w+)/) === kind);
   // An overlay may have added a prefix or a suffix, and a template has a directive in the name.
   const fit = ({ lines }: (typeof documents)[number]): number => {
-    const written = valueOf(lines, /^\s+name:(.*)/).replaceAll(/\{\{.*\}\}|["'\s]/g, '');
+    const written = valueOf(lines, /^\s+name:(.*)/).replaceAll(/\{\{.{0,500}\}\}|["'\s]/g, '');
     return name.includes(written) ? written.length : -1;
   };
   const [{ start, lines } = { start: 0, lines: [] }] = ofKind.toSorted((a, b) => fit(b) - fit(a));
-  const hasKey = (line: string): boolean => line.replace(/^[\s"'-]*/, '').split(/["']?\s*:/)[0] === key;
+  const hasKey = (line: string): boolean => line.replace(/^[\s"'-]*/, '').split(/["']?\s{0,9}:/)[0] === key;
   const at = [lines.findLastIndex(hasKey), lines.findIndex((line) => /^(apiVersion|kind):/.test(line))];
   return start + 1 + (at.find((index) => index >= 0) ?? 0);
 }

@@ -14,7 +14,7 @@ export async function readObject(
     return await client.get(objectPath(kind, object), options);
   } catch (error) {
     // A proxy that has lost its route answers 404 too.
-    const [, plural, name] = /(\w+)[\w.-]* "([^"]*)" not found$/.exec(describeError(error)) ?? [];
+    const [, plural, name] = /(?<![\w.-])(\w+)(?:\.[\w.-]*)? "([^"]*)" not found$/.exec(describeError(error)) ?? [];
     const absent = plural === kind.plural ? name === object.name : plural === 'namespaces' && name === object.namespace;
     if (hasStatus(error, 404) && absent) return undefined;
     throw error;

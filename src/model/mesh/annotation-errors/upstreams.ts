@@ -37,7 +37,7 @@ function quotedPart(part: string, { annotations }: PodSettings): string {
 
 /** What was likely meant: no URL schemes, and commas where spaces part two entries. */
 function respelt(text: string): string[] {
-  return text.split(/,|(?<=:\d+)\s+(?=[^\s:,]+:)/).map((entry) => entry.replace(/^\s*\w+:\/\//, '').trim());
+  return text.split(/,|(?<=:\d{1,5})\s+(?=[^\s:,]+:)/).map((entry) => entry.replace(/^\s*\w+:\/\//, '').trim());
 }
 
 function judge(
