@@ -119,6 +119,20 @@ describe('the step', () => {
     expect((await step(stream(SOUND, route), '1.8.13', '1.8.14', unowned)).findings).toEqual([]);
   });
 
+  test.for([
+    ['1.1', '1.2', 'GatewayClass', { controllerName: 'example.com/other' }, 'another owner'],
+    ['1.1', '1.2', 'GatewayClass', { controllerName: `${C}gateway-controller` }, undefined],
+    ['1.2', '1.1', 'Gateway', { gatewayClassName: 'consul' }, "Nothing registers an API gateway's Pods"],
+    ['1.2', '1.1', 'Gateway', { gatewayClassName: 'other' }, 'Helm deletes'],
+  ])('from %s to %s meets a %s with %j', async ([from, to, kind, spec, words]) => {
+    const { findings } = await step(stream(SOUND, { ...route, kind, spec }), from, to, {});
+    expect(findings).toMatchObject(words ? [{ severity: 'error', message: expect.stringContaining(words) }] : []);
+  });
+
+  test('back tells of what only a person can find', async () => {
+    expect((await step(SOUND, '1.2.9', '1.1.1', {})).notes.join()).toMatch(/older CRDs drop.*multi-port.*20600/);
+  });
+
   test('with no values, still tells of the servers', async () => {
     expect((await step(SOUND, '0.49.8', '1.0')).notes.join()).toContain('server.replicas defaults to 1 and not 3');
   });

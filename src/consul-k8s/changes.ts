@@ -24,6 +24,10 @@ export interface Risk {
   readonly if?: Conditions;
   /** It holds only if there is such an object. */
   readonly kinds?: readonly string[];
+  /** Of Gateways and their classes: only Consul's, or only those of other controllers. */
+  readonly consuls?: boolean;
+  /** It comes with a rollback that takes the change away. */
+  readonly back?: boolean;
   /** It touches every mesh workload. */
   readonly everyWorkload?: boolean;
 }
@@ -109,9 +113,15 @@ export const CHANGES = {
     ],
   },
   /** A Pod can turn Consul's DNS off. */
-  dnsOptOut: { since: ['1.0.8', '1.1.2'] },
+  dnsOptOut: {
+    since: ['1.0.8', '1.1.2'],
+    risks: [{ back: true, if: ['dns.enabled', 'dns.enableRedirection'], what: 'Every sidecar takes the DNS port, so one of each multi-port Pod crashes', first: 'If you have such Pods, set dns.enableRedirection: false' }],
+  },
   /** The sidecar has lifecycle settings, and an endpoint that stops it. */
-  gracefulShutdown: { since: ['1.0.8', '1.1.3', '1.2.1'] },
+  gracefulShutdown: {
+    since: ['1.0.8', '1.1.3', '1.2.1'],
+    risks: [{ back: true, what: 'A sidecar has no port 20600, so a Job that stops it there never ends', first: 'Take such Jobs out of the mesh' }],
+  },
   overwritesPolicies: {
     since: ['1.0.8', '1.1.3', '1.2.1'],
     risks: [{ if: ['global.acls.manageSystemACLs'], what: "Each upgrade overwrites the chart's ACL policies", first: 'Move rules that were added by hand to a policy of your own' }],
@@ -121,7 +131,12 @@ export const CHANGES = {
   /** The injector runs the API gateway's controller, which needs the Gateway API's CRDs. */
   apiGateway: {
     since: ['1.2.0'],
-    risks: [{ harm: 'error', if: OWNS_CRDS, kinds: ['GatewayClass'], what: "The chart installs the Gateway API's CRDs, and Helm refuses those that have another owner", first: 'Set connectInject.apiGateway.manageExternalCRDs: false' }],
+    risks: [
+      { harm: 'error', if: OWNS_CRDS, kinds: ['GatewayClass'], consuls: false, what: "The chart installs the Gateway API's CRDs, and Helm refuses those that have another owner", first: 'Set connectInject.apiGateway.manageExternalCRDs: false' },
+      { back: true, harm: 'error', kinds: ['Gateway'], consuls: true, what: "Nothing registers an API gateway's Pods, and its resources hang on their finalizers", first: 'Move its traffic elsewhere, and delete it with its routes' },
+      { back: true, harm: 'error', if: OWNS_CRDS, kinds: ['Gateway'], consuls: false, what: "Helm deletes the Gateway API's CRDs, with every Gateway and route", first: 'Annotate those CRDs with helm.sh/resource-policy=keep' },
+      { back: true, harm: 'error', kinds: ['JWTProvider'], what: 'Intentions lose their jwt at their next edit, and then admit calls that have no token', first: 'Protect those services in another way' },
+    ],
   },
   localUpstreamDefaults: {
     since: ['1.3.0'],

@@ -4,7 +4,7 @@ import type { NewDefault, Risk } from '../../consul-k8s/changes.ts';
 import { crossings, formatVersion, hasFeature, type CrossedChange } from '../../consul-k8s/releases.ts';
 import { holds, isOn, isSet, type ChartValues } from '../../consul-k8s/values.ts';
 import type { Upgrade } from '../../model/mesh/upgrade.ts';
-import { valueAt } from '../../util/collections.ts';
+import { valueAt, valuesAt } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
 import { releaseSubject, valueSubject, type Obstacle } from './obstacle.ts';
 
@@ -12,7 +12,9 @@ export function changesCrossed(upgrade: Upgrade): Obstacle[] {
   return crossings(upgrade.from, upgrade.to).flatMap((change) => [
     ...(change.defaults ?? []).flatMap((each) => newDefault(each, change, upgrade) ?? []),
     ...(change.gained ? goneValues(change, upgrade) : []),
-    ...(change.gained ? (change.risks ?? []).flatMap((each) => risk(each, change, upgrade) ?? []) : []),
+    ...(change.risks ?? []).flatMap((each) =>
+      Boolean(each.back) === change.gained ? [] : (risk(each, change, upgrade) ?? []),
+    ),
   ]);
 }
 
@@ -60,9 +62,9 @@ function goneValues({ gone = {}, release }: CrossedChange, { values }: Upgrade):
 }
 
 function risk(row: Risk, { release }: CrossedChange, upgrade: Upgrade): Obstacle | undefined {
-  const { kinds, everyWorkload } = row;
+  const { kinds, consuls, everyWorkload, back } = row;
   const objects = upgrade.objects
-    .filter(({ kind }) => kinds?.includes(kind))
+    .filter(({ kind, fields }) => kinds?.includes(kind) && (consuls === undefined || consuls === isConsuls(fields)))
     .map(({ kind, fields }) => `${kind} ${nameOf(fields)}`);
   const touched = everyWorkload ? upgrade.workloads : objects;
   if (!holds(likelyValues(upgrade), upgrade.to, row.if) || ((kinds || everyWorkload) && touched.length === 0))
@@ -71,9 +73,13 @@ function risk(row: Risk, { release }: CrossedChange, upgrade: Upgrade): Obstacle
     // An object that is there is proof enough.
     severity: kinds || !row.if ? row.harm : softened(row.harm, upgrade),
     subject: releaseSubject(release),
-    message: `From consul-k8s ${formatVersion(release)}: ${row.what}.${touched.length > 0 ? ` That touches ${listOf(touched)}.` : ''}`,
+    message: `${back ? 'Before' : 'From'} consul-k8s ${formatVersion(release)}: ${row.what}.${touched.length > 0 ? ` That touches ${listOf(touched)}.` : ''}`,
     first: row.first,
   };
+}
+
+function isConsuls(fields: unknown): boolean {
+  return ['controllerName', 'gatewayClassName'].some((key) => /consul/i.test(valuesAt(fields, `spec.${key}`).join()));
 }
 
 function nameOf(fields: unknown): string {

@@ -24,7 +24,7 @@ const LONGEST_JUMP = 2;
 export function versionsOutOfRange(upgrade: Upgrade): Obstacle[] {
   const [before, after] = [lineOf(upgrade.from), lineOf(upgrade.to)];
   if (!before || !after) return [];
-  return [consulOf, kubernetesOf, pinnedControlPlane].flatMap((rule) => rule(upgrade, before, after));
+  return [consulOf, kubernetesOf, olderSchemas, pinnedControlPlane].flatMap((rule) => rule(upgrade, before, after));
 }
 
 function tagOf(image: unknown): Version | undefined {
@@ -126,6 +126,15 @@ function kubernetesOf(
           ? 'First upgrade Kubernetes, or try the step on a copy of the cluster'
           : 'First try the step on a copy of the cluster',
     },
+  ];
+}
+
+function olderSchemas({ from, to }: Upgrade): Obstacle[] {
+  if (!predates(to, [from[0], from[1], 0])) return [];
+  const message =
+    'The older CRDs drop the fields that they do not know, with no word, and an upgrade does not restore them.';
+  return [
+    { subject: releaseSubject(to), message, first: 'Save your config entries, and look for fields that are newer' },
   ];
 }
 

@@ -1,6 +1,7 @@
 // A cluster as the manifests that would make it again.
 import * as z from 'zod';
 import { CONSUL, consulKey } from '../../consul-k8s/annotations.ts';
+import { CONFIG_GROUP } from '../../model/consul/config-entry.ts';
 import { GATEWAY_GROUP } from '../../model/kubernetes/custom-resource.ts';
 import type { Pod } from '../../model/kubernetes/pod.ts';
 import { inScope, requestNamespaces } from '../../model/kubernetes/scope.ts';
@@ -33,7 +34,7 @@ const saved = z.looseObject({
   }),
 });
 
-/** `alsoKinds` are the Gateway API's, and count wherever they are. */
+/** `alsoKinds` are of Consul's API group or the Gateway API's, and count wherever they are. */
 export async function readManifests(
   { kube, settings: { scope } }: Clients,
   alsoKinds: readonly string[],
@@ -44,7 +45,8 @@ export async function readManifests(
     plural: `${kind.toLowerCase()}s`,
     namespaced: kind !== 'Namespace',
   }));
-  const served = alsoKinds.length > 0 ? await kindsOfGroup(kube, GATEWAY_GROUP) : [];
+  const groups = alsoKinds.length > 0 ? [CONFIG_GROUP, GATEWAY_GROUP] : [];
+  const served = (await Promise.all(groups.map((group) => kindsOfGroup(kube, group)))).flat();
   const toList = (type: ServedKind, isScoped: boolean): KindToList<Saved> => ({
     ...type,
     namespaces: type.namespaced ? requestNamespaces(scope) : [undefined],
