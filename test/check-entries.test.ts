@@ -29,6 +29,8 @@ describe('an entry by itself', () => {
     const files = { 'a.yaml': stream(routeTo('api', { namespace: 'shop' })) };
     expect(await reasons(files)).toEqual([]);
     expect(await reasons({ ...files, 'values.yaml': 'connectInject: {}' })).toEqual(['error ConfigNotSynced a.yaml']);
+    const open = 'connectInject: {}\n%{ if enterprise }';
+    expect(await reasons({ ...files, 'values.yaml': open })).toEqual(['warning ConfigNotSynced a.yaml']);
   });
 });
 
@@ -46,6 +48,11 @@ describe('entries together', () => {
     ['two applications claim one', { 'a/a.yaml': stream(app('jobs'), allowing('jobs')), 'b/b.yaml': web(allowing('web')) }, ['error ConfigConflict b/b.yaml']],
     ['two environments do', { 'a/a.yaml': web(allowing('jobs')), 'b/b.yaml': web(allowing('web')) }, []],
     ['two folders of only entries do', { 'a/a.yaml': stream(allowing('jobs')), 'b/b.yaml': stream(allowing('web')) }, ['warning ConfigConflict b/b.yaml']],
+    ['one folder claims one twice, whatever lies elsewhere', { 'a/a.yaml': stream(allowing('jobs'), allowing('web')), 'b/b.yaml': stream(protocol('db', 'tcp')) }, ['error ConfigConflict a/a.yaml']],
+    ["a folder of entries goes against the service's own protocol", { 'a/k8s/a.yaml': stream(app('web'), protocol('web', 'tcp')), 'b/b.yaml': stream(routeTo('web')), 'c/c.yaml': stream(subsets, entryOf('ProxyDefaults', {})) }, ['error ConfigConflict b/b.yaml']],
+    ['it goes against another folder of entries', { 'a/a.yaml': stream(protocol('web', 'tcp')), 'b/b.yaml': stream(routeTo('web')) }, ['warning ConfigConflict b/b.yaml']],
+    ['it may be for another example of that service', { 'a/a.yaml': stream(app('web'), protocol('web', 'tcp')), 'b/app/a.yaml': app('web'), 'b/mesh/b.yaml': stream(routeTo('web')) }, ['warning ConfigConflict b/mesh/b.yaml']],
+    ['a step between them mends the protocol', { 'a/a.yaml': stream(app('web'), protocol('web', 'tcp')), 'b/b.yaml': stream(protocol('web', 'http')), 'c/c.yaml': stream(routeTo('web')) }, []],
     ['a route leads to another protocol', { 'a/a.yaml': web(routeTo('old')), 'b/b.yaml': stream(app('old'), protocol('old', 'tcp')) }, ['error ConfigConflict a/a.yaml']],
     ['it leads to the same', { 'a/a.yaml': web(routeTo('old')), 'b/b.yaml': stream(app('old'), protocol('old', 'http')) }, []],
     ['it leads to one that no file sets', { 'a/a.yaml': web(routeTo('old')), 'b/b.yaml': app('old') }, ['warning ConfigConflict a/a.yaml']],

@@ -24,6 +24,13 @@ const flux = (spec) =>
     metadata: { name: 'mesh' },
     spec: { chart: { spec: { chart: 'consul' } }, ...spec },
   });
+const mapped = (namespace) =>
+  stream(flux({ valuesFrom: [{ kind: 'ConfigMap', name: 'v' }] }), {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: 'v', namespace },
+    data: { 'values.yaml': dump(ACLS) },
+  });
 
 describe('the settings', () => {
   test.for([
@@ -50,6 +57,7 @@ describe('the settings', () => {
       'Application',
     ],
     ['a HelmRelease', { 'a.yaml': flux({ values: ACLS }) }, 'HelmRelease "mesh"'],
+    ['its ConfigMap', { 'a.yaml': mapped('') }, 'HelmRelease "mesh"'],
     [
       'two that agree',
       { 'a.yaml': dump(ACLS), 'b.yaml': dump({ ...ACLS, server: { replicas: 5 } }) },
@@ -71,6 +79,13 @@ describe('the settings', () => {
       ...files,
     });
     expect(places.filter((each) => each.includes('app.yaml'))).toEqual([`warning ${MISMATCH}`]);
+  });
+
+  test('that lie in the cluster are not taken from a namesake, and the output says that they are open', async () => {
+    expect(await checkRepository({ 'app.yaml': SOUND, 'a.yaml': mapped('other') })).toMatchObject({
+      places: [],
+      notes: [expect.stringContaining('could not be read may change that')],
+    });
   });
 
   test('that differ are named, and leave an error that holds under all', async () => {
@@ -105,9 +120,14 @@ describe('the settings', () => {
     expect((await checkRepository(files, '--upgrade-to', '1.5')).findings[0].message).toContain('from 1.16 to 1.19');
   });
 
-  test('that cannot be read are named', async () => {
-    const { notes } = await checkRepository({ 'app.yaml': SOUND, 'v.yaml': 'connectInject:\n\tdefault: true' });
-    expect(notes).toEqual([expect.stringMatching(/may be Consul's values: v\.yaml:2/)]);
+  test('that cannot be read are named, leave open what depends on them, and count as skipped', async () => {
+    const values = { 'v.yaml': 'connectInject:\n\tdefault: true' };
+    const resolving = stream(`${WEB}      dnsConfig: {nameservers: [10.0.0.2]}\n`, WEB_SERVICE);
+    expect(await checkRepository({ 'app.yaml': resolving, ...values })).toMatchObject({
+      findings: [{ severity: 'warning', reason: 'PodsRefused' }],
+      notes: [expect.stringContaining('may change that'), expect.stringMatching(/may be Consul's values: v\.yaml:2/)],
+    });
+    expect((await checkRepository({ 'app.yaml': SOUND, ...values }, '--fail-on', 'warning')).code).toBe(2);
   });
 });
 

@@ -64,6 +64,9 @@ function merged(name: string, oldestFirst: readonly Layer[]): ConsulValues {
   };
 }
 
+/** Stands in for values that are there and cannot be read. */
+export const UNREAD_VALUES: ConsulValues = { ...merged("the chart's defaults", []), partial: true };
+
 /** Throws a `UserError` that names the line. */
 function layersIn(file: string, text: string): Layer[] {
   try {

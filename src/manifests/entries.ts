@@ -21,9 +21,14 @@ export class Entries {
   readonly #tree: Tree;
   readonly #own = new Map<Part, readonly PlacedEntry[]>();
   readonly #named: ReadonlyMap<string, readonly PlacedEntry[]>;
+  readonly #services: ReadonlyMap<string, readonly unknown[]>;
 
   constructor(parts: readonly Part[], tree: Tree) {
     this.#tree = tree;
+    this.#services = groupBy(
+      parts.flatMap(({ manifests }) => manifests.services),
+      ({ name }) => name,
+    );
     for (const [order, part] of parts.entries()) {
       const resources = part.manifests.raw.flatMap((object) => {
         const type = CONFIG_KINDS.find(({ kind }) => kind === object.kind && object.apiVersion === CONFIG_API_VERSION);
@@ -44,7 +49,7 @@ export class Entries {
   /** Its own, after those of other units that bear on them. The doubts are by UID. */
   of(part: Part): { entries: ConfigResource[]; doubts: Map<string, Doubt> } {
     const own = this.#own.get(part) ?? [];
-    const local = new Set(own.map(({ resource }) => keyOf(resource)));
+    const local = groupBy(own, ({ resource }) => keyOf(resource));
     const keys = own.length > 0 ? [...part.unit.defines.values()].flat() : [];
     const related = new Map<Part['unit'], boolean>();
     const isShared = ({ unit }: PlacedEntry): boolean => {
@@ -57,24 +62,44 @@ export class Entries {
     const doubts = new Map<string, Doubt>();
     const borrowed = own.flatMap(({ resource, order }) => {
       const services = unique([resource.entry, ...resource.targets.map(({ service }) => service)]);
+      const hasProtocol = (name: string): boolean =>
+        (local.get(`ServiceDefaults/${name}`) ?? elsewhere(`ServiceDefaults/${name}`)).some(
+          (each) => each.resource.protocol,
+        );
+      const isChain = resource.targets.length + resource.intentions.length > 0;
+      // Only what can decide a conflict, since each may cast a doubt on it.
       const wanted = [
-        ...(resource.targets.length + resource.intentions.length > 0 ? ['ProxyDefaults/global'] : []),
-        ...services.flatMap((name) => [`ServiceDefaults/${name}`, `ServiceResolver/${name}`]),
+        ...(isChain && !services.every(hasProtocol) ? ['ProxyDefaults/global'] : []),
+        ...services.map((name) => `ServiceDefaults/${name}`),
+        ...resource.targets.flatMap(({ service, subset }) =>
+          subset === undefined ? [] : `ServiceResolver/${service}`,
+        ),
       ].filter((key) => !local.has(key));
       // Of two rivals, the later is the one to report.
       const rivals = elsewhere(keyOf(resource)).filter(
         (each) => each.order < order && each.resource.name !== resource.name,
       );
       const found = [...wanted.flatMap(elsewhere), ...rivals];
-      // Folders that hold only entries are as often steps to try in turn.
-      const far = found.find(
-        ({ unit }) => !areSiblings(unit, part.unit) || unit.defines.size === 0 || keys.length === 0,
+      // A rival is reported before any other conflict, so nothing else then bears on the finding.
+      const isRivalled = local.get(keyOf(resource))?.[0].resource.name !== resource.name;
+      const [grounds = []] = isRivalled ? [] : [rivals, found].filter((each) => each.length > 0);
+      // Folders that hold only entries are as often steps to try in turn, each on top of the service's own entries.
+      const far = grounds.find((each) =>
+        keys.length === 0
+          ? !this.#isServicesOwn(each)
+          : !areSiblings(each.unit, part.unit) || each.unit.defines.size === 0,
       );
       const file = far?.manifests.origins.get(far.resource.uid)?.locate().file;
       if (file) doubts.set(resource.uid, { why: `That is if ${file} is applied with it.`, about: ['entries'] });
       return found;
     });
     return { entries: unique([...borrowed, ...own].map(({ resource }) => resource)), doubts };
+  }
+
+  /** It stands beside the Service that it is for, and the repository has no other of either to take its place. */
+  #isServicesOwn({ resource, manifests }: PlacedEntry): boolean {
+    const counts = [this.#named.get(keyOf(resource))?.length, this.#services.get(resource.entry)?.length];
+    return counts.every((each) => each === 1) && manifests.serviceNames.has(`${resource.namespace}/${resource.entry}`);
   }
 }
 

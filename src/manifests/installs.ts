@@ -4,7 +4,7 @@ import { existsSync } from 'node:fs';
 import { basename, dirname, join, resolve, sep } from 'node:path';
 import { many, optional } from '../net/kube/resource.ts';
 import { documentsIn } from '../net/kube/yaml.ts';
-import { valueAt } from '../util/collections.ts';
+import { valueAt, valuesAt } from '../util/collections.ts';
 import { quoted } from '../util/text.ts';
 import type { ParsedObject } from './parse.ts';
 
@@ -28,7 +28,7 @@ export interface HelmInstall {
 
 const text = optional(z.string(), '');
 const revision = z.union([z.string(), z.number()]).transform(String).nullish();
-const metadata = z.object({ name: z.string(), namespace: text });
+const metadata = z.object({ name: text, namespace: text });
 
 const source = z.object({
   path: text,
@@ -55,6 +55,7 @@ const application = z.object({
     destination: z.object({ namespace: text }).nullish(),
   }),
 });
+const valuesReference = z.object({ kind: text, name: text, valuesKey: text, targetPath: text });
 const helmRelease = z.object({
   metadata,
   spec: z.object({
@@ -62,15 +63,19 @@ const helmRelease = z.object({
     releaseName: text,
     targetNamespace: text,
     values: z.unknown().optional(),
-    valuesFrom: many(z.object({ kind: text, name: text })),
+    valuesFrom: many(valuesReference),
     postRenderers: many(z.unknown()),
   }),
 });
 
-/** `charts` are the folders of the repository's own, absolute. */
-export function installsOf(item: ParsedObject, charts: ReadonlySet<string>): HelmInstall[] {
+/** `charts` are the folders of the repository's own, absolute. `maps` are the ConfigMaps that are applied with it. */
+export function installsOf(
+  item: ParsedObject,
+  charts: ReadonlySet<string>,
+  maps: readonly ParsedObject[],
+): HelmInstall[] {
   const { apiVersion, kind, fields } = item.object;
-  if (apiVersion.startsWith('helm.toolkit.fluxcd.io/') && kind === 'HelmRelease') return ofFlux(item, charts);
+  if (apiVersion.startsWith('helm.toolkit.fluxcd.io/') && kind === 'HelmRelease') return ofFlux(item, charts, maps);
   if (!apiVersion.startsWith('argoproj.io/') || !/^Application(Set)?$/.test(kind)) return [];
   const { data } = application.safeParse(kind === 'Application' ? fields : valueAt(fields, ['spec', 'template']));
   const sources = data?.spec.sources.length ? data.spec.sources : [data?.spec.source ?? []].flat();
@@ -136,7 +141,7 @@ function asValues({
   return keys.reduceRight((inner: unknown, key) => ({ [key]: inner }), isTyped ? JSON.parse(value) : value);
 }
 
-function ofFlux(item: ParsedObject, charts: ReadonlySet<string>): HelmInstall[] {
+function ofFlux(item: ParsedObject, charts: ReadonlySet<string>, maps: readonly ParsedObject[]): HelmInstall[] {
   const { data } = helmRelease.safeParse(item.object.fields);
   if (!data) return [];
   const [{ name, namespace }, { spec }] = [data.metadata, data];
@@ -144,6 +149,7 @@ function ofFlux(item: ParsedObject, charts: ReadonlySet<string>): HelmInstall[] 
   const isRemote = valueAt(item.object.fields, ['spec', 'chart', 'spec', 'sourceRef', 'kind']) === 'HelmRepository';
   const { file, roots, folder } = whereabouts(item, isRemote ? '' : chart, charts);
   const files = folder ? valuesFiles.map((written) => fileIn(roots, (root) => join(root, written))) : [];
+  const referred = spec.valuesFrom.map((each) => valuesOf(each, namespace, maps));
   return [
     {
       item,
@@ -154,14 +160,44 @@ function ofFlux(item: ParsedObject, charts: ReadonlySet<string>): HelmInstall[] 
       version: folder ? undefined : (version ?? undefined),
       release: spec.releaseName || [spec.targetNamespace, name].filter(Boolean).join('-'),
       namespace: spec.targetNamespace || namespace || undefined,
-      values: [...files.filter(Boolean), ...(spec.values instanceof Object ? [spec.values] : [])],
+      values: [...files, ...referred, ...(spec.values instanceof Object ? [spec.values] : [])].filter(Boolean),
       unseen: [
         ...(files.includes(undefined) ? ['a file of values that is not here'] : []),
-        ...spec.valuesFrom.map((each) => `the values in ${each.kind} ${quoted(each.name)}`),
+        ...spec.valuesFrom
+          .filter((_, index) => !referred[index])
+          .map((each) => `the values in ${each.kind} ${quoted(each.name)}`),
         ...(spec.postRenderers.length > 0 ? ['its post-renderers'] : []),
       ],
     },
   ];
+}
+
+function valuesOf(
+  { kind, name, valuesKey, targetPath }: z.infer<typeof valuesReference>,
+  namespace: string,
+  maps: readonly ParsedObject[],
+): object | undefined {
+  if (kind !== 'ConfigMap' || targetPath) return undefined;
+  const map = maps.find(({ object }) => {
+    const { data } = metadata.safeParse(object.fields.metadata);
+    return data?.name === name && data.namespace === namespace;
+  });
+  const written = valueAt(map?.object.fields, ['data', valuesKey || 'values.yaml']);
+  const values = typeof written === 'string' ? documentsIn(written)?.[0] : undefined;
+  return values instanceof Object ? values : undefined;
+}
+
+/** The folders that an Application or a Flux Kustomization may mean by its paths, absolute. */
+export function foldersSyncedBy(item: ParsedObject): string[] {
+  const { apiVersion, kind, fields } = item.object;
+  if (
+    !/^(argoproj\.io\/.* Application|kustomize\.toolkit\.fluxcd\.io\/.* Kustomization)$/.test(`${apiVersion} ${kind}`)
+  )
+    return [];
+  const { roots } = whereabouts(item, '', new Set());
+  return ['spec.path', 'spec.source.path', 'spec.sources.*.path']
+    .flatMap((path) => valuesAt(fields, path))
+    .flatMap((path) => (typeof path === 'string' ? roots.map((root) => resolve(join(root, path))) : []));
 }
 
 /** Paths start from the repository's root, which is one of the folders above the resource. */

@@ -28,7 +28,7 @@ export function setsOf(repository: Repository, assumed: Assumptions): ManifestSe
     if (templated) repository.skipTemplate(file, message);
     else repository.problems.push(message);
   }
-  const tree = new Tree(repository.units);
+  const tree = new Tree(repository.units, repository.synced);
   const neighbours = new Neighbours(parts, repository.skips, tree);
   const entries = new Entries(parts, tree);
   const names = namesAmong(parts, entries.all);

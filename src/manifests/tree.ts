@@ -28,8 +28,10 @@ export function sharedDepth(a: Place, b: Place): number {
 export class Tree {
   /** For each workload that is defined more than once, the branches that define it, and a unit there that does. */
   readonly #definitions = new Map<string, Map<string, Unit>>();
+  readonly #synced: ReadonlySet<string | undefined>;
 
-  constructor(units: readonly Unit[]) {
+  constructor(units: readonly Unit[], synced: readonly Place[]) {
+    this.#synced = new Set(synced.map((place) => branchesOf(place).at(-1)));
     const first = new Map<string, Unit>();
     for (const unit of units) {
       for (const key of [...unit.defines.values()].flat()) {
@@ -50,7 +52,9 @@ export class Tree {
     if (here && there && here !== there && unit.place[depth - 1] !== LOOSE) return 'rival';
     const branch = branchesOf(other.place)[depth + 1] ?? '';
     const [rival] = keys.flatMap((key) => this.#definitions.get(key)?.get(branch) ?? []);
-    if (!rival) return other.origin === 'unlisted' && unit.origin === 'rendered' ? 'doubtful' : 'shared';
+    if (!rival && (other.origin !== 'unlisted' || unit.origin !== 'rendered')) return 'shared';
+    // A person may apply a file that its kustomization does not list. Argo CD and Flux do not.
+    if (!rival) return branchesOf(unit.place).some((each) => this.#synced.has(each)) ? 'rival' : 'doubtful';
     if (unit.place[depth - 1] === LOOSE || [unit, other].some(({ origin }) => origin === 'named')) return 'spare';
     const isEarlier = [ours, theirs].every((name) => NUMBERED_STEP.test(name)) && numberIn(theirs) <= numberIn(ours);
     const isBase = rival.origin !== 'rendered' && /^(base|common|shared)$/.test(theirs);

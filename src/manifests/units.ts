@@ -5,7 +5,7 @@ import { consulValuesAmong, MAY_BE_VALUES, type ConsulValues } from './consul-va
 import type { Doubt } from './doubt.ts';
 import { objectsIn } from './extract.ts';
 import { readFound, readNamed, textOf, type ManifestFile } from './files.ts';
-import { installsOf, type HelmInstall } from './installs.ts';
+import { foldersSyncedBy, installsOf, type HelmInstall } from './installs.ts';
 import { parseManifestFile, type Parsed, type ParsedObject } from './parse.ts';
 import { valuesIn } from './render/helm.ts';
 import { render, type RenderOptions } from './render/index.ts';
@@ -46,6 +46,9 @@ export class Repository {
   readonly problems: string[] = [];
   /** Each release of Consul's chart that it holds. */
   readonly consulValues: ConsulValues[] = [];
+  hasUnreadValues = false;
+  /** The folders that Argo CD or Flux applies. */
+  readonly synced: Place[] = [];
   /** The texts that may be Consul's values, by file. */
   readonly #values = new Map<string, string>();
   readonly #options: Pick<RenderOptions, 'namespace'>;
@@ -72,15 +75,19 @@ export class Repository {
       repository.#addFolder(folder, files, kustomized.has(folder) ? 'unlisted' : 'found');
     }
     await repository.#addCharts(found.charts, options);
+    const synced = repository.units.flatMap(({ objects }) => objects.flatMap(foldersSyncedBy));
+    repository.synced.push(...synced.map((folder) => placeOf(folder)));
     return repository;
   }
 
   /** They come last, since the rest may say how they are installed. So may a chart, as an app of apps does. */
   async #addCharts(charts: readonly string[], options: RenderOptions): Promise<void> {
     const folders = new Set(charts.map((folder) => resolve(folder)));
-    const installsIn = (objects: readonly ParsedObject[]): HelmInstall[] =>
-      objects.flatMap((item) => installsOf(item, folders));
-    const installs = installsIn(this.units.flatMap(({ objects }) => objects));
+    const installsIn = (objects: readonly ParsedObject[]): HelmInstall[] => {
+      const maps = objects.filter(({ object }) => object.kind === 'ConfigMap');
+      return objects.flatMap((item) => installsOf(item, folders, maps));
+    };
+    const installs = this.units.flatMap(({ objects }) => installsIn(objects));
     const first = await render({ charts: [...charts], kustomizations: [], installs }, options);
     const nested = first.outputs.flatMap(([recipe, output]) =>
       'text' in output && /argoproj\.io\/|fluxcd\.io\//.test(output.text)
@@ -105,6 +112,8 @@ export class Repository {
       if (!options.excluded(file)) this.#noteValues(file, textOf(file));
     const { found, unreadable } = consulValuesAmong(all, this.#values, folders);
     this.consulValues.push(...found);
+    this.hasUnreadValues = unreadable.length > 0;
+    this.skips.push(...unreadable.map((name) => ({ place: [], name })));
     this.notes.push(...unreadable.map((problem) => `Skipped what may be Consul's values: ${problem}`));
   }
 
@@ -214,10 +223,17 @@ export class Repository {
   }
 }
 
-/** These kinds are most of a repository's bytes, and are only counted, so they need not stay in memory. */
+/** These kinds are most of a repository's bytes, and only a chart's values in them need to stay in memory. */
 function withoutBulk(item: ParsedObject, file: string): ParsedObject {
   if (!/^(ConfigMap|Secret|CustomResourceDefinition)$/.test(item.object.kind)) return item;
-  return { object: { ...item.object, fields: {} }, locate: () => ({ file, line: 1 }), doubts: [] };
+  const { metadata, data } = item.object.fields;
+  const isValues =
+    item.object.kind === 'ConfigMap' && isRecord(data) && Object.keys(data).some((key) => /values/i.test(key));
+  return {
+    object: { ...item.object, fields: isValues ? { metadata, data } : {} },
+    locate: () => ({ file, line: 1 }),
+    doubts: [],
+  };
 }
 
 function placeOf(folder: string, ...rest: readonly string[]): Place {

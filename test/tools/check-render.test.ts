@@ -85,6 +85,14 @@ describe('rendering', () => {
       { ...base, 'base/service.yaml': WEB_SERVICE },
       ['warning ServiceMissing base/web.yaml:1'],
     ],
+    ...[
+      'apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nspec: {path: ./base}',
+      'apiVersion: argoproj.io/v1alpha1\nkind: Application\nspec: {source: {path: base}}',
+    ].map((sync): [string, Record<string, string>, string[]] => [
+      `it is not listed in what ${sync.includes('flux') ? 'Flux' : 'Argo CD'} applies`,
+      { ...base, 'base/service.yaml': WEB_SERVICE, 'cluster/a.yaml': `${sync}\nmetadata: {name: web}` },
+      ['error ServiceMissing base/web.yaml:1'],
+    ]),
     [
       "a Secret's file is not committed, and a built-in transformer is used",
       {
@@ -170,8 +178,19 @@ describe('a chart is rendered as it is installed', () => {
       { 'a.yaml': argo({ valueFiles: ['../../../a.yaml'] }) },
       ['warning web/web-web'],
     ],
+    ['one whose name is generated', { 'a.yaml': argo({ valuesObject: ON }).replace(' name:', ' generateName:') }, []],
     ['an app of apps', { 'root/Chart.yaml': chart('root'), 'root/templates/a.yaml': argo({ valuesObject: ON }) }, []],
     ['a HelmRelease', { 'flux/kustomization.yaml': 'resources: [a.yaml]', 'flux/a.yaml': flux({ values: ON }) }, []],
+    [
+      'one with values from a generated ConfigMap',
+      {
+        'flux/kustomization.yaml':
+          'namespace: shop\nresources: [a.yaml]\nconfigMapGenerator: [{name: v, files: [values.yaml], options: {disableNameSuffixHash: true}}]',
+        'flux/a.yaml': flux({ valuesFrom: [{ kind: 'ConfigMap', name: 'v' }] }),
+        'flux/values.yaml': dump(ON),
+      },
+      [],
+    ],
     [
       'one with values from the cluster',
       { 'a.yaml': flux({ valuesFrom: [{ kind: 'Secret', name: 's' }] }) },

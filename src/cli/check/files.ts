@@ -1,5 +1,6 @@
 import type { CheckResult } from '../../api/check-result.ts';
 import type { Flags } from '../../consul-k8s/injector.ts';
+import { UNREAD_VALUES } from '../../manifests/consul-values.ts';
 import { exclusion } from '../../manifests/survey.ts';
 import { Repository } from '../../manifests/units.ts';
 import { UserError } from '../../util/errors.ts';
@@ -41,7 +42,8 @@ export async function checkFiles(
   }
   const stated = { settings: settingsOf(options, undefined), namespace, flags: injectorFlags(options) };
   const releases = given ? [given] : consulValues;
-  if (!to) return checkWithValues(repository, releases, stated);
+  const isUnread = releases.length === 0 && repository.hasUnreadValues;
+  if (!to) return checkWithValues(repository, isUnread ? [UNREAD_VALUES] : releases, stated);
   const only = releases.length === 1 ? releases[0] : undefined;
   const settings = { ...stated.settings, consulK8sVersion: options.consulK8sVersion ?? only?.version };
   const result = upgradeOfFiles(repository, { to, given: only }, { ...stated, settings });

@@ -66,10 +66,11 @@ export function checkWithValues(
     meshes.map(({ name }) => name),
     3,
   );
+  const open = meshes.some(({ partial }) => partial) ? ' Values that could not be read may change that.' : '';
   const used = choices.map((choice) =>
     choices.length > 1
       ? `Consul's values differ between ${names}, so a finding that depends on the choice is only a warning. Choose with --consul-values.`
-      : `Consul's settings are from ${names}: ${describe(choice)}.`,
+      : `Consul's settings are from ${names}: ${describe(choice)}.${open}`,
   );
   return {
     ...result,
@@ -90,7 +91,7 @@ function guessesAt({ values, partial }: ConsulValues): ChartValues[] {
     values(path) === undefined ? partial === true : isPlaceholder(values(path));
   const opposite: ChartValues = (path) => {
     if (path === 'connectInject.default' && values('connectInject.namespaceSelector')) return false;
-    return isOpen(path) && !path.endsWith('Namespaces') ? !isOn(values, RECENT, path) : values(path);
+    return isOpen(path) && !/k8s(Allow|Deny)Namespaces$/.test(path) ? !isOn(values, RECENT, path) : values(path);
   };
   return [opposite];
 }
