@@ -33,7 +33,7 @@ const mapped = (namespace) =>
   });
 
 describe('the settings', () => {
-  test.for([
+  test.for<[string, Record<string, string | Buffer>, string]>([
     ['a file', { 'consul/values.yaml': dump(ACLS) }, 'consul/values.yaml'],
     [
       'a file from Windows',
@@ -86,6 +86,16 @@ describe('the settings', () => {
       places: [],
       notes: [expect.stringContaining('could not be read may change that')],
     });
+  });
+
+  test('are not passed over for a slip in the kind', async () => {
+    const { code, stdout } = await checkPath(
+      folderWith({ 'a.yaml': argo({}).replace('Application', 'application') }),
+      '.',
+      '-o',
+      'json',
+    );
+    expect([code, JSON.parse(stdout).unseen]).toEqual([2, [expect.stringContaining('Write Application')]]);
   });
 
   test('that differ are named, and leave an error that holds under all', async () => {

@@ -52,11 +52,12 @@ export function objectsIn(document: unknown, listed?: { apiVersion: string; kind
   return [{ ...object, templates: found.templates }, ...found.objects];
 }
 
-const KNOWN_KINDS = [...WORKLOAD_KINDS.keys(), 'Pod', 'Service', 'Namespace', 'List'];
+const KNOWN_KINDS = [...WORKLOAD_KINDS.keys(), 'Pod', 'Service', 'Namespace', 'List', 'Application', 'HelmRelease'];
+const KNOWN_APIS = /^((apps|batch)\/)?v1$|^(argoproj|helm\.toolkit\.fluxcd)\.io\//;
 
 /** The kind that was meant by one such as `service`, which would otherwise pass for a custom resource. */
 export function misspelledKind({ apiVersion, kind }: RawObject): string | undefined {
-  if (KNOWN_KINDS.includes(kind) || !/^((apps|batch)\/)?v1$/.test(apiVersion)) return undefined;
+  if (KNOWN_KINDS.includes(kind) || !KNOWN_APIS.test(apiVersion)) return undefined;
   const letters = kind.normalize('NFKC').replaceAll(/\W/g, '').toLowerCase();
   return KNOWN_KINDS.find((known) => known.toLowerCase() === letters);
 }

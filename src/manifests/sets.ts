@@ -76,11 +76,11 @@ function namespacesAmong(units: readonly Unit[], fallback: string): (unit: Unit)
   const byBranch = new Map<string, (typeof all)[number]>();
   for (const each of labelled.flat().toReversed())
     for (const branch of branchesOf(each.unit.place))
-      byBranch.set(`${String(metadataOf(each.item, 'name'))}${branch}`, each);
+      byBranch.set(`${JSON.stringify(metadataOf(each.item, 'name'))}${branch}`, each);
   return (unit) =>
     unique([...unit.defines.keys()].map((item) => metadataOf(item, 'namespace') || fallback)).flatMap((name) => {
       const nearest = branchesOf(unit.place)
-        .flatMap((branch) => byBranch.get(`${String(name)}${branch}`) ?? [])
+        .flatMap((branch) => byBranch.get(`${JSON.stringify(name)}${branch}`) ?? [])
         .at(-1);
       return nearest && nearest.unit !== unit ? nearest.item : [];
     });
