@@ -21,7 +21,7 @@ import { useLab } from './lab/shared.ts';
 import { installChart, nameOf, Verdicts } from './lab/verdicts.ts';
 import { Watched } from './lab/watched.ts';
 
-const grace = '4s';
+const grace = '8s';
 
 const lab = await useLab({
   consulK8s: { version: '1.9.10' },

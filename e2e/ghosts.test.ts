@@ -135,6 +135,7 @@ describe.concurrent('never removed', () => {
     const others = [
       { Node: 'k8s-sync', ID: 'synced', Meta: { 'external-source': 'kubernetes', 'external-k8s-ns': site.name } },
       { Node: template.Node, ID: 'gateway', Meta: { 'external-source': 'consul-api-gateway', ...ofPod } },
+      { Node: template.Node, ID: 'by-hand', Meta: ofPod },
       { Node: 'vm', ID: 'legacy', Meta: {} },
     ];
     const draining = await site.run('draining');
@@ -150,12 +151,12 @@ describe.concurrent('never removed', () => {
     // As if the server did not know the filter, which some of its endpoints silently ignore.
     const consul = await lab.consulProxy(site.consul);
     const everything = JSON.stringify(await site.consul.get(`/v1/catalog/node-services/${template.Node}`));
-    const gateway = JSON.parse(everything).Services.filter(({ ID }: { ID: string }) => ID === 'gateway');
+    const byHand = JSON.parse(everything).Services.filter(({ ID }: { ID: string }) => ID === 'by-hand');
     consul.add({
       match: ({ path, query }) => path.endsWith(template.Node) && query.has('filter'),
       rewrite: (reply) => {
         const found = JSON.parse(reply.body);
-        return { ...reply, body: JSON.stringify({ ...found, Services: [...found.Services, ...gateway] }) };
+        return { ...reply, body: JSON.stringify({ ...found, Services: [...found.Services, ...byHand] }) };
       },
     });
     // Ownership protects none of them here.
@@ -163,7 +164,10 @@ describe.concurrent('never removed', () => {
     await lab.api.delete(objectPath(draining), { gracePeriodSeconds: 3600 });
 
     await site.removeCanary();
-    await operator.waitForNoFinding({ reason });
+    // An API gateway's is reported, with no plan to remove it.
+    await eventually('one ghost to be left', async () => (await operator.findings({ reason })).length === 1);
+    const [left] = await operator.findings({ reason });
+    expect([left.message, left.plan]).toEqual([expect.stringContaining('still has gateway.'), undefined]);
     for (const { Node, ID } of others) expect(await idsOn(site, Node)).toContain(ID);
     expect(await site.registered('unwatched')).toEqual(['elsewhere']);
     expect(await site.registered()).toEqual(['draining', 'gateway']);

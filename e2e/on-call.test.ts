@@ -20,7 +20,9 @@ await lab.api.create(deployment('shop', 'web'));
 /** What a command prints, and its exit code. */
 async function run(command: string, variables = {}) {
   const [, text, code] = /^(.*?)(\d+)\n$/s.exec(await lab.shell(`exec 2>&1\n${command}\necho $?`, variables))!;
-  return { text, code: Number(code), lines: text.trimEnd().split('\n') };
+  // A slow command tells of its progress.
+  const lines = text.trimEnd().split('\n').filter((line) => !/^(reading|checking) .*…$/.test(line));
+  return { text: lines.join('\n'), code: Number(code), lines };
 }
 
 const until = (command: string, pattern: RegExp, variables = {}) =>
@@ -80,6 +82,7 @@ test('a sound mesh is green, for the platform and for a team', async () => {
 test("a team sees its own findings, with Consul's side, and nothing of another's", async () => {
   const explain = 'meshhealth explain deploy/web -n shop';
   await until(explain, /ok +registered +by the operator/, team);
+  await lab.api.create(service('bank', 'vault-agent'));
   await lab.api.create(daemonSet('bank', 'vault-agent', hostNetwork));
   for (const { Node, ID } of await lab.consulK8s.entries('shop'))
     await lab.consulServer.put('/v1/catalog/deregister', { Node, ServiceID: ID });

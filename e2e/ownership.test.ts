@@ -17,7 +17,7 @@ function otherWrites(operator: Operator) {
   return operator
     .writes()
     .filter(({ verb, resource }) => !(verb === 'create' && resource === 'events'))
-    .filter(({ resource, name }) => !(resource.startsWith('meshhealths') && name === operator.name))
+    .filter(({ resource, name }) => !(/^mesh(healths|summaries)/.test(resource) && name === operator.name))
     .map(({ verb, resource, namespace, name }) => `${verb} ${resource} ${namespace}/${name}`)
     .toSorted();
 }

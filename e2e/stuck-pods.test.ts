@@ -62,7 +62,8 @@ describe.concurrent('stuck Pods', () => {
     await lab.shell(commandsIn(advice)[trial.cure]!);
     release();
     const { metadata } = await rolledOut(ns);
-    await operator.waitForNoFinding({ namespace: name });
+    const left = async () => (await operator.findings({ namespace: name })).map((each) => each.reason).join();
+    await eventually('the finding to go', async () => (await left()) === (trial.remains ?? ''));
     expect((await lab.consulK8s.entries(name)).map(({ Meta }) => Meta['pod-uid'])).toContain(metadata.uid);
     expect(lab.consulK8s.harm(name)).toEqual([]);
   });

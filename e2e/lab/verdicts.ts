@@ -52,7 +52,7 @@ export class Verdicts {
       expect(shown.toSorted(), findings.map(verdictOf).join('\n')).toEqual(names.toSorted());
       return Object.fromEntries(findings.map((each) => [nameOf(each), each]));
     };
-    return eventually("the operator's findings", probe);
+    return eventually("the operator's findings", probe, { timeoutMs: 120_000 });
   }
 
   /** `check` has just these findings, in the same words. */

@@ -22,6 +22,8 @@ export interface Fault extends Setup {
   mentions: string[];
   /** How many commands the advice offers. Each is tried on a copy of its own. */
   cures: number;
+  /** The reason that is left once it is cured. */
+  remains?: string;
   /** `racing` Pods get past init if it looks between two registrations. Default: stuck. */
   pods?: 'running' | 'racing';
 }
@@ -104,6 +106,8 @@ export const FAULTS: Fault[] = [
     title: 'an unknown target before the right one',
     objects: (name) => [front(name, '', targeting('grpc', 'http')), app(name, { spec: listening(HTTP) })],
     mentions: ['"grpc"', 'transparent proxy'],
+    // The Pod then starts, and its Service still has a second port.
+    remains: 'PortNotMeshed',
     cures: 1,
   },
   {
