@@ -21,7 +21,10 @@ await lab.api.create(deployment('shop', 'web'));
 async function run(command: string, variables = {}) {
   const [, text, code] = /^(.*?)(\d+)\n$/s.exec(await lab.shell(`exec 2>&1\n${command}\necho $?`, variables))!;
   // A slow command tells of its progress.
-  const lines = text.trimEnd().split('\n').filter((line) => !/^(reading|checking) .*…$/.test(line));
+  const lines = text
+    .trimEnd()
+    .split('\n')
+    .filter((line) => !/^(reading|checking) .*…$/.test(line));
   return { text: lines.join('\n'), code: Number(code), lines };
 }
 

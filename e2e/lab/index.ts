@@ -110,7 +110,10 @@ export class Lab {
     const startServer = () => (settings.acls ? startAclServer(this.consul, server) : this.consul.startServer(server));
     [this.#consulServer] = await Promise.all([
       startConsul?.(this) ?? (consul || consulK8s ? startServer() : undefined),
-      this.#startKubernetes([...(crd ? ['meshhealths', 'meshsummaries'] : []), ...(records ? ['meshfindings', 'meshrepairs'] : [])]),
+      this.#startKubernetes([
+        ...(crd ? ['meshhealths', 'meshsummaries'] : []),
+        ...(records ? ['meshfindings', 'meshrepairs'] : []),
+      ]),
     ]);
     if (kubelet || consulK8s) {
       this.#kubelet = new Kubelet(this.api);

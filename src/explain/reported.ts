@@ -97,7 +97,7 @@ function inLightOf(
     : step;
 }
 
-function asFinding({ advice, wouldHold: _, ...finding }: ReportedFinding): CheckedFinding {
+function asFinding({ advice, wouldHold: _wouldHold, ...finding }: ReportedFinding): CheckedFinding {
   return {
     ...finding,
     advice: advice.split('\n').filter(Boolean).map(asStep),

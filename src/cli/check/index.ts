@@ -79,7 +79,7 @@ export function addCheckCommand(program: Command): void {
     .option(
       '--consul-values <file>',
       "the values of Consul's chart, also with -f (default: the repository's); can be repeated",
-      (file, earlier: string[] = []) => [...earlier, file],
+      (file, earlier?: string[]) => [...(earlier ?? []), file],
     )
     .optionsGroup('What files cannot say:')
     .addOption(assumption('--acls [boolean]', 'consul-k8s manages ACLs (default: false)'))

@@ -4,7 +4,6 @@ import { MAX_MESH_FINDINGS } from '../../api/meshfinding.ts';
 import type { Status } from '../../api/meshhealth.ts';
 import { worstFirst } from '../../checks/index.ts';
 import type { KubeClient } from '../../net/kube/client.ts';
-import { list } from '../../net/kube/list.ts';
 import { readMeshFindings } from '../../sources/kubernetes/reported.ts';
 import { describeError, hasStatus } from '../../util/errors.ts';
 import { known, unknown, type Result } from '../../util/result.ts';
