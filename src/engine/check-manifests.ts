@@ -105,7 +105,9 @@ function judgeWith(checks: readonly Check[], settings: Settings): (set: Manifest
       const origin = manifests.origins.get(uid);
       if (origin && silenced) verdict.silenced++;
       if (!finding || !origin) continue;
-      const judged = softened(finding, doubtsOn(uid), aspects.get(finding.reason) ?? []);
+      // A Service of the workload's own name is there, and misses it.
+      const doubts = doubtsOn(uid).filter(({ onlyAdds }) => !(onlyAdds && plan?.hold === 'NameTaken'));
+      const judged = softened(finding, doubts, aspects.get(finding.reason) ?? []);
       verdict.findings.push({ ...judged, held: plan?.hold, ...origin.locate(field), rendering: unit.rendering });
       // A Service has to land wherever its workload does, so it names no namespace if that names none.
       verdict.services.push(...suggestion.map((each) => (origin.namespaceless ? { ...each, namespace: '' } : each)));

@@ -7,4 +7,6 @@ export interface Doubt {
   readonly why: string;
   /** What it leaves open. Default: anything. */
   readonly about?: readonly Aspect[];
+  /** It could hold more objects, but not correct those that were seen. */
+  readonly onlyAdds?: boolean;
 }

@@ -183,7 +183,10 @@ export class Repository {
     if (omission) {
       this.notes.push(`Rendered ${whole} without ${omission.what}. Nothing is fetched, and no plugin is run.`);
       this.skips.push({ place, name: `the rest of ${whole}` });
-      doubts.push({ why: `That is without ${omission.what}.`, about: omission.patches ? undefined : ['services'] });
+      doubts.push({
+        why: `That is without ${omission.what}.`,
+        ...(!omission.patches && { about: ['services'], onlyAdds: true }),
+      });
     }
     this.#add({ place, objects: parsed.objects, origin: 'rendered', rendering: recipe.file, doubts });
   }

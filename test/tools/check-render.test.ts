@@ -217,6 +217,12 @@ describe('a missing dependency', () => {
     });
   });
 
+  it("does not explain a workload's own Service whose selector misses it", async () => {
+    const mistyped = stream(WEB, WEB_SERVICE.replace('app: web', 'app: wbe'));
+    const files = { 'Chart.yaml': chart('a', { dependencies }), 'templates/web.yaml': mistyped };
+    expect((await check(files)).places).toEqual(['error ServiceMissing templates/web.yaml:1']);
+  });
+
   it('in requirements.yaml is left out too', async () => {
     const files = { 'Chart.yaml': chart('a', { apiVersion: 'v1' }), 'requirements.yaml': dump({ dependencies }) };
     expect((await check({ ...files, 'templates/web.yaml': HOST_WEB })).places).toEqual([
