@@ -84,8 +84,9 @@ export class Entries {
       const isRivalled = local.get(keyOf(resource))?.[0].resource.name !== resource.name;
       const [grounds = []] = isRivalled ? [] : [rivals, found].filter((each) => each.length > 0);
       // Folders that hold only entries are as often steps to try in turn, each on top of the service's own entries.
+      // A chart is made to be installed.
       const far = grounds.find((each) =>
-        keys.length === 0
+        keys.length === 0 && !(part.unit.rendering?.endsWith('Chart.yaml') && each.unit.origin === 'rendered')
           ? !this.#isServicesOwn(each)
           : !areSiblings(each.unit, part.unit) || each.unit.defines.size === 0,
       );

@@ -7,6 +7,7 @@ import { dump } from 'js-yaml';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { checkPath, folderWith, HOST_WEB, INJECT, stream, WEB, WEB_SERVICE } from '../support/check.ts';
 import { tool } from '../../e2e/lab/processes.ts';
+import { entryOf } from '../support/entries.ts';
 
 const PATH = `${dirname(tool('helm'))}:${process.env.PATH}`;
 
@@ -202,6 +203,18 @@ describe('a chart is rendered as it is installed', () => {
       expected,
     );
   });
+});
+
+it("a chart of only entries conflicts with a sibling chart's", async () => {
+  const allowing = (name) =>
+    entryOf('ServiceIntentions', { destination: { name: 'web' }, sources: [{ name, action: 'allow' }] }, name);
+  const { places } = await check({
+    'app/Chart.yaml': chart('app'),
+    'app/templates/web.yaml': stream(WEB, WEB_SERVICE, allowing('jobs')),
+    'edge/Chart.yaml': chart('edge'),
+    'edge/templates/a.yaml': stream(allowing('edge')),
+  });
+  expect(places).toEqual(['error ConfigConflict edge/templates/a.yaml:1']);
 });
 
 describe('a missing dependency', () => {
