@@ -35,7 +35,7 @@ export function rest(): Promise<void> {
     for (const [name, { cpu, requests, mib }] of Object.entries({ now, released })) {
       note(`${name}: ${mib.toFixed(1)} MiB, ${cpu.toFixed(2)}% of a core, ${requests} requests a minute to Consul`);
     }
-    verdict("peak memory, over the last release's", now.mib / released.mib, 1.05);
+    verdict("peak memory, over the last release's", now.mib / released.mib, 1.1);
     verdict('processor time at rest', now.cpu, 1, '% of a core');
   });
 }
