@@ -98,7 +98,9 @@ export function addCheckCommand(program: Command): void {
     'check -f . --baseline known.json -o github': 'in CI: annotate, and fail on what is new',
   });
   command.action(() => {
-    applyConfigFile(command, (name, onFiles) => !(onFiles ? ONLY_LIVE : ONLY_FILES).includes(name));
+    // A live check reads Consul's values only for a step.
+    const onlyFiles = [...ONLY_FILES, ...(command.getOptionValue('upgradeTo') ? [] : ['consulValues'])];
+    applyConfigFile(command, (name, onFiles) => !(onFiles ? ONLY_LIVE : onlyFiles).includes(name));
     return check(command.opts<CheckOptions>());
   });
 }

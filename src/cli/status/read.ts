@@ -1,4 +1,4 @@
-// The overview, from our own resources alone: one read for the whole mesh, and three for a namespace.
+// The overview, from our own resources alone: one read for the whole mesh, and four for a namespace.
 import * as z from 'zod';
 import { isWorkload, workloadKey, type ReportedFinding } from '../../api/finding.ts';
 import { LIMITS, readableOf, statusSchema, type Cause } from '../../api/meshhealth.ts';
@@ -83,6 +83,12 @@ export async function overviewOfMesh(kube: KubeClient, name: string): Promise<Ov
 }
 
 export async function overviewOfNamespace(kube: KubeClient, name: string, namespace: string): Promise<Overview> {
+  // A mistyped one has no findings either.
+  await kube
+    .get(objectPath({ apiVersion: 'v1', plural: 'namespaces' }, { name: namespace }))
+    .catch((error: unknown) => {
+      if (hasStatus(error, 404)) throw new UserError(`there is no namespace ${namespace}. Check the spelling.`);
+    });
   const { state, why, summary, findings, faults, silenced } = await readTeamReport(kube, name, namespace);
   const events = lastHour(await readEvents(kube, namespace));
   const shared = faults
