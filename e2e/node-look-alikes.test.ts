@@ -40,7 +40,12 @@ describe.concurrent('nothing is written when the catalog is right and gossip is 
     const config = { node_id: (await member(dc.server, old.name))?.Tags.id };
     const successor = await lab.consul.startAgent({ name: old.name, join: [dc.server.address], config });
     expect(await catalogAheadOfGossip(dc, old, successor)).toMatchObject({ Status: memberStatus.alive });
-    await operator.waitForFinding({ reason: 'StaleNode', name: old.name, held: 'Settling' });
+    await eventually('the operator to see it', async () => {
+      // The leader may have put the old address back. A new service has the agent write its own at once.
+      if (!(await catalogMatches(dc.server, successor)))
+        await successor.put('/v1/agent/service/register', { Name: `nudge-${randomUUID()}` });
+      return (await operator.findings({ reason: 'StaleNode', name: old.name, held: 'Settling' })).length > 0;
+    });
     await dc.repairCanary();
     expect(dc.server.writes()).toEqual([ONE_REPAIR]);
   });

@@ -79,6 +79,7 @@ test('a sound mesh is green, for the platform and for a team', async () => {
   const [whole, own] = documented('docs/status.md', '')[0].trim().split('\n');
   expect((await until(whole, /^The mesh has no findings/)).code).toBe(0);
   expect((await until(own, /^Namespace shop has no findings/, team)).code).toBe(0);
+  expect(await run('meshhealth status -n shpo')).toMatchObject({ code: 2, text: expect.stringContaining('spelling') });
   expect(await run(whole, team)).toMatchObject({ code: 2, text: expect.stringContaining('Add -n NAMESPACE') });
 });
 

@@ -132,7 +132,9 @@ export class PendingRepairs {
     expect(await site.registered()).toEqual(['live']);
     expect(this.writes.filter((write) => !isTransaction(write))).toEqual([]);
     expect(this.targets).toEqual(['ghost-web', 'ghost-web-sidecar-proxy', 'stale']);
-    const others = operator.writes().filter(({ resource }) => !/^(events|meshhealths\/status)$/.test(resource));
+    const others = operator
+      .writes()
+      .filter(({ resource }) => !/^(events|meshhealths\/status|meshsummaries)$/.test(resource));
     expect(others.filter(({ name }) => name !== `meshhealth-${operator.name}-suspension`)).toEqual([]);
     expect(await operator.stop()).toEqual({ code: 0, signal: null });
   }

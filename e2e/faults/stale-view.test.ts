@@ -67,7 +67,7 @@ describe.concurrent('a stale view', () => {
     const [ns, kube] = await Promise.all([lab.namespace('passed-cache'), lab.kubeProxy()]);
     const body = JSON.stringify(await lab.api.get(`/api/v1/namespaces/${ns.name}/pods`));
     const isCachedRead = ({ path, query }) =>
-      path.endsWith('/pods') && query.has('labelSelector') && query.get('resourceVersion') === '0';
+      path.endsWith(`/${ns.name}/pods`) && query.has('labelSelector') && query.get('resourceVersion') === '0';
     kube.add({ match: isCachedRead, answer: { status: 200, body } });
     const args = ['--namespaces', ns.name, '--service-settle', '0'];
     const operator = await lab.startOperator({ name: ns.name, args, consulAddress: false, through: { kube } });

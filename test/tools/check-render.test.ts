@@ -174,11 +174,6 @@ describe('a chart is rendered as it is installed', () => {
       { 'a.yaml': stream(argo({ valuesObject: ON }), argo({}, 'bank')) },
       ['error bank/bank-web'],
     ],
-    [
-      'a file outside the repository, which is not read',
-      { 'a.yaml': argo({ valueFiles: ['../../../a.yaml'] }) },
-      ['warning web/web-web'],
-    ],
     ['one whose name is generated', { 'a.yaml': argo({ valuesObject: ON }).replace(' name:', ' generateName:') }, []],
     ['an app of apps', { 'root/Chart.yaml': chart('root'), 'root/templates/a.yaml': argo({ valuesObject: ON }) }, []],
     ['a HelmRelease', { 'flux/kustomization.yaml': 'resources: [a.yaml]', 'flux/a.yaml': flux({ values: ON }) }, []],
@@ -202,6 +197,13 @@ describe('a chart is rendered as it is installed', () => {
     expect(findings.map(({ severity, subject }) => `${severity} ${subject.namespace}/${subject.name}`)).toEqual(
       expected,
     );
+  });
+
+  it('but with no file from outside the repository', async () => {
+    const inside = { ...charted, 'a.yaml': argo({ valueFiles: ['../../../outside.yaml'] }) };
+    const files = Object.fromEntries(Object.entries(inside).map(([name, text]) => [`repository/${name}`, text]));
+    const { places } = await checkAt(join(folderWith({ ...files, 'outside.yaml': dump(ON) }), 'repository'));
+    expect(places).toEqual(['warning ServiceMissing charts/web/templates/web.yaml:1']);
   });
 });
 
