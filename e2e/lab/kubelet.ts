@@ -109,6 +109,8 @@ export class Kubelet {
   }
 
   async #bind(pod: Pod): Promise<void> {
+    // A binding that was sent while the gate was shut could land just after it opens, on any Node.
+    if (pod.spec?.schedulingGates?.length) return;
     const node = requiredNode(pod) ?? [...this.nodes.keys()][this.#counts.bindings++ % this.nodes.size];
     await this.#api.request('POST', `${podPath(pod)}/binding`, {
       metadata: { name: pod.metadata.name, uid: pod.metadata.uid },
