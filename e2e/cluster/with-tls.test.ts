@@ -38,7 +38,7 @@ test('check and explain reach the servers with a kubeconfig and a token, and lea
     await outcomeOf(`kubectl meshhealth explain sts/mesh-consul-server -n platform --consul-address auto ${SECRET}`),
   );
   expect(outputs[2]).toMatch(/3 catalog nodes/);
-  expect(outputs[3]).toMatch(/broken at "injected"/);
+  expect(outputs[3]).toMatch(/every step passes.*ready +3\/3 Pods.*exit 0\n$/s);
   expect(outputs.join()).not.toContain(consul.token);
   expect(listeners()).toBe(before);
 
