@@ -10,16 +10,14 @@ import { tool, type Child } from '../lab/processes.ts';
 export class Contenders {
   readonly #lab: Lab;
   readonly #account: Account;
-  readonly #consul: string[];
 
-  constructor(lab: Lab, account: Account, consul?: string) {
-    this.#consul = consul ? ['--consul-address', consul] : [];
+  constructor(lab: Lab, account: Account) {
     this.#lab = lab;
     this.#account = account;
   }
 
   /** As `node dist/main.js`, with no option for Node. */
-  meshhealth(...more: string[]): Child {
+  meshhealth(consul: string): Child {
     const flags = [
       '--kubeconfig',
       this.#account.kubeconfig,
@@ -34,8 +32,7 @@ export class Contenders {
       bundle,
       'run',
       ...flags,
-      ...this.#consul,
-      ...more,
+'--consul-address', consul,
     ]);
   }
 
@@ -66,7 +63,7 @@ export class Contenders {
 }
 
 /** The rivals are bundled like the product, so that none pays for loading many files. */
-export async function contendersIn(lab: Lab, consul?: string): Promise<Contenders> {
+export async function contendersIn(lab: Lab): Promise<Contenders> {
   await build({
     entryPoints: [join(import.meta.dirname, 'rivals', '*.ts')],
     outdir: lab.processes.folder,
@@ -76,7 +73,7 @@ export async function contendersIn(lab: Lab, consul?: string): Promise<Contender
     format: 'esm',
     banner: { js: "import { createRequire as make } from 'node:module'; const require = make(import.meta.url);" },
   });
-  return new Contenders(lab, await grantAccess(lab.controlPlane, 'cluster'), consul);
+  return new Contenders(lab, await grantAccess(lab.controlPlane, 'cluster'));
 }
 
 /** Calls back with the name of each object that is created from now on. Returns the way to stop. */

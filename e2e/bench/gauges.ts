@@ -52,3 +52,13 @@ export function verdict(measure: string, value: number, target: number, unit = '
     `${value <= target ? 'met   ' : 'MISSED'} ${measure}: ${Number(value.toPrecision(3))}${unit} (target ${Number(target.toPrecision(3))}${unit})`,
   );
 }
+
+const ROUNDS = 5;
+
+/** The results of each contender. They take turns, so that a slow spell of the machine hits all alike. */
+export async function inTurns<T>(...contenders: (() => Promise<T>)[]): Promise<T[][]> {
+  const results = contenders.map((): T[] => []);
+  for (let round = 0; round < ROUNDS; round++)
+    for (const [index, run] of contenders.entries()) results[index].push(await run());
+  return results;
+}

@@ -7,20 +7,28 @@ import { checkFiles, repository } from './check.ts';
 import { endurance } from './endurance.ts';
 import { findings } from './findings.ts';
 import { folders } from './folders.ts';
-import { rest } from './rest.ts';
+import { latency } from './latency.ts';
+import { outage } from './outage.ts';
+import type { RunningMesh } from './running-mesh.ts';
 import { scaling, scalingOfFiles } from './scaling.ts';
-import { sideBySide } from './side-by-side.ts';
+import { coldStart } from './start.ts';
 import { synthetic } from './synthetic.ts';
+import { startWholeMesh } from './whole-mesh.ts';
 
-const BENCHMARKS = new Map<string, () => Promise<void> | void>([
-  ['side-by-side', sideBySide],
-  ['rest', rest],
+/** These share one mesh, which takes minutes to make. */
+const ON_THE_WHOLE_MESH = new Map<string, (mesh: RunningMesh) => Promise<void>>([
+  ['start', coldStart],
+  ['latency', latency],
+  ['outage', outage],
+  ['endurance', endurance],
+]);
+
+const ON_THEIR_OWN = new Map<string, () => Promise<void> | void>([
   ['burst', burst],
   ['findings', findings],
   ['catalog', catalog],
   ['calls', calls],
   ['synthetic', synthetic],
-  ['endurance', endurance],
   ['check', checkFiles],
   ['repository', repository],
   ['scaling', scaling],
@@ -28,15 +36,24 @@ const BENCHMARKS = new Map<string, () => Promise<void> | void>([
   ['folders', folders],
 ]);
 
-const names = process.argv.length > 2 ? process.argv.slice(2) : [...BENCHMARKS.keys()];
-if (!names.every((name) => BENCHMARKS.has(name))) {
-  console.error(`Name any of: ${[...BENCHMARKS.keys()].join(', ')}.`);
+const known = [...ON_THE_WHOLE_MESH.keys(), ...ON_THEIR_OWN.keys()];
+const names = process.argv.length > 2 ? process.argv.slice(2) : known;
+if (!names.every((name) => known.includes(name))) {
+  console.error(`Name any of: ${known.join(', ')}.`);
   process.exit(2);
 }
 console.log(
   `${cpus().length} cores of ${cpus()[0]?.model}, ${(totalmem() / 2 ** 30).toFixed(0)} GiB, Node ${process.version}`,
 );
-for (const name of names) {
+let mesh: RunningMesh | undefined;
+for (const [name, measure] of ON_THE_WHOLE_MESH) {
+  if (!names.includes(name)) continue;
   console.log(`\n${name}`);
-  await BENCHMARKS.get(name)?.();
+  await measure((mesh ??= await startWholeMesh()));
+}
+await mesh?.lab.stop();
+for (const [name, measure] of ON_THEIR_OWN) {
+  if (!names.includes(name)) continue;
+  console.log(`\n${name}`);
+  await measure();
 }

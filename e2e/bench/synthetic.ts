@@ -6,11 +6,11 @@ import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { KubernetesObject } from '@kubernetes/client-node';
-import { eventually, serviceAccount, type Lab } from '../lab/index.ts';
+import { eventually, serviceAccount, startLab, type Lab } from '../lab/index.ts';
 import { grantAccess } from '../lab/operator-access.ts';
 import { bundle } from '../lab/operator.ts';
 import { field, itemsIn, listStart, PROTOBUF } from '../lab/protobuf.ts';
-import { fleetPod, fleetService, namespaceOf, REPLICAS, uidOf, withFleet, workloadOf } from './fleet.ts';
+import { fleetPod, fleetService, namespaceOf, REPLICAS, uidOf, workloadOf } from './fleet.ts';
 import { letSettle, note, peakMiB, seconds, verdict } from './gauges.ts';
 
 const PODS = 150_000;
@@ -42,9 +42,10 @@ async function replayer(lab: Lab, plural: string, original: KubernetesObject, st
   return () => Readable.from(parts());
 }
 
-export function synthetic(): Promise<void> {
-  return withFleet(async (fleet) => {
-    const { lab } = fleet;
+export async function synthetic(): Promise<void> {
+  const lab = await startLab();
+  try {
+    await lab.controlPlane.killControllers();
     await lab.api.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespaceOf(FIRST) } });
     await lab.api.create(serviceAccount(namespaceOf(FIRST), 'default'));
     const pods = await replayer(lab, 'pods', fleetPod(FIRST), 1);
@@ -80,7 +81,9 @@ export function synthetic(): Promise<void> {
     } finally {
       server.close().closeAllConnections();
     }
-  });
+  } finally {
+    await lab.stop();
+  }
 }
 
 async function measure(lab: Lab, url: string, expireWatch: () => void): Promise<void> {
