@@ -32,7 +32,8 @@ export class Contenders {
       bundle,
       'run',
       ...flags,
-'--consul-address', consul,
+      '--consul-address',
+      consul,
     ]);
   }
 

@@ -73,4 +73,3 @@ export function fleetPod(index: number, suffix = ''): V1Pod {
 export function fleetService(index: number): V1Service {
   return service(namespaceOf(index), workloadOf(index));
 }
-

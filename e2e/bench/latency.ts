@@ -19,10 +19,7 @@ async function slowest({ lab }: RunningMesh, name: string, child: Child): Promis
   const made: string[] = [];
   // The first few only warm the code up.
   for (let sample = -20; sample < LATENCY_SAMPLES; sample++) {
-    const [namespace, app] = [
-      NAMESPACES[made.length % NAMESPACES.length],
-      `${name}-${child.pid}-${made.length}`,
-    ];
+    const [namespace, app] = [NAMESPACES[made.length % NAMESPACES.length], `${name}-${child.pid}-${made.length}`];
     const elapsed = await seconds(() => Promise.all([arrivals.of(app), lab.api.create(meshPod(namespace, app))]));
     if (sample >= 0) samples.push(elapsed * 1000);
     made.push(`/api/v1/namespaces/${namespace}/KIND/${app}`);

@@ -1,6 +1,9 @@
 // On node:http because fetch takes no CA or client certificate without another package, and loads a second HTTP stack.
+import { on } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
+import { pipeline } from 'node:stream';
+import { createGunzip } from 'node:zlib';
 import type * as z from 'zod';
 import { SYSTEM_CLOCK } from '../util/clock.ts';
 import { describeError } from '../util/errors.ts';
@@ -79,19 +82,33 @@ export function send(request: Request): Promise<http.IncomingMessage> {
 
 const MAX_BODY_LENGTH = 256 * 1024 * 1024;
 
+/** Each piece takes a trip to another thread, so they are larger than by default. */
+const INFLATING = { chunkSize: 128 * 1024 };
+
 export class TooLarge extends Error {}
 
 /** The body, piece by piece. Throws if it is cut short. */
-export async function* chunksOf<T extends Buffer | string = Buffer>(reply: http.IncomingMessage): AsyncGenerator<T> {
+export async function* chunksOf<T extends Buffer | string = Buffer>(
+  reply: http.IncomingMessage,
+  encoding?: 'utf8',
+): AsyncGenerator<T> {
+  // An error on the way destroys both streams, and is reported by the last.
+  const body =
+    reply.headers['content-encoding'] === 'gzip' ? pipeline(reply, createGunzip(INFLATING), () => {}) : reply;
+  if (encoding) body.setEncoding(encoding);
   try {
-    yield* reply as AsyncIterable<T>;
+    // The stream's own iterator copies the pieces together, and takes twice the time.
+    if (!body.destroyed) for await (const [chunk] of on(body, 'data', { close: ['close'] })) yield chunk as T;
+    if (!body.readableEnded) throw body.errored ?? new Error('aborted');
   } catch (error) {
     throw new Error(`the reply broke off: ${describeError(error)}`, { cause: error });
+  } finally {
+    body.destroy();
   }
 }
 
 export function textOf(reply: http.IncomingMessage): AsyncGenerator<string> {
-  return chunksOf<string>(reply.setEncoding('utf8'));
+  return chunksOf<string>(reply, 'utf8');
 }
 
 export async function readText(reply: http.IncomingMessage, most = MAX_BODY_LENGTH): Promise<string> {

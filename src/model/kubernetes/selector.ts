@@ -38,7 +38,9 @@ export function isEmpty(labels: Labels): boolean {
 }
 
 export function filterLabels(labels: Labels, keep: (key: string, value: string) => boolean): Labels {
-  return Object.fromEntries(Object.entries(labels).filter(([key, value]) => keep(key, value)));
+  const kept: [string, string][] = [];
+  for (const key in labels) if (keep(key, labels[key] ?? '')) kept.push([key, labels[key] ?? '']);
+  return Object.fromEntries(kept);
 }
 
 /** The labels that can be expected to outlive a rollout, without those that others add to many workloads' Pods. */

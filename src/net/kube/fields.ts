@@ -4,18 +4,10 @@ import protobuf, { type Reader } from 'protobufjs/minimal.js';
 import * as z from 'zod';
 import { validate } from '../http.ts';
 import { optional, stringMap as jsonMap } from './resource.ts';
+import { compileReader, DELIMITED, readString, VARINT, type MessageReader, type WireType } from './wire.ts';
 
-export const [VARINT, DELIMITED] = [0, 2];
-
-export interface Type<T> {
+export interface Type<T> extends WireType<T> {
   readonly json: z.ZodType<T>;
-  readonly wire: number;
-  /** The value of a field that is not there. Go writes zero values in protobuf, and leaves them out of JSON. */
-  readonly absent: T;
-  readonly required?: boolean;
-  readonly repeated?: boolean;
-  /** `earlier` is what a repeated field has so far. */
-  read(reader: Reader, earlier: T): T;
 }
 
 type FieldTable = Readonly<Record<string, readonly [number: number, type: Type<unknown>]>>;
@@ -42,14 +34,7 @@ export class Decoded {
 
 /** The casts hold because each field is filled by the type that it is stated with. */
 export function message<const F extends FieldTable>(fields: F): Message<FieldValues<F>> {
-  const slots = Object.entries(fields).map(([name, [number, type]], index) => ({
-    name,
-    number,
-    type,
-    bit: 1 << index,
-  }));
-  const byNumber: (typeof slots)[number][] = [];
-  for (const slot of slots) byNumber[slot.number] = slot;
+  const slots = Object.entries(fields).map(([name, [number, type]]) => ({ name, number, type }));
   const mandatory = slots.filter(({ type }) => type.required);
   const absent = Object.fromEntries(slots.map(({ name, type }) => [name, type.absent]));
   const present = z.object(Object.fromEntries(slots.map(({ name, type }) => [name, type.json]))) as z.ZodType<
@@ -57,25 +42,9 @@ export function message<const F extends FieldTable>(fields: F): Message<FieldVal
   >;
   const json = mandatory.length > 0 ? present : optional(present, absent as FieldValues<F>);
 
-  const readTo = (reader: Reader, end: number): FieldValues<F> => {
-    const values = { ...absent };
-    let seen = 0;
-    while (reader.pos < end) {
-      const tag = reader.uint32();
-      const slot = byNumber[tag >>> 3];
-      if (!slot) {
-        skip(reader, tag);
-        continue;
-      }
-      const { name, type, bit } = slot;
-      if (type.wire !== (tag & 7) || (seen & bit && !type.repeated)) throw new Error(`${name} is misshapen`);
-      seen |= bit;
-      values[name] = type.read(reader, values[name]);
-    }
-    if (reader.pos !== end) throw new Error('a field runs past its message');
-    for (const { name, bit } of mandatory) if (!(seen & bit)) throw new Error(`${name} is missing`);
-    return values as FieldValues<F>;
-  };
+  let compiled: MessageReader | undefined;
+  const readTo = (reader: Reader, end: number): FieldValues<F> =>
+    (compiled ??= compileReader(slots))(reader, end) as FieldValues<F>;
   return {
     json,
     present,
@@ -88,17 +57,11 @@ export function message<const F extends FieldTable>(fields: F): Message<FieldVal
   };
 }
 
-/** Kubernetes has no field 0 and no groups, so either is damage. */
-export function skip(reader: Reader, tag: number): void {
-  if (tag >>> 3 === 0 || (tag & 7) === 3) throw new Error('a field has no valid tag');
-  reader.skipType(tag & 7);
-}
-
 function scalar<T>(json: z.ZodType<T>, absent: T, wire: number, read: (reader: Reader) => T): Type<T> {
   return { json: optional(json, absent), wire, absent, read };
 }
 
-export const text = scalar(z.string(), '', DELIMITED, (reader) => reader.string());
+export const text = scalar(z.string(), '', DELIMITED, readString);
 export const flag = scalar(z.boolean(), false, VARINT, (reader) => reader.bool());
 export const integer = scalar(z.number(), 0, VARINT, (reader) => reader.int32());
 export const requiredText: Type<string> = { ...text, json: z.string(), required: true };

@@ -57,7 +57,8 @@ export async function list<T extends Named>(
 
   // A cache that has outlived a restore of etcd holds what was lost.
   const version = options.notOlderThan && client.timeline.cacheMayBeStale ? undefined : options.notOlderThan;
-  const headers = fields && { accept: `${PROTOBUF}, application/json` };
+  // The server compresses only a long list, which then comes in far fewer pieces.
+  const headers = { 'accept-encoding': 'gzip', ...(fields && { accept: `${PROTOBUF}, application/json` }) };
   let position = firstPage(version);
   for (;;) {
     const call = { query: { ...query, ...position }, headers, signal, whileMoving: true };

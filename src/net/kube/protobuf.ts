@@ -1,7 +1,8 @@
 // Kubernetes' protobuf replies: four magic bytes, then an envelope whose field 2 holds the object or the list.
 import protobuf, { type Reader } from 'protobufjs/minimal.js';
 import { describeError } from '../../util/errors.ts';
-import { DELIMITED, message, requiredText, skip, text } from './fields.ts';
+import { message, requiredText, text } from './fields.ts';
+import { DELIMITED, skip } from './wire.ts';
 import type { Named } from '../../util/store.ts';
 import type { Resource } from './resource.ts';
 

@@ -17,6 +17,7 @@ import { POD_RESOURCE } from './projection.ts';
 export const PODS: Source<Objects<Pod>, Pod> = {
   name: 'pods',
   title: 'the cluster',
+  first: true,
   permissions: [{ group: '', resources: ['pods'], verbs: ['list', 'watch'] }],
   watch(clients, changed) {
     const injectors = clients.follow(INJECTORS);

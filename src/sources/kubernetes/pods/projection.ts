@@ -66,24 +66,40 @@ function projectPod(raw: unknown): Pod | undefined {
   const marked = raw instanceof Decoded ? podFields.parse(raw) : validate(meshMarks, raw);
   if (!isInMesh(marked.metadata.annotations ?? {})) return undefined;
   const parsed = podFields.parse(raw);
-  const { namespace, name, uid } = parsed.metadata;
+  const { metadata, spec, status } = parsed;
   const state = stateOf(parsed);
-  const settings = podSettings(parsed, namespace);
-  // It keeps a Pod from starting, so no other Pod need be searched for it.
-  const unknownProbePort = state === 'waiting' ? overwrittenProbePort(parsed) : undefined;
-  const ready = parsed.status.conditions.find(({ type, status }) => type === 'Ready' && status === 'True');
-  const failures = failuresOf(parsed);
+  const common = shared({
+    namespace: metadata.namespace,
+    controller: controllerOf(metadata),
+    ...podSettings(parsed, metadata.namespace),
+  });
+  const ready = status.conditions.find((each) => each.type === 'Ready' && each.status === 'True');
   return {
-    name,
-    uid,
+    name: metadata.name,
+    uid: metadata.uid,
     state,
-    address: parsed.status.podIP || undefined,
-    ...(parsed.status.podIPs[1] && { secondAddress: parsed.status.podIPs[1].ip }),
-    nodeName: parsed.spec.nodeName || undefined,
-    createdAt: parsed.metadata.creationTimestamp,
+    address: status.podIP || undefined,
+    secondAddress: status.podIPs[1]?.ip,
+    nodeName: spec.nodeName || undefined,
+    createdAt: metadata.creationTimestamp,
     readySince: ready && (ready.lastTransitionTime ?? 0),
-    ...shared({ namespace, controller: controllerOf(parsed.metadata), ...settings, unknownProbePort }),
-    ...(failures && { failures }),
+    failures: failuresOf(parsed),
+    namespace: common.namespace,
+    controller: common.controller,
+    labels: common.labels,
+    annotations: common.annotations,
+    serviceAccount: common.serviceAccount,
+    hostNetwork: common.hostNetwork,
+    ports: common.ports,
+    injected: common.injected,
+    exempt: common.exempt,
+    systemPod: common.systemPod,
+    gateway: common.gateway,
+    redirection: common.redirection,
+    acls: common.acls,
+    injectedVersion: common.injectedVersion,
+    // It keeps a Pod from starting, so no other Pod need be searched for it.
+    unknownProbePort: state === 'waiting' ? overwrittenProbePort(parsed) : undefined,
   };
 }
 
@@ -110,13 +126,7 @@ export function podSettings(template: PodTemplate, namespace: string): PodSettin
     annotations: filterLabels(annotations, isRead),
     serviceAccount: spec.serviceAccountName || spec.serviceAccount || 'default',
     hostNetwork: spec.hostNetwork,
-    ports: [
-      ...portsOf(spec.containers, false),
-      ...portsOf(
-        spec.initContainers.filter(({ restartPolicy }) => restartPolicy === 'Always'),
-        true,
-      ),
-    ],
+    ports: portsOf(spec),
     unknownProbePort: undefined,
     injected,
     exempt: !injected && isExempt(namespace, labels),
@@ -131,15 +141,15 @@ export function podSettings(template: PodTemplate, namespace: string): PodSettin
   };
 }
 
-function portsOf(containers: readonly Pick<InitContainer, 'ports'>[], native: boolean): Port[] {
-  return containers
-    .flatMap((container) => container.ports)
-    .map(({ name, containerPort, protocol }) => ({
-      name: name || undefined,
-      number: containerPort,
-      protocol: protocol || 'TCP',
-      native,
-    }));
+function portsOf({ containers, initContainers }: PodTemplate['spec']): Port[] {
+  const all: Port[] = [];
+  const add = ({ ports }: Pick<InitContainer, 'ports'>, native: boolean): void => {
+    for (const { name, containerPort, protocol } of ports)
+      all.push({ name: name || undefined, number: containerPort, protocol: protocol || 'TCP', native });
+  };
+  for (const container of containers) add(container, false);
+  for (const container of initContainers) if (container.restartPolicy === 'Always') add(container, true);
+  return all;
 }
 
 /** Reads the admitted Pod, since namespace labels and chart defaults may have changed since it was injected. */
