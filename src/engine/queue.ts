@@ -10,6 +10,8 @@ const LONGEST_WAIT_MS = 86_400_000;
 
 export interface Job {
   readonly name: string;
+  /** It goes ahead of those that are not. */
+  readonly isUrgent?: boolean;
   /** Resolves with how soon to run again even if nothing changes. Infinity is never. */
   pass(): Promise<number>;
 }
@@ -23,6 +25,8 @@ export class WorkQueue {
   readonly #running = new Map<Job, number>();
   readonly #timers = new Map<Job, { at: number; cancel: () => void }>();
   readonly #failures = new WeakMap<Job, number>();
+  /** One pass starts in each turn of the event loop, so that the replies for a repair wait behind no more than that. */
+  #lastTurn = Promise.resolve();
 
   constructor(context: Pick<Context, 'clock' | 'metrics' | 'log'>) {
     this.#context = context;
@@ -65,11 +69,14 @@ export class WorkQueue {
   }
 
   #submit(job: Job): void {
-    void this.#workers.add(async () => {
-      // Lets a store finish its batch of changes first, and lets I/O in between passes that need none.
-      await new Promise<void>((resolve) => this.#context.clock.after(0, resolve));
+    const { isUrgent = false } = job;
+    // Lets a store finish its batch of changes first.
+    const nextTurn = (): Promise<void> => new Promise((resolve) => this.#context.clock.after(0, resolve));
+    const run = async (): Promise<void> => {
+      await (isUrgent ? nextTurn() : (this.#lastTurn = this.#lastTurn.then(nextTurn)));
       await this.#run(job);
-    });
+    };
+    void this.#workers.add(run, { priority: Number(isUrgent) });
   }
 
   async #run(job: Job): Promise<void> {

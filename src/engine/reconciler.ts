@@ -74,6 +74,11 @@ export class Reconciler implements RepairKey {
     return this.#states.all.length > 0;
   }
 
+  /** A repair may be waiting for its next pass. */
+  get isUrgent(): boolean {
+    return this.#runner.repairer !== undefined && this.hasProblems;
+  }
+
   get hasSymptoms(): boolean {
     return this.#states.all.some(({ problem }) => problem.causedBy?.length);
   }

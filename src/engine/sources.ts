@@ -4,6 +4,7 @@ import { needsConsul, type Source, type Clients, type Watch, type Watching } fro
 import type { Module } from './module.ts';
 import type { KubeClient } from '../net/kube/client.ts';
 import type { Settings } from '../model/settings.ts';
+import { pause, SYSTEM_CLOCK, within } from '../util/clock.ts';
 import { getOrCreate, unique } from '../util/collections.ts';
 import { Absent, hasStatus } from '../util/errors.ts';
 import type { SourceStatus } from '../util/source-status.ts';
@@ -16,6 +17,9 @@ export function sourcesOf(modules: readonly Module[], hasConsul: boolean): Sourc
   ]);
   return [...all.filter((source) => !needsConsul(source)), ...(hasConsul ? all.filter(needsConsul) : [])];
 }
+
+/** So that one server that hangs does not keep the other from being watched. */
+const LONGEST_HEAD_START_MS = 4000;
 
 export const NO_CONSUL = 'No Consul address is set.';
 
@@ -91,6 +95,18 @@ export class Sources extends EventEmitter<{ change: [source: Source, changes: re
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([...this.#watches.values()].map((watch) => watch.run(signal)));
+    const watches = (first: boolean): Watch[] =>
+      [...this.#watches].flatMap(([source, watch]) => (Boolean(source.first) === first ? watch : []));
+    const running = watches(true).map((watch) => watch.run(signal));
+    await headStart(watches(true), signal);
+    await Promise.all([...running, ...(signal.aborted ? [] : watches(false).map((watch) => watch.run(signal)))]);
   }
+}
+
+/** Until these have been read, and the Pods that waited meanwhile have their Services. Both grow with the cluster. */
+async function headStart(watches: readonly Watch[], signal: AbortSignal): Promise<void> {
+  const began = SYSTEM_CLOCK.now();
+  const tried = Promise.all(watches.flatMap(({ statuses }) => statuses.map((status) => status.tried(signal))));
+  await within(LONGEST_HEAD_START_MS, tried, 'not read').catch(() => {});
+  await pause((SYSTEM_CLOCK.now() - began) / 4, signal);
 }

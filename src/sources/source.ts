@@ -39,6 +39,8 @@ export interface Source<T = unknown, C = unknown> {
   readonly permissions: readonly Permission[];
   /** It is absent where it is refused or not found, and where it throws `Absent`. The operator starts without it. */
   readonly optional?: boolean;
+  /** A Service is created from these alone, so at the start the others wait for them. */
+  readonly first?: boolean;
   /** The checks that need it run only where it is asked for. */
   readonly onRequest?: boolean;
   watch(clients: Watching, changed: (changes: readonly C[]) => void): Watch<T>;

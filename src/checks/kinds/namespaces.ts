@@ -2,6 +2,7 @@
 import type { CheckScope } from '../../engine/check.ts';
 import { on, type View } from '../../engine/module.ts';
 import { viewOfNamespace, type NamespaceView } from '../../engine/namespace-view.ts';
+import type { Pod } from '../../model/kubernetes/pod.ts';
 import { inScope } from '../../model/kubernetes/scope.ts';
 import { isOurs, type Service, type ServiceAction } from '../../model/kubernetes/service.ts';
 import { cleanup, mayNeedCleanup } from '../../repairs/services/cleanup.ts';
@@ -32,10 +33,16 @@ export const namespaces: CheckScope<NamespaceView, never> = {
 const byUnfinished: Indexer<Service> = (service) =>
   (isOurs(service) ? mayNeedCleanup(service) : service.leftovers) ? ['unfinished'] : [];
 
-/** For the checks that create or withdraw a Service. Each change is evaluated at once. */
+const byWaiting: Indexer<Pod> = ({ state }) => (state === 'waiting' ? ['waiting'] : []);
+
+/** For the checks that create or withdraw a Service. Each change is evaluated at once, and Pods that wait come first. */
 export const repairedNamespaces: CheckScope<NamespaceView, ServiceAction> = {
   ...namespaces,
   name: 'services',
+  keys(view) {
+    const waiting = [...view.get(PODS).find(byWaiting, 'waiting')].map(({ namespace }) => namespace);
+    return unique([...checked(view, waiting), ...namespaces.keys(view)]);
+  },
   optional: [NODES, INSTANCES, CONSUL_NAMES],
   lookups: [...WORKLOAD_LOOKUPS, ENDPOINTS, NAME_ENTRIES],
   triggers: [...(namespaces.triggers ?? []), on(CONSUL_NAMES, (namespace) => [namespace])],

@@ -29,6 +29,7 @@ export const INJECTORS: Source<readonly Injector[], undefined> = {
     { group: '', resources: ['endpoints'], verbs: ['get'] },
   ],
   optional: true,
+  first: true,
   watch: (clients, changed) =>
     polled(
       { name: 'injector', everyMs: pollMs(clients), initial: [] },

@@ -30,6 +30,7 @@ const byName = memoised((nodes: ReturnType<Hosts>) => groupBy(nodes, ({ name }) 
 export const NODES: Source<Hosts, KubeNode> = {
   name: 'nodes',
   title: 'the Nodes',
+  first: true,
   permissions: [{ group: '', resources: ['nodes'], verbs: ['list', 'watch'], clusterWide: true }],
   watch(clients, changed) {
     const { memory } = clients;

@@ -51,6 +51,7 @@ export type ConsulNames = (wanted: WantedName) => NameAnswer;
 export const CONSUL_NAMES: Source<ConsulNames, string> = {
   name: 'names',
   title: "Consul's service names",
+  first: true,
   permissions: NAME_ENTRIES.permissions,
   watch: (clients, changed) => new NameWatch(clients, changed),
   read: () => Promise.reject(new Error('a single pass asks for each name as a lookup')),

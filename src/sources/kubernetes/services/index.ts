@@ -18,6 +18,7 @@ export interface Services {
 export const SERVICES: Source<Services, Service> = {
   name: 'services',
   title: 'the cluster',
+  first: true,
   permissions: [{ group: '', resources: ['services'], verbs: ['list', 'watch'] }],
   watch(clients, changed) {
     const watch = watchObjects(servicesOf(clients.settings.operatorName), clients, changed);
