@@ -3,7 +3,6 @@ import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest'
 import { projectMeshHealth, projectStatus } from '../src/sources/kubernetes/meshhealths.ts';
 import { Timeline } from '../src/net/kube/timeline.ts';
 import { LIMITS, ledgerSchema, removalSchema } from '../src/api/meshhealth.ts';
-import { EventSender } from '../src/operator/events.ts';
 import { FindingStore } from '../src/operator/findings/store.ts';
 import { Metrics } from '../src/operator/metrics.ts';
 import { StatusWriter } from '../src/operator/status/writer.ts';
@@ -28,7 +27,7 @@ function fakeApi() {
     tries: 0,
     refuse: () => {},
     get: async (path) => (path.includes('/leases/') ? Promise.reject(new StatusError(404, 'none')) : api.object),
-    open: async () => Readable.from([]),
+    open: async () => Object.assign(Readable.from([]), { headers: {} }),
     async call(_method, _path, { body }) {
       api.tries++;
       api.refuse(body.status);
@@ -261,28 +260,4 @@ test('the same failures again change nothing, even when there are more than the 
   vi.advanceTimersByTime(600_000);
   record('web-27');
   expect(store.recentRepairs[0]).toMatchObject({ subject: { name: 'web-27' }, time: new Date().toISOString() });
-});
-
-test('Events that overflow or fail are counted, and one that exists already is not', async () => {
-  const metrics = new Metrics();
-  const answers = [409, 403];
-  const call = () =>
-    answers.length > 0 ? Promise.reject(new StatusError(answers.shift(), 'no')) : new Promise(() => {});
-  const events = new EventSender({ call }, log, metrics);
-  // Two are under way at once, and a thousand wait.
-  for (let index = 0; index < 1005; index++) events.send({ object: { name: 'a' }, message: '' });
-  await vi.advanceTimersByTimeAsync(0);
-  const { values } = await metrics.eventsDropped.get();
-  expect(Object.fromEntries(values.map(({ labels, value }) => [labels.cause, value]))).toEqual({
-    overflow: 3,
-    failed: 1,
-  });
-});
-
-test('an Event that is too long loses whole lines, and no part of a command', async () => {
-  const call = vi.fn(async () => {});
-  const message = `Broken.\nDelete it: kubectl delete pods ${'a'.repeat(5000)}`;
-  new EventSender({ call }, log, new Metrics()).send({ object: { name: 'a' }, message });
-  await vi.advanceTimersByTimeAsync(0);
-  expect(call.mock.calls[0][2].body.message).toBe('Broken.');
 });

@@ -1,5 +1,4 @@
 import PQueue from 'p-queue';
-import { RESOLVED } from '../api/problem.ts';
 import { MANAGER } from '../consul-k8s/annotations.ts';
 import type { Reference } from '../model/kubernetes/pod.ts';
 import type { EventBody } from '../net/kube/bodies.ts';
@@ -9,18 +8,29 @@ import { pause, SYSTEM_CLOCK } from '../util/clock.ts';
 import { digest } from '../util/digest.ts';
 import { describeError, hasStatus } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
-import { pacer } from '../util/retry.ts';
+import { backoffMs, pacer } from '../util/retry.ts';
 import { truncate } from '../util/text.ts';
 import type { Metrics } from './metrics.ts';
 import { wholeLines } from './whole-lines.ts';
 
 const EVENTS = { apiVersion: 'v1', plural: 'events' };
 const PER_SECOND = 25;
-const MAX_WAITING = 1000;
 const MAX_MESSAGE = 4096;
 const DRAIN_MS = 1000;
 
+/**
+ * In the order in which they are sent. A `cause` is a fault of the whole mesh, and a `copy` repeats a workload's Event
+ * on one of its Pods. When much clears at once, what is still wrong goes first.
+ */
+const RANKS = ['cause', 'error', 'warning', 'copy', 'resolved'] as const;
+export type Rank = (typeof RANKS)[number];
+
+/** Of each rank. The rest are one for each finding, so only a storm of findings that come and go reaches their limit. */
+const mostWaiting = (rank: Rank): number => (rank === 'copy' ? 1000 : 20_000);
+const TRIES = 3;
+
 export interface Notice {
+  readonly rank: Rank;
   readonly object: Reference & { readonly namespace?: string };
   readonly type: 'Normal' | 'Warning';
   readonly reason: string;
@@ -30,12 +40,13 @@ export interface Notice {
   readonly occasion: string;
 }
 
-/** Sends Events at a bounded rate, away from the repairs. One that fails, or finds the queue full, is dropped. */
+/** Sends Events at a bounded rate, away from the repairs. One that is refused, or finds its rank full, is dropped. */
 export class EventSender {
   readonly #client: KubeClient;
   readonly #log: Logger;
   readonly #dropped: Metrics['eventsDropped'];
   readonly #queue = new PQueue({ concurrency: 2 });
+  readonly #waiting = new Map<Rank, number>();
   readonly #pace = pacer(PER_SECOND, 1000);
 
   constructor(client: KubeClient, log: Logger, metrics: Metrics) {
@@ -45,16 +56,19 @@ export class EventSender {
   }
 
   send(notice: Notice): void {
-    if (this.#queue.size >= MAX_WAITING) return this.#dropped.inc({ cause: 'overflow' });
+    const { rank } = notice;
+    const waiting = this.#waiting.get(rank) ?? 0;
+    if (waiting >= mostWaiting(rank)) return this.#dropped.inc({ cause: 'overflow' });
+    this.#waiting.set(rank, waiting + 1);
+    const leave = (): unknown => this.#waiting.set(rank, (this.#waiting.get(rank) ?? 1) - 1);
     const time = new Date(SYSTEM_CLOCK.wall()).toISOString();
     this.#queue
-      // When much clears at once, what is still wrong goes first.
-      .add(() => this.#post(notice, time), { priority: notice.reason === RESOLVED.event ? -1 : 0 })
+      .add(() => this.#deliver(notice, time).finally(leave), { priority: -RANKS.indexOf(rank) })
       .catch((error: unknown) => {
         // It was sent before, perhaps by an earlier process.
         if (hasStatus(error, 409)) return;
         // A finding often clears because its namespace is going.
-        if (notice.reason === RESOLVED.event && hasStatus(error, 403, 404)) return;
+        if (rank === 'resolved' && hasStatus(error, 403, 404)) return;
         this.#dropped.inc({ cause: 'failed' });
         this.#log.warn(`dropped a ${notice.reason} Event: ${describeError(error)}`);
       });
@@ -63,6 +77,18 @@ export class EventSender {
   async stop(): Promise<void> {
     await Promise.race([this.#queue.onIdle(), pause(DRAIN_MS)]);
     this.#queue.clear();
+  }
+
+  /** An API server that sheds load is waited for, which slows the whole queue. */
+  async #deliver(notice: Notice, time: string): Promise<void> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.#post(notice, time);
+      } catch (error) {
+        if (!hasStatus(error, 429, 503) || tries === TRIES) throw error;
+        await pause(backoffMs(tries, error));
+      }
+    }
   }
 
   async #post({ object, type, reason, message, annotations, occasion }: Notice, time: string): Promise<void> {

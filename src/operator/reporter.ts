@@ -69,6 +69,7 @@ export class Reporter {
     store.recordResolved({ reason, subject, since, time: new Date(wall).toISOString() });
     const annotations = { [RESOLVED.annotation]: reason };
     this.#event(subject, object, {
+      rank: 'resolved',
       type: 'Normal',
       reason: RESOLVED.event,
       message,
@@ -88,7 +89,13 @@ export class Reporter {
       const type = isWarning ? 'Warning' : 'Normal';
       const pods = event === 'ServiceCreated' ? this.#release(subject) : [];
       for (const target of [object, ...pods.filter(({ uid }) => uid !== object?.uid)])
-        this.#event(subject, target, { type, reason: event, message, occasion: `${message} ${time}` });
+        this.#event(subject, target, {
+          rank: target === object ? 'error' : 'copy',
+          type,
+          reason: event,
+          message,
+          occasion: `${message} ${time}`,
+        });
     }
     if (outcome) metrics.repairs.inc({ repair, outcome });
     if (outcome && outcome !== 'abandoned') store.recordRepair({ repair, subject, outcome, message, time });
@@ -96,7 +103,7 @@ export class Reporter {
   }
 
   /** Speaks when a finding opens, when its hold changes, and to each Pod that joins it. */
-  #announce({ id, finding, objects }: FindingEntry, before: Announcement | undefined): Announcement {
+  #announce({ id, finding, objects, blocks }: FindingEntry, before: Announcement | undefined): Announcement {
     const { reason, subject, message, advice, since, held } = finding;
     // A source that comes and goes is news for the Ready condition, and not for every finding. Nor is a hold's end.
     const passing = held === undefined || held === 'Settling' || held === 'SourceUnknown';
@@ -111,7 +118,9 @@ export class Reporter {
       occasion,
     } as const;
     const targets = objects.length > 0 ? objects : [undefined];
-    for (const object of targets) if (!informed?.has(object?.uid)) this.#event(subject, object, notice);
+    const rank = finding.severity === 'error' && (blocks ?? objects.length === 0) ? 'cause' : finding.severity;
+    for (const [index, object] of targets.entries())
+      if (!informed?.has(object?.uid)) this.#event(subject, object, { ...notice, rank: index === 0 ? rank : 'copy' });
     return { occasion, objects: new Set(targets.map((object) => object?.uid)) };
   }
 
