@@ -107,7 +107,7 @@ function asFinding({ advice, wouldHold: _wouldHold, ...finding }: ReportedFindin
 
 /** A stored line of advice is prose, and may end in a colon and a command. */
 function asStep(line: string): Step {
-  const [, prose, command] = /^(.*?): ((?:kubectl|echo|curl|consul|meshhealth) .*)$/.exec(line) ?? [];
+  const [, prose, command] = /^(.*?): ((?:kubectl|echo|curl|consul|meshhealth) .*)$/s.exec(line) ?? [];
   return prose === undefined || command === undefined ? { prose: line } : { prose, command: sh([printable(command)]) };
 }
 

@@ -27,7 +27,7 @@ export type Excluded = (path: string) => boolean;
 export function exclusion(patterns: readonly string[], roots: readonly string[]): Excluded {
   if (patterns.length === 0) return () => false;
   const globs = patterns.flatMap((pattern) => {
-    const trimmed = pattern.replace(/\/+$/, '');
+    const trimmed = pattern.replace(/(?<!\/)\/+$/, '');
     const glob = trimmed.includes('/') ? trimmed.replace(/^\.?\//, '') : `**/${trimmed}`;
     return [glob, `${glob}/**`];
   });

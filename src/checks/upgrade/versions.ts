@@ -28,7 +28,7 @@ export function versionsOutOfRange(upgrade: Upgrade): Obstacle[] {
 }
 
 function tagOf(image: unknown): Version | undefined {
-  const tag = typeof image === 'string' ? /:v?(\d+\.\d+)(\.\d+)?[^/:@]*(@.*)?$/.exec(image) : undefined;
+  const tag = typeof image === 'string' ? /:v?(\d{1,9}\.\d{1,9})(\.\d{1,9})?[^/:@]*(@|$)/.exec(image) : undefined;
   // A tag of a minor release follows its patches.
   return tag ? parseVersion(`${tag[1]}${tag[2] ?? '.99'}`) : undefined;
 }

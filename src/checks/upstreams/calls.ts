@@ -26,13 +26,13 @@ export function isDue<T>(found: readonly T[], pod: Pod, { again, reached, settin
   return reached(Math.min(pod.createdAt ?? -Infinity, pod.readySince ?? Infinity) + settings.graceMs);
 }
 
-/** All but the advice, from one sentence for each upstream. */
+/** All but the advice, from one sentence for each upstream that is shown. */
 export function onUpstreams(
   upstreams: readonly string[],
   sentences: readonly string[],
   { settings }: View,
 ): Omit<Description<never>, 'advice'> {
-  const more = sentences.length - MOST_SHOWN;
+  const more = upstreams.length - MOST_SHOWN;
   return {
     message: [...sentences.slice(0, MOST_SHOWN), more > 0 && `The same goes for ${more} more.`],
     upstreams,

@@ -11,7 +11,7 @@ import type { Call } from '../../model/mesh/upstreams.ts';
 import { DESTINATIONS, TEMPLATE_NAMES } from '../../sources/consul/destinations.ts';
 import { PODS } from '../../sources/kubernetes/pods/index.ts';
 import { SERVICES } from '../../sources/kubernetes/services/index.ts';
-import { memoised, unique } from '../../util/collections.ts';
+import { groupBy, memoised, unique } from '../../util/collections.ts';
 import type { Indexer } from '../../util/store.ts';
 import { listOf, nearest, quoted } from '../../util/text.ts';
 import { callers, isDue, localCalls, MOST_SHOWN, onUpstreams, type CallerView } from './calls.ts';
@@ -46,10 +46,12 @@ export const upstreamUnknown = objectCheck({
 
   describe({ subject: workload, objects: [pod], found: [unknown] }, view) {
     const upstreams = unknown.map(({ call }) => call.name);
-    return {
-      ...onUpstreams(upstreams, unknown.map(describe), view),
-      advice: advise(unknown.slice(0, MOST_SHOWN), workload, pod),
-    };
+    const { callable } = view.get(DESTINATIONS);
+    // The search goes through every service, so it is made only for those that are shown.
+    const shown = unknown
+      .slice(0, MOST_SHOWN)
+      .map((each) => ({ ...each, meant: each.meant ?? nearest(each.call.name, callable) }));
+    return { ...onUpstreams(upstreams, shown.map(describe), view), advice: advise(shown, workload, pod) };
   },
 });
 
@@ -91,22 +93,23 @@ function lookFor(name: string, view: CallerView): Pick<UnknownUpstream, 'meant'>
   const { callable, standing, meant: slips } = view.get(DESTINATIONS);
   const [host = ''] = name.split('.');
   const shown = registered[0] ?? (callable.has(host) ? host : undefined);
-  const meant = shown ?? slips?.get(name) ?? nearest(name, callable);
+  const meant = shown ?? slips?.get(name);
   const { namespaces, excluded } = view.settings.scope;
   const seesAll = !namespaces && excluded.length === 0;
+  if (seesAll || shown !== undefined || standing.get(name) === 'outside') return { meant };
   // Sound names are often an edit apart, as db1 and db2 are, so a near one is no evidence of a mistake.
-  if (seesAll || shown !== undefined || standing.get(name) === 'outside' || isShuffled(name, meant)) return { meant };
+  const shuffled = nearest(name, meant === undefined ? (byLetters(callable).get(lettersOf(name)) ?? []) : [meant]);
+  if (shuffled !== undefined && name.length > 3 && lettersOf(shuffled) === lettersOf(name)) return { meant: shuffled };
   view.skip('An upstream that Consul lacks may be scaled to zero in a namespace that is not read.');
   return undefined;
 }
 
-/** Whether a word has another's letters in the wrong order, which nobody does on purpose. */
-function isShuffled(word: string, meant = ''): boolean {
-  const sorted = (text: string): string => text.split('').toSorted().join('');
-  return (
-    word.length > 3 && sorted(word) === sorted(meant) && word.replaceAll(/\D/g, '') === meant.replaceAll(/\D/g, '')
-  );
+/** Equal for two words that have the same letters in the wrong order, which nobody writes on purpose. */
+function lettersOf(word: string): string {
+  return `${word.split('').toSorted().join('')} ${word.replaceAll(/\D/g, '')}`;
 }
+
+const byLetters = memoised((names: ReadonlySet<string>) => groupBy(names, lettersOf));
 
 /** The names that a Service's Pods are registered under. With no Pods yet, that may well be its own. */
 function namesThrough(service: Service, view: CallerView): string[] {

@@ -105,7 +105,7 @@ async function asConsulHasIt(
 
 /** `meant` is the Service that it would be, if it is a name of this cluster at all. */
 async function byUnknownHost(host: string, meant: ServiceName | undefined, { look }: Tracing): Promise<Resolved> {
-  const [, domain] = /\.svc\.(.+?)\.?$/.exec(host) ?? [];
+  const [, domain] = /\.svc\.(.+?)\.?$/s.exec(host) ?? [];
   const labels = host.split('.').length;
   const namespace = meant && labels === 2 ? await look(NAMESPACES, meant.namespace, 'get on namespaces') : undefined;
   const isWhole = host.endsWith('.svc') || host.includes(`${meant?.name}.${meant?.namespace}.svc.`);

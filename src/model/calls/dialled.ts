@@ -35,7 +35,7 @@ export function parseDialled(text: string): Dialled {
   const scheme = given?.toLowerCase() ?? (url?.pathname ? 'http' : '');
   const port = url?.port ? Number(url.port) : DEFAULT_PORTS.get(scheme);
   if (!url || !isHost(host) || port === 0 || (isLoopback(host) && port === undefined))
-    throw new UserError(`--to cannot read ${quoted(text.replace(/[^/]*@|\?.*/gs, ''))}. ${FORMS}`);
+    throw new UserError(`--to cannot read ${quoted(text.replace(/(?<![^/])[^/]*@|\?.*/gs, ''))}. ${FORMS}`);
   const path = url.pathname || '/';
   if (scheme === 'https') return { shown: `https://${url.host}`, host, port, tls: true };
   if (scheme !== 'http') return { shown: joined(host, port), host, port };

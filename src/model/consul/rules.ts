@@ -11,8 +11,8 @@ const PRECEDENCE = ['deny', 'write', 'list', 'read'];
 
 /** Rules are HCL or JSON. Both name the kind, and then one service or a block of them, each with its policy. */
 export function serviceRulesIn(rules: string): ServiceRule[] {
-  const code = rules.replaceAll(/("(?:[^"\\]|\\.)*")|\/\*.*?\*\/|(?:#|\/\/)[^\n]*/gs, '$1');
-  const tokens = code.match(/"(?:[^"\\]|\\.)*"|[\w-]+|[{}[\]]/g) ?? [];
+  const code = rules.replaceAll(/("(?:[^"\\]|\\.)*"?)|\/\*.*?(?:\*\/|$)|(?:#|\/\/)[^\n]*/gs, '$1');
+  const tokens = code.match(/"(?:[^"\\]|\\.)*"?|[\w-]+|[{}[\]]/g) ?? [];
   const found: ServiceRule[] = [];
   // The words before each brace or bracket that is open.
   const blocks: string[][] = [];

@@ -106,7 +106,7 @@ function outOfPlace(key: string, value: string, annotations: Labels): KeyVerdict
 function meantBy(key: string): string | undefined {
   if (key === MISDOCUMENTED) return consulKey.drainListeners;
   const [, prefix = '', written = key] =
-    /^(.*)\/(.*)$/.exec(key) ?? /^(.*hashicorp\.[a-z]+)[._-](.*)$/i.exec(key) ?? [];
+    /^(.*)\/(.*)$/s.exec(key) ?? /^(.*hashicorp\.[a-z]+)[._-](.*)$/is.exec(key) ?? [];
   const meta = /^(?:connect-)?service[_-]meta[._-](.+)/i.exec(written)?.[1];
   const name = meta ? `service-meta-${meta}` : written.toLowerCase();
   const exact = isKnownKey(CONSUL + name) ? name : undefined;

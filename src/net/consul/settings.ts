@@ -71,7 +71,7 @@ export function parseAddress(text: string, forceTls = false): URL {
   const url = URL.canParse(spelled) ? new URL(spelled) : undefined;
   if (!url || !/^https?:$/.test(url.protocol) || url.search || url.hash || url.username || url.password) {
     // What comes before an @ or after a ? may be a secret.
-    const shown = quoted(text.replace(/[^/]*@/, '…@').replace(/\?.*/, '?…'));
+    const shown = quoted(text.replace(/(?<![^/])[^/]*@/, '…@').replace(/\?.*/, '?…'));
     throw new UserError(`${shown} is not a Consul address. Give --consul-address as HOST:PORT or https://HOST:PORT.`);
   }
   return url;

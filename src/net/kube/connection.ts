@@ -91,5 +91,5 @@ export function proxyOf({ name, cluster }: KubeContext, server: URL, env = proce
 }
 
 function addressOf({ origin, pathname }: URL): string {
-  return origin + pathname.replace(/\/+$/, '');
+  return origin + pathname.replace(/(?<!\/)\/+$/, '');
 }

@@ -46,7 +46,7 @@ export const SCHEMA = CORE_SCHEMA.extend({
 export function asStream(text: string): string {
   const joined = text.replaceAll(/^\ufeff/gm, '').replaceAll(/^---#/gm, '--- #');
   if (!/^\s*\{\s*"/.test(joined) || !/\}\s*\{/.test(joined)) return joined;
-  const listed = joined.replaceAll(/"[^"\\]*(?:\\.[^"\\]*)*"|\}(?=\s*\{)/g, (token) => (token === '}' ? '},' : token));
+  const listed = joined.replaceAll(/"[^"\\]*(?:\\.[^"\\]*)*"?|\}(?=\s*\{)/g, (token) => (token === '}' ? '},' : token));
   return listed === joined ? joined : `[${listed}]`;
 }
 

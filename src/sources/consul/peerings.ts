@@ -16,7 +16,7 @@ export interface Peering {
 }
 
 /** Consul Enterprise puts the partition and the namespace before each name. */
-const names = many(z.string().transform((name) => name.replace(/.*\//, '')));
+const names = many(z.string().transform((name) => name.replace(/^.*\//s, '')));
 
 const peerings = many(
   z

@@ -110,7 +110,7 @@ function compared(
   });
   const rises = new Map<string, Record<string, number>>();
   for (const { name, rise } of risen) {
-    const [, cluster = '', counter = ''] = /^cluster\.(.*\.consul|local_app)\.(.*)$/.exec(name) ?? [];
+    const [, cluster = '', counter = ''] = /^cluster\.(.*\.consul|local_app)\.(.*)$/s.exec(name) ?? [];
     if (cluster === LOCAL_APP || parseCluster(cluster))
       getOrCreate(rises, cluster, (): Record<string, number> => ({}))[counter] = rise;
   }

@@ -214,7 +214,7 @@ const DEPLOYMENTS: Resource<Named & { createdAt: number; deployment: InjectorDep
         settledAt: progress?.lastUpdateTime,
         installing: metadata.generation === 1 && progress?.reason !== 'NewReplicaSetAvailable',
         // A rebuilt image under another name has tags of its own.
-        version: parseVersion(/consul-k8s[^/:]*:([^/@]+)(@.*)?$/.exec(image)?.[1]),
+        version: parseVersion(/consul-k8s[^/:]{0,255}:([^/@]{1,128})(@|$)/.exec(image)?.[1]),
         flags: flagsIn(line, 'inject-connect'),
       },
     };
