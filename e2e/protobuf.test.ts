@@ -113,7 +113,11 @@ for (const index of [0, 1, 2]) {
     metadata: { name: `node-${index}` },
     spec: { podCIDRs: [`198.18.${index}.0/24`] },
   };
-  await lab.api.create({ ...node, status: { addresses: [{ type: 'InternalIP', address: `192.0.2.${index}` }] } });
+  const conditions = [{ type: 'Ready', status: index > 0 ? 'True' : 'Unknown' }];
+  await lab.api.create({
+    ...node,
+    status: { conditions, addresses: [{ type: 'InternalIP', address: `192.0.2.${index}` }] },
+  });
   for (const make of [deployment, statefulSet, daemonSet, job, cronJob]) {
     const workload = make(NS, `workload-${index}`, { consul: { colour: 'blue' } });
     const marks = { labels: { a: 'b' }, annotations: { 'consul.hashicorp.com/connect-service': 'a' } };

@@ -101,8 +101,9 @@ export class RunningMesh {
     const { api, kubelet } = this.lab;
     const index = this.#pods++;
     const nodeName = `node-${(index % kubelet.nodes.size) + 1}`;
-    const metadata = { ...wanted.metadata, name: `${wanted.metadata?.name}-${index}` };
-    const pod = await api.create<V1Pod>({ ...wanted, metadata, spec: Object.assign({}, wanted.spec, { nodeName }) });
+    Object.assign(wanted.metadata ?? {}, { name: `${wanted.metadata?.name}-${index}` });
+    Object.assign(wanted.spec ?? {}, { nodeName });
+    const pod = await api.create(wanted);
     const status = Object.assign(
       accepted(pod, kubelet.nodes.get(nodeName) ?? ''),
       started(pod, address ?? podAddress(index), pod.spec?.initContainers?.length ?? 0),

@@ -58,8 +58,10 @@ async function configure(mesh: RunningMesh, workload: Workload): Promise<void> {
 async function addChartGateway(mesh: RunningMesh, Kind: (typeof CHART_GATEWAYS)[number]): Promise<void> {
   const { api } = mesh.lab;
   const made = [];
-  for (const object of gateway(Kind, defaultSettings.version))
-    made.push(await api.create({ ...object, metadata: { ...object.metadata, namespace: HOME } }));
+  for (const object of gateway(Kind, defaultSettings.version)) {
+    Object.assign(object.metadata ?? {}, { namespace: HOME });
+    made.push(await api.create(object));
+  }
   const top = made.at(-1);
   const status = { observedGeneration: 1, replicas: 1, updatedReplicas: 1, readyReplicas: 1 };
   await api.patch(`${objectPath(top)}/status`, { status });

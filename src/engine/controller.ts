@@ -1,7 +1,8 @@
 import { distinctUnchecked, type Unchecked } from '../api/meshhealth.ts';
+import { unique } from '../util/collections.ts';
 import { Causes } from './causes.ts';
 import type { Context } from './context.ts';
-import { LookupCache } from './lookup-cache.ts';
+import { keyOf, LookupCache } from './lookup-cache.ts';
 import { ModuleRunner } from './module-runner.ts';
 import type { Module } from './module.ts';
 import type { QueueReading } from './outlets.ts';
@@ -24,6 +25,14 @@ export class Controller {
       causes: new Causes(),
       onCauses: () => this.#runners.forEach((runner) => runner.decideAgain(0, (key) => key.hasSymptoms)),
     };
+    const lookups = unique(modules.flatMap((module) => module.lookups));
+    context.sources.on('change', (source, changes) => {
+      for (const lookup of lookups) {
+        const { expiresWith } = lookup;
+        if (expiresWith?.source === source)
+          for (const change of changes) shared.lookups.expire(keyOf(lookup, expiresWith.key(change)));
+      }
+    });
     this.#runners = modules.map((module) => new ModuleRunner(module, context, shared));
     for (const runner of this.#runners) runner.evaluateAll();
     this.#undoing = undoing(modules, context);

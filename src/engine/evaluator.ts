@@ -24,7 +24,9 @@ export class Evaluator {
   #changes: Map<Source, Set<unknown>> | undefined;
   /** How long its last reads took. */
   #readingMs = 0;
-  #secondLookAt = 0;
+  /** Something has happened since its last pass that what it has looked up may depend on. */
+  #hasNews = true;
+  #secondLookAt: number | undefined;
 
   constructor(module: Module, key: string, context: Context, cache: LookupCache) {
     this.#module = module;
@@ -39,15 +41,25 @@ export class Evaluator {
   }
 
   /** With no arguments, anything may have changed. */
-  touch(source?: Source, change?: unknown): void {
+  touch(source?: Source, change?: unknown, isRoutine = false): void {
+    this.#hasNews ||= !isRoutine;
     const changes = source && this.#changes && getOrCreate(this.#changes, source, () => new Set()).add(change);
     if (!changes || changes.size > MOST_CHANGES) this.#changes = undefined;
+  }
+
+  /** A live read has been made, and may have shown what the cache does not. */
+  doubtAnswers(): void {
+    this.#hasNews = true;
   }
 
   async run(): Promise<Evaluation> {
     const { clock, sources, clients } = this.#context;
     const started = clock.now();
-    const lookups = new Lookups(clients, this.#cache.access(this.#keptMs));
+    const hadNews = this.#hasNews;
+    const isSecondLook = started >= (this.#secondLookAt ?? Infinity);
+    if (isSecondLook) this.#secondLookAt = undefined;
+    this.#hasNews = false;
+    const lookups = new Lookups(clients, this.#cache.access(this.#keptMs, { hasNews: hadNews || isSecondLook }));
     const changes = this.#changes;
     this.#changes = new Map();
     const parts = { settings: clients.settings, now: started, wall: clock.wall(), values: sources.values(), changes };
@@ -63,10 +75,10 @@ export class Evaluator {
     const now = clock.now();
     if (lookups.hasRead) this.#readingMs = now - started;
     // A workload may be about to follow the news, so the key gets a second look once its answers have expired.
-    if (changes?.size !== 0) this.#secondLookAt = now + this.#keptMs;
+    if (hadNews) this.#secondLookAt = now + this.#keptMs;
     const failed = lookups.failures.some(({ denied }) => !denied);
     const pollMs = Math.min(
-      now < this.#secondLookAt ? this.#secondLookAt - now : POLL_MS,
+      this.#secondLookAt === undefined ? POLL_MS : Math.max(this.#secondLookAt - now, 0),
       failed ? RETRY_MS : Infinity,
     );
     return { ...evaluation, againInMs: Math.min(evaluation.againInMs ?? Infinity, evaluation.complete ? pollMs : 0) };

@@ -5,11 +5,20 @@ import type { Result } from '../util/result.ts';
 
 /** A read that has failed may succeed next time, unless it was refused. */
 const FAILURES_KEPT_MS = 3000;
-/** An answer that cannot change is dropped once nobody has asked for it in this long. */
-const FINAL_KEPT_MS = 30 * 60_000;
+/** Longer than a key waits between two passes, so that an answer which is in use stays. */
+const UNASKED_KEPT_MS = 90_000;
+const LONGEST_KEPT_MS = 30 * 60_000;
 const PRUNE_MS = 10_000;
 
+/**
+ * Up to this many answers of one lookup are read again at each poll. Each one more makes them all last longer, so that
+ * an outage of any size costs a dozen reads a minute for each lookup.
+ */
+const FEW = 10;
+const MS_FOR_EACH = 5000;
+
 export interface Answer {
+  readonly key: string;
   readonly lookup: Lookup;
   /** The answers that it was made from. */
   readonly parts: readonly Answer[];
@@ -23,7 +32,11 @@ export interface Answer {
 
 export interface CacheAccess {
   get(key: string): Answer | undefined;
-  set(key: string, answer: Answer): void;
+  set(answer: Answer): void;
+}
+
+export function keyOf(lookup: Lookup, ownKey: string): string {
+  return `${lookup.name} ${ownKey}`;
 }
 
 export function isFinal({ lookup, result }: Answer): boolean {
@@ -37,35 +50,62 @@ export function withParts(answer: Answer): Answer[] {
 export class LookupCache {
   readonly #clock: Clock;
   readonly #entries = new Map<string, { answer: Answer; keepUntil: number }>();
+  readonly #counts = new Map<Lookup, number>();
   #prunedAt = 0;
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  /** For a pass that believes answers for this long. */
-  access(maxAgeMs: number): CacheAccess {
+  /** For a pass that believes answers for this long. With no news, it believes them the longer the more there are. */
+  access(maxAgeMs: number, { hasNews }: { hasNews: boolean }): CacheAccess {
     const now = this.#clock.now();
     this.#prune(now);
-    const isFresh = ({ readAt = 0, result }: Answer): boolean =>
-      now - readAt < (result?.known === false && !result.denied ? FAILURES_KEPT_MS : maxAgeMs);
-    const keep = (key: string, answer: Answer): Answer => {
-      const until = now + (answer.lookup.isFinal ? FINAL_KEPT_MS : maxAgeMs);
-      this.#entries.set(key, { answer, keepUntil: Math.max(until, this.#entries.get(key)?.keepUntil ?? 0) });
-      return answer;
+    const lifetimeOf = ({ lookup, result }: Answer): number => {
+      if (result?.known === false && !result.denied) return FAILURES_KEPT_MS;
+      const more = hasNews ? 0 : ((this.#counts.get(lookup) ?? 0) - FEW) * MS_FOR_EACH;
+      return Math.max(maxAgeMs, Math.min(more, LONGEST_KEPT_MS));
+    };
+    const isFresh = (answer: Answer): boolean => now - (answer.readAt ?? -Infinity) < lifetimeOf(answer);
+    const keep = ({ key, lookup }: Answer): void => {
+      const entry = this.#entries.get(key);
+      const until = now + Math.max(lookup.isFinal ? LONGEST_KEPT_MS : maxAgeMs, UNASKED_KEPT_MS);
+      if (entry) entry.keepUntil = Math.max(until, entry.keepUntil);
     };
     return {
       get: (key) => {
         const answer = this.#entries.get(key)?.answer;
-        return answer && (isFinal(answer) || withParts(answer).every(isFresh)) ? keep(key, answer) : undefined;
+        if (!answer || !(isFinal(answer) || withParts(answer).every(isFresh))) return undefined;
+        withParts(answer).forEach(keep);
+        return answer;
       },
-      set: (key, answer) => void keep(key, Object.assign(answer, { readAt: this.#clock.now() })),
+      set: (answer) => {
+        const { key } = answer;
+        const before = this.#entries.get(key);
+        if (before) this.#count(before.answer, -1);
+        this.#count(answer, 1);
+        this.expire(key);
+        this.#entries.set(key, { answer, keepUntil: before?.keepUntil ?? 0 });
+        answer.readAt = this.#clock.now();
+        keep(answer);
+      },
     };
+  }
+
+  /** It is out of date, and so is whatever was made from it. */
+  expire(key: string): void {
+    const entry = this.#entries.get(key);
+    if (entry) entry.answer.readAt = undefined;
+  }
+
+  #count({ lookup }: Answer, more: number): void {
+    this.#counts.set(lookup, (this.#counts.get(lookup) ?? 0) + more);
   }
 
   #prune(now: number): void {
     if (now - this.#prunedAt < PRUNE_MS) return;
     this.#prunedAt = now;
-    for (const [key, { keepUntil }] of this.#entries) if (keepUntil < now) this.#entries.delete(key);
+    for (const [key, { answer, keepUntil }] of this.#entries)
+      if (keepUntil < now && this.#entries.delete(key)) this.#count(answer, -1);
   }
 }

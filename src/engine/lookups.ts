@@ -3,7 +3,7 @@ import type { Ask, Clients, Lookup } from '../sources/source.ts';
 import { unique } from '../util/collections.ts';
 import { unknownBecause } from '../util/errors.ts';
 import { unknown, known, type Result, type Unknown } from '../util/result.ts';
-import { isFinal, withParts, type Answer, type CacheAccess } from './lookup-cache.ts';
+import { isFinal, keyOf, withParts, type Answer, type CacheAccess } from './lookup-cache.ts';
 
 const AT_ONCE = 8;
 const NOT_YET = unknown('it has not been read yet');
@@ -14,7 +14,8 @@ export class Lookups {
   hasRead = false;
   readonly #clients: Clients;
   readonly #cache: CacheAccess | undefined;
-  readonly #requests = new PQueue({ concurrency: AT_ONCE });
+  /** Most passes ask nothing. */
+  #requests: PQueue | undefined;
   readonly #answers = new Map<string, Answer>();
   readonly #waiting = new Set<string>();
   readonly #pending: Promise<unknown>[] = [];
@@ -38,13 +39,14 @@ export class Lookups {
   readonly ask = <Q, V>(lookup: Lookup<Q, V>, question: Q): Result<V> => {
     const atHand = lookup.atHand?.(question);
     if (atHand !== undefined) return known(atHand);
-    const key = keyOf(lookup, question);
+    const key = keyOf(lookup, lookup.key(question));
     const result = this.#find(key)?.result;
     // The answer is stored under its lookup's name, so it has that lookup's type.
     if (result) return result as Result<V>;
     if (!this.#waiting.has(key)) {
       this.#waiting.add(key);
       // It enters the cache only as its read starts, so that no other pass waits in this one's queue.
+      this.#requests ??= new PQueue({ concurrency: AT_ONCE });
       const settled = this.#requests.add(() => this.#start(lookup, question).settled);
       this.#pending.push(settled.then(() => this.#waiting.delete(key)));
     }
@@ -66,7 +68,7 @@ export class Lookups {
 
   /** A lookup's own questions skip the queue, in which they would wait for the one that asks them. */
   #start<Q>(lookup: Lookup<Q>, question: Q): Answer {
-    const key = keyOf(lookup, question);
+    const key = keyOf(lookup, lookup.key(question));
     const found = this.#find(key);
     if (found) return found;
     this.hasRead = true;
@@ -78,13 +80,9 @@ export class Lookups {
     };
     const value = lookup.read(question, this.#clients, ask);
     const settled = value.then(known, unknownBecause).then((result) => void (answer.result = result));
-    const answer: Answer = { lookup, parts, value, settled };
+    const answer: Answer = { key, lookup, parts, value, settled };
     this.#answers.set(key, answer);
-    this.#cache?.set(key, answer);
+    this.#cache?.set(answer);
     return answer;
   }
-}
-
-function keyOf<Q>(lookup: Lookup<Q>, question: Q): string {
-  return `${lookup.name} ${lookup.key(question)}`;
 }

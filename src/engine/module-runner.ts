@@ -1,13 +1,13 @@
-import { isDeepStrictEqual } from 'node:util';
+import { dequal } from 'dequal';
 import type { Unchecked } from '../api/meshhealth.ts';
 import type { BlastRadius } from '../api/problem.ts';
 import type { Source } from '../sources/source.ts';
-import { getOrCreate, unique } from '../util/collections.ts';
+import { getOrCreate, groupBy, unique } from '../util/collections.ts';
 import { unknown, type Unknown } from '../util/result.ts';
 import type { SourceStatus } from '../util/source-status.ts';
 import type { Context } from './context.ts';
 import type { Candidate, Situation } from './gate.ts';
-import type { Evaluation, Module, View } from './module.ts';
+import type { Evaluation, Module, Trigger, View } from './module.ts';
 import { Reconciler, type Parent, type Shared } from './reconciler.ts';
 import { Repairer, type RepairKey } from './repairer.ts';
 import { viewOf } from './view.ts';
@@ -25,6 +25,8 @@ export class ModuleRunner implements Parent {
   blastRadius: BlastRadius = { affected: 0, of: 0 };
   readonly #context: Context;
   readonly #required: readonly SourceStatus[];
+  readonly #triggers: ReadonlyMap<Source, readonly Trigger[]>;
+  readonly #gathered: { source: Source; changes: readonly unknown[] }[] = [];
   readonly #keys = new Map<string, Reconciler>();
 
   constructor(module: Module, context: Context, shared: Shared) {
@@ -36,6 +38,7 @@ export class ModuleRunner implements Parent {
     this.repair = repair && { name: repair.name, limits: repair.limits(policy) };
     this.repairer = repair && new Repairer(repair, this, context);
     this.#context = context;
+    this.#triggers = groupBy(module.triggers, ({ source }) => source);
     this.#required = sources.statuses(requires);
     for (const status of sources.statuses([...requires, ...optional])) status.on('change', () => this.evaluateAll());
     sources.on('change', (source, changes) => this.#changed(source, changes));
@@ -96,7 +99,7 @@ export class ModuleRunner implements Parent {
   }
 
   evaluated(reconciler: Reconciler, { blastRadius: part, unchecked = [] }: Evaluation): void {
-    if (!isDeepStrictEqual(unchecked, this.unchecked.get(reconciler.key) ?? [])) {
+    if (!dequal(unchecked, this.unchecked.get(reconciler.key) ?? [])) {
       for (const why of unique(unchecked.map((each) => each.why))) this.#context.log.warn(why);
       if (unchecked.length > 0) this.unchecked.set(reconciler.key, unchecked);
       else this.unchecked.delete(reconciler.key);
@@ -110,7 +113,10 @@ export class ModuleRunner implements Parent {
     if (complete) this.#context.report.touch();
     // Every key that has a part in the breaker goes by the whole.
     if (complete || (more !== 0 && this.unevaluated.size === 0)) {
-      this.decideAgain(this.module.gatherMs, (other) => other !== reconciler && Boolean(other.blastRadius?.affected));
+      this.decideAgain(
+        this.module.gatherMs,
+        (other) => other !== reconciler && other.hasProblems && Boolean(other.blastRadius?.affected),
+      );
     }
   }
 
@@ -123,18 +129,32 @@ export class ModuleRunner implements Parent {
     if (this.#keys.get(reconciler.key) === reconciler) this.#keys.delete(reconciler.key);
   }
 
-  #changed(source: Source, changes: readonly unknown[]): void {
+  /** Tells each key of the changes that touch it, and queues it. A pass does this first, so that it misses none. */
+  deliverChanges(passing?: Reconciler): void {
+    const batches = this.#gathered.splice(0);
     // Everything is evaluated once the sources are known again.
-    if (this.failure || this.absence) return;
-    for (const trigger of this.module.triggers.filter((each) => each.source === source)) {
-      const view = this.#view();
-      for (const change of changes) {
-        for (const reconciler of trigger.keys(change, view).map((key) => this.#reconciler(key))) {
-          reconciler.evaluator.touch(source, change);
-          this.requeue(reconciler, this.module.gatherMs);
+    if (batches.length === 0 || this.failure || this.absence) return;
+    const view = this.#view();
+    for (const { source, changes } of batches) {
+      const isRoutine = source.isRoutine?.(changes);
+      for (const trigger of this.#triggers.get(source) ?? []) {
+        for (const change of changes) {
+          for (const reconciler of trigger.keys(change, view).map((key) => this.#reconciler(key))) {
+            reconciler.evaluator.touch(source, change, isRoutine);
+            if (reconciler !== passing) this.requeue(reconciler);
+          }
         }
       }
     }
+  }
+
+  #changed(source: Source, changes: readonly unknown[]): void {
+    if (!this.#triggers.has(source) || this.#gathered.push({ source, changes }) > 1) return;
+    const { gatherMs } = this.module;
+    const { clock } = this.#context;
+    // All modules wake at the same moment, which takes less processor time than waking for each change.
+    if (gatherMs) clock.after(gatherMs - (clock.now() % gatherMs), () => this.deliverChanges());
+    else this.deliverChanges();
   }
 
   #view(): View {

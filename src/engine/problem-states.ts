@@ -39,6 +39,10 @@ export class ProblemStates<A = unknown> {
     this.#earlierSight = earlierSight;
   }
 
+  get size(): number {
+    return this.#byId.size;
+  }
+
   get all(): ProblemState<A>[] {
     return [...this.#byId.values()];
   }

@@ -41,6 +41,7 @@ export interface Parent extends Pick<Candidate, 'settleMs' | 'repair' | 'blastRa
   readonly epoch: number;
   situation(): Situation;
   evaluated(reconciler: Reconciler, evaluation: Evaluation): void;
+  deliverChanges(passing: Reconciler): void;
   refresh(parts: readonly string[]): void;
   forget(reconciler: Reconciler): void;
 }
@@ -71,7 +72,7 @@ export class Reconciler implements RepairKey {
   }
 
   get hasProblems(): boolean {
-    return this.#states.all.length > 0;
+    return this.#states.size > 0;
   }
 
   /** A repair may be waiting for its next pass. */
@@ -86,6 +87,7 @@ export class Reconciler implements RepairKey {
   /** Resolves with how soon to run again. */
   async pass(): Promise<number> {
     const runner = this.#runner;
+    runner.deliverChanges(this);
     const { failure, epoch } = runner;
     const evaluation = failure ? undefined : await this.#evaluate();
     const situation = runner.situation();

@@ -26,6 +26,7 @@ const ECHO_MS = 3000;
 export interface RepairKey {
   readonly key: string;
   readonly blastRadius: BlastRadius | undefined;
+  readonly evaluator: { doubtAnswers(): void };
   due(situation: Situation): ProblemState[];
   decide(state: ProblemState, situation: Situation): Verdict;
   lastAttempt(state: ProblemState): Attempt | undefined;
@@ -218,6 +219,7 @@ export class Repairer {
       error: error ? unknownBecause(error) : undefined,
     };
     state.busy = false;
+    reconciler.evaluator.doubtAnswers();
     this.#runner.requeue(reconciler);
     if (problem.observed) this.#runner.refresh([problem.observed.part]);
 

@@ -51,7 +51,9 @@ export function clientsOf(kube: KubeClient, consul: ConsulClient | undefined, se
 /** Everything that the operator watches. A standby does too, so that it can take over at once. */
 export class Sources extends EventEmitter<{ change: [source: Source, changes: readonly unknown[]] }> {
   readonly #watches = new Map<Source, Watch>();
+  readonly #all: readonly (readonly [Source, Watch])[];
   readonly #sources: readonly Source[];
+  #values: ReadonlyMap<Source, unknown> = new Map();
 
   constructor(sources: readonly Source[], clients: Omit<Watching, 'follow'>) {
     super();
@@ -67,6 +69,7 @@ export class Sources extends EventEmitter<{ change: [source: Source, changes: re
       return getOrCreate(this.#watches, source, open) as Watch<T>;
     };
     for (const source of sources) follow(source);
+    this.#all = [...this.#watches];
   }
 
   /** Of these sources, or of all. */
@@ -75,17 +78,21 @@ export class Sources extends EventEmitter<{ change: [source: Source, changes: re
   }
 
   /** The last that was known of each that is present. */
-  values(): Map<Source, unknown> {
-    const present = [...this.#watches].filter(([source]) => this.absence([source]) === undefined);
-    return new Map(present.map(([source, { value }]) => [source, value]));
+  values(): ReadonlyMap<Source, unknown> {
+    // Each change and each pass asks, and the answer is seldom another.
+    const present = this.#all.filter(([, watch]) => !isAbsent(watch));
+    const known = this.#values;
+    if (known.size !== present.length || present.some(([source, { value }]) => known.get(source) !== value))
+      this.#values = new Map(present.map(([source, { value }]) => [source, value]));
+    return this.#values;
   }
 
   /** Why one of these is absent. One that is watched in several namespaces is present if any of them can be read. */
   absence(sources: readonly Source[]): string | undefined {
     for (const source of sources) {
-      const statuses = this.#watches.get(source)?.statuses;
-      if (!statuses) return NO_CONSUL;
-      if (statuses.length > 0 && statuses.every(({ absence }) => absence)) return statuses[0]?.absence;
+      const watch = this.#watches.get(source);
+      if (!watch) return NO_CONSUL;
+      if (isAbsent(watch)) return watch.statuses[0]?.absence;
     }
     return undefined;
   }
@@ -96,11 +103,15 @@ export class Sources extends EventEmitter<{ change: [source: Source, changes: re
 
   async run(signal: AbortSignal): Promise<void> {
     const watches = (first: boolean): Watch[] =>
-      [...this.#watches].flatMap(([source, watch]) => (Boolean(source.first) === first ? watch : []));
+      this.#all.flatMap(([source, watch]) => (Boolean(source.first) === first ? watch : []));
     const running = watches(true).map((watch) => watch.run(signal));
     await headStart(watches(true), signal);
     await Promise.all([...running, ...(signal.aborted ? [] : watches(false).map((watch) => watch.run(signal)))]);
   }
+}
+
+function isAbsent({ statuses }: Watch): boolean {
+  return statuses.length > 0 && statuses.every(({ absence }) => absence);
 }
 
 /** Until these have been read, and the Pods that waited meanwhile have their Services. Both grow with the cluster. */

@@ -21,20 +21,23 @@ export interface ViewParts extends Pick<View, 'settings' | 'now' | 'wall' | 'foc
 
 /** The casts hold because each value and each change is stored under the source that gave it. */
 export function viewOf(
-  { values, lastKnown = values, changes, ...rest }: ViewParts,
+  { settings, now, wall, focus, values, lastKnown = values, changes }: ViewParts,
   ask: View['ask'] = () => unknown('it cannot be read here'),
   onWait: (ms: number) => void = () => {},
 ): View {
   const known: View['lastKnown'] = <T>(source: Source<T>) => lastKnown.get(source) as T | undefined;
   const installations = new Map<string | undefined, Installation>();
   return {
-    ...rest,
+    settings,
+    now,
+    wall,
+    focus,
     ask,
     installation: (namespace) =>
-      getOrCreate(installations, namespace, () => new Installation(rest.settings, known(INJECTORS), namespace)),
+      getOrCreate(installations, namespace, () => new Installation(settings, known(INJECTORS), namespace)),
     reached(time) {
-      if (time > rest.wall) onWait(time - rest.wall);
-      return time <= rest.wall;
+      if (time > wall) onWait(time - wall);
+      return time <= wall;
     },
     get<T>(source: Source<T>): T {
       if (!values.has(source)) throw new Error(`a check reads ${source.name} without requiring it`);
@@ -70,7 +73,7 @@ export function reader(clients: Clients, reading: Omit<Reading, 'get'>): Reading
   return get;
 }
 
-/** The same checks, on a live read of all that these actions depend on, beside the last that is known of the rest. */
+/** The same checks, on a live read of all that these actions depend on, beside the last that is known of the  */
 export async function reread<A>(
   module: Module<A>,
   { repair, keys, actions }: { repair: Repair<A>; keys: readonly string[]; actions: readonly A[] },

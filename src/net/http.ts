@@ -36,7 +36,7 @@ export function path(parts: TemplateStringsArray, ...values: readonly string[]):
 
 /** Keeps a path prefix that the base may have. */
 export function urlOf(base: string, requestPath: string, query: Query = {}): URL {
-  const url = new URL(base.replace(/\/+$/, '') + requestPath);
+  const url = new URL(base.replace(/(?<!\/)\/+$/, '') + requestPath);
   for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, String(value));
   return url;
 }

@@ -52,7 +52,6 @@ export async function runOperator(
   const consul = config.consul && new ConsulClient(config.consul, fence);
   const leaseName = { namespace: config.election?.namespace ?? client.namespace, name: `meshhealth-${name}` };
   await requireCrd(client);
-  lease = config.election && new Lease(client, leaseName, log);
 
   const ledger = new Ledger(policy.budget.windowMs, clock);
   const clients = clientsOf(client, consul, settings);
@@ -109,6 +108,7 @@ export async function runOperator(
   ]);
   try {
     await requirePermissions(client, modules, config, config.election && leaseName, log);
+    lease = config.election && new Lease(client, leaseName, log);
     await serve(
       '--metrics-bind-address',
       config.metricsAddress,

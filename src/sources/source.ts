@@ -44,6 +44,8 @@ export interface Source<T = unknown, C = unknown> {
   /** The checks that need it run only where it is asked for. */
   readonly onRequest?: boolean;
   watch(clients: Watching, changed: (changes: readonly C[]) => void): Watch<T>;
+  /** Whether these changes are only more of the same, so that what was looked up need not be read again for them. */
+  isRoutine?(this: void, changes: readonly C[]): boolean;
   /** Whole, or it rejects, unless `reading.onGap` is set. */
   read(clients: Clients, reading: Reading): Promise<T>;
   /** Absent where files cannot tell. */
@@ -76,6 +78,8 @@ export interface Lookup<A = unknown, V = unknown> {
   atHand?(question: A): V | undefined;
   /** An answer that can never change is not read again. */
   isFinal?(answer: V): boolean;
+  /** A watch whose changes show an answer to be out of date, and the key of that answer. */
+  readonly expiresWith?: { readonly source: Source; key(change: unknown): string };
   /** Absent where files cannot tell. */
   declared?(question: A, manifests: Declared): V | undefined;
 }

@@ -64,12 +64,7 @@ export class Store<T extends Named> extends EventEmitter<{
   /** In one namespace, or in all. An index is built on first use and then kept up, so an unused one costs nothing. */
   find(indexer: Indexer<T>, key: string, namespace?: string): ReadonlySet<T> {
     if (namespace !== undefined && !this.#namespaces.has(namespace)) return NONE;
-    const indexes = getOrCreate(this.#indexes, namespace, () => new Map<Indexer<T>, StoreIndex<T>>());
-    const found = getOrCreate(indexes, indexer, () => {
-      const index: StoreIndex<T> = new Map();
-      for (const object of namespace === undefined ? this.values() : this.in(namespace)) enter(index, indexer, object);
-      return index;
-    }).get(key);
+    const found = (this.#indexes.get(namespace)?.get(indexer) ?? this.#index(indexer, namespace)).get(key);
     return found instanceof Set ? found : found ? new Set([found]) : NONE;
   }
 
@@ -98,6 +93,13 @@ export class Store<T extends Named> extends EventEmitter<{
       this.#apply(namespace, next);
       yield namespace;
     }
+  }
+
+  #index(indexer: Indexer<T>, namespace: string | undefined): StoreIndex<T> {
+    const index: StoreIndex<T> = new Map();
+    for (const object of namespace === undefined ? this.values() : this.in(namespace)) enter(index, indexer, object);
+    getOrCreate(this.#indexes, namespace, () => new Map()).set(indexer, index);
+    return index;
   }
 
   #apply(namespace: string, next: Iterable<readonly [name: string, object: T | undefined]>): void {

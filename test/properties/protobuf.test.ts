@@ -3,7 +3,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { field, listOf } from '../../e2e/lab/protobuf.ts';
 import { podFields } from '../../src/sources/kubernetes/pods/fields.ts';
-import { readProtobufList } from '../../src/net/kube/protobuf.ts';
+import { message, listOf as repeated, text } from '../../src/net/kube/fields.ts';
+import { readProtobufEvents, readProtobufList } from '../../src/net/kube/protobuf.ts';
 import { holds } from './run.ts';
 
 /** A number, four bytes, eight bytes and a string, under numbers that we do not read. */
@@ -24,12 +25,15 @@ function podNamed(name: string, extra = Buffer.alloc(0)) {
   return field(2, metadata, extra, field(2, field(2, field(1, 'app'), extra), field(10, 'node')));
 }
 
+async function* chunksOf(reply: Buffer, size: number) {
+  for (let at = 0; at < reply.length; at += size) yield reply.subarray(at, at + size);
+}
+
 async function namesIn(reply: Buffer, chunkSize: number) {
-  async function* chunks() {
-    for (let at = 0; at < reply.length; at += chunkSize) yield reply.subarray(at, at + chunkSize);
-  }
   const names = [];
-  await readProtobufList(chunks(), podFields, (item) => names.push(podFields.parse(item).metadata.name));
+  await readProtobufList(chunksOf(reply, chunkSize), podFields, (item) =>
+    names.push(podFields.parse(item).metadata.name),
+  );
   return names;
 }
 
@@ -78,4 +82,46 @@ test('no bytes that are changed, added or dropped make it short', () => {
       reach(await outcomeOf(Buffer.concat([REPLY.subarray(0, at), added, REPLY.subarray(at + dropped)]), size));
     },
   );
+});
+
+/** These end alike, and so compete for one place among the shared strings. The last two are not UTF-8. */
+const ALIKE = [Buffer.from('a-'), Buffer.from('b-'), Buffer.from('é'), Buffer.from([0xe9]), Buffer.from([0xe9, 45])];
+const texts = fc.array(
+  fc.oneof(
+    fc.constantFrom(...ALIKE).map((start) => Buffer.concat([start, Buffer.from('the-same-ending')])),
+    fc.uint8Array({ maxLength: 140, size: 'max' }).map((bytes) => Buffer.from(bytes)),
+  ),
+  { minLength: 2, maxLength: 20 },
+);
+
+test('a string is never taken for another that was read before it', () =>
+  holds(texts, { runs: 200, reaching: ['again'] }, (all, reach) => {
+    const wanted = all.map((bytes) => bytes.toString());
+    if (new Set(wanted).size < wanted.length) reach('again');
+    const words = message({ all: [1, repeated(text)] });
+    expect(words.parse(words.decode(Buffer.concat(all.map((bytes) => field(1, bytes))))).all).toEqual(wanted);
+  }));
+
+function frameOf(type: string, body: string) {
+  const event = Buffer.concat([field(1, type), field(2, field(1, 'k8s\0', field(1, field(1, 'v1')), field(2, body)))]);
+  const length = Buffer.alloc(4);
+  length.writeUInt32BE(event.length);
+  return Buffer.concat([length, event]);
+}
+
+test('a watch gives its whole events however it is split, and fails if it ends inside one', async () => {
+  const frames = [frameOf('ADDED', 'one'), frameOf('DELETED', 'two')];
+  const reply = Buffer.concat(frames);
+  for (let length = 0; length <= reply.length; length++) {
+    const seen = [];
+    const take = (type, body) => seen.push(`${type} ${Buffer.from(body).toString()}`);
+    const ended = await readProtobufEvents(chunksOf(reply.subarray(0, length), 1 + (length % 9)), take).then(
+      () => true,
+      () => false,
+    );
+    expect(ended).toBe([0, frames[0].length, reply.length].includes(length));
+    expect(seen).toEqual(
+      ['ADDED one', 'DELETED two'].slice(0, Number(length >= frames[0].length) + Number(length === reply.length)),
+    );
+  }
 });

@@ -136,6 +136,7 @@ export class Rig {
     return {
       name: 'things',
       requires: [source],
+      lookups: [],
       keys: (view) => new Set([...view.get(source).keys()].map(keyOf)),
       triggers: [on(source, (name) => [keyOf(name)])],
       settleMs: () => SETTLE_MS,

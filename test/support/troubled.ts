@@ -57,7 +57,10 @@ export async function judged(nested, { installed, node = 'True' } = {}) {
   const conditions = [{ type: 'Ready', status: node }];
   const items = node ? [{ metadata: { name: 'node-1', uid: 'node-1' }, status: { conditions } }] : [];
   const page = JSON.stringify({ metadata: { resourceVersion: '1' }, items });
-  const kube = { ...serverWith(objects), open: async () => Readable.from([Buffer.from(page)], { objectMode: false }) };
+  const kube = {
+    ...serverWith(objects),
+    open: async () => Object.assign(Readable.from([Buffer.from(page)], { objectMode: false }), { headers: {} }),
+  };
   const { problems, againInMs } = await evaluated(running, NAMESPACE, values, { kube });
   return { problems: problems.map(rendered), againInMs };
 }

@@ -44,7 +44,7 @@ export const ghostInstance = clusterCheck({
 });
 
 function ghostsOn(name: string, view: CheckView): Observation<Registration>[] {
-  const [pods, { nodes, unreadable }] = [view.get(PODS), view.get(INSTANCES)];
+  const [pods, { nodes, unreadable, readAt, sightings }] = [view.get(PODS), view.get(INSTANCES)];
   const why = unreadable.get(name);
   if (why) view.skip(`Node ${quoted(name)} cannot be read: ${why}`);
   const found = nodes.get('', name);
@@ -55,7 +55,7 @@ function ghostsOn(name: string, view: CheckView): Observation<Registration>[] {
     ({ namespace, pod }) => inScope(view.settings.scope, namespace) && (view.focus?.pods?.includes(pod) ?? true),
   );
   const ghosts: Ghost[] = [];
-  let registered = 0;
+  let [registered, unread] = [0, 0];
   for (const group of groupBy(watched, podKey).values()) {
     const [entry] = group;
     const failed = group.every(({ id }) => failing?.has(id));
@@ -65,6 +65,11 @@ function ghostsOn(name: string, view: CheckView): Observation<Registration>[] {
     const ownership = ownershipOf(node, accounted ? undefined : entry);
     if (ownership === 'ours') registered++;
     if (accounted || ownership === 'foreign') continue;
+    // A read from before the Pod went shows nothing. Until the next one, the breaker assumes the worst.
+    if (!pod && sightings?.wentAfter(node, entry, readAt([name]))) {
+      unread += Number(ownership === 'ours' && node.virtual);
+      continue;
+    }
     // Another cluster's thousands of Pods cost no reads, until one is about to be removed.
     const question = { namespace: entry.namespace, name: entry.pod, occasion: `${entry.id}@${entry.modifyIndex}` };
     const read = ownership === 'ours' || view.focus ? view.ask(POD_FACTS, question) : undefined;
@@ -74,7 +79,7 @@ function ghostsOn(name: string, view: CheckView): Observation<Registration>[] {
     if (!present) ghosts.push({ node, instances: group, ownership, read, live: !failing?.has('') && !failed });
   }
   const affected = ghosts.filter((ghost) => ghost.ownership === 'ours' && ghost.node.virtual).length;
-  view.count({ affected, of: registered });
+  view.count({ affected: affected + unread, of: registered });
   return ghosts.map((ghost) => observe(ghost, view));
 }
 

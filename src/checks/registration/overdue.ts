@@ -16,7 +16,7 @@ import { CLIENT_AGENTS, POD_FACTS } from '../../sources/kubernetes/pods/facts.ts
 import { PODS } from '../../sources/kubernetes/pods/index.ts';
 import { SERVICES } from '../../sources/kubernetes/services/index.ts';
 import { WORKLOAD_LOOKUPS } from '../../sources/kubernetes/workloads/index.ts';
-import { getOrCreate, unique } from '../../util/collections.ts';
+import { getOrCreate, groupBy, unique } from '../../util/collections.ts';
 import { byName } from '../../util/text.ts';
 import { agentsOf } from './controller.ts';
 
@@ -100,29 +100,41 @@ function candidatesOf<F extends Discrepancy>(
     getOrCreate(namespaces, name, () => new Namespace(name, view.installation(name), pods, store));
   // A check has no such setting, and sees everything for the first time.
   const predates = !earlier || view.settings.registrationGraceMs === undefined;
-  return touchedPods(view, earlier, namespaceOf)
+  const touched = earlier && touchedPods(view, namespaceOf);
+  // A rollout has hundreds of new Pods whose node is yet to be polled. They are judged again when their time is up.
+  const stands = ({ pod, dueAt, predates: old }: PodCandidate): boolean =>
+    !old && view.now < dueAt && touched?.has(pod) === false && pods.has(pod);
+  const before = groupBy(earlier?.values() ?? [], stands);
+  const due = touched ? unique([...touched, ...(before.get(false) ?? []).map(({ pod }) => pod)]) : [...pods.values()];
+  const judged = due
+    .filter((pod) => pods.has(pod))
     .flatMap((pod) => {
       const namespace = namespaceOf(pod.namespace);
       const discrepancy = isRead(pod, view) && isRegistrable(pod, view) && discrepancyOf(pod, namespace);
       if (!discrepancy || (!isApiGateway(pod) && lacksService(pod, namespace))) return [];
-      const before = earlier?.get(pod.uid);
+      const last = earlier?.get(pod.uid);
       const timer =
-        before?.discrepancy.evidence === discrepancy.evidence ? before : { dueAt: view.now + graceMs, predates };
+        last?.discrepancy.evidence === discrepancy.evidence ? last : { dueAt: view.now + graceMs, predates };
       return { ...timer, pod, discrepancy, services: namespace.serving(pod) };
     })
     .toSorted((a, b) => byName(a.pod, b.pod));
+  return [...judged, ...(before.get(true) ?? [])];
 }
 
-function touchedPods(view: View, earlier: PodCandidates | undefined, namespaceOf: (name: string) => Namespace): Pod[] {
+/** Undefined if any may be. */
+function touchedPods(view: View, namespaceOf: (name: string) => Namespace): ReadonlySet<Pod> | undefined {
   const all = view.get(PODS);
   const [pods, services, nodes] = [view.changes(PODS), view.changes(SERVICES), view.changes(INSTANCES)];
-  if (!earlier || !pods || !services || !nodes || view.changes(INJECTORS)?.length) return [...all.values()];
-  return unique([
-    ...[...earlier.values()].map(({ pod }) => pod),
+  if (!pods || !services || !nodes || view.changes(INJECTORS)?.length) return undefined;
+  const touched = new Set([
     ...pods,
     ...unique(services.map(({ namespace, selector }) => namespaceOf(namespace).livePods(selector))).flat(),
-    ...nodes.flatMap(({ instances }) => instances.flatMap(({ namespace, pod }) => all.get(namespace, pod) ?? [])),
-  ]).filter((pod) => all.has(pod));
+  ]);
+  for (const { namespace, pod: name } of nodes.flatMap(({ instances }) => instances)) {
+    const pod = all.get(namespace, name);
+    if (pod) touched.add(pod);
+  }
+  return touched;
 }
 
 /** `explain` leaves out the nodes that its workload is not on. */

@@ -69,6 +69,8 @@ export interface KubeNode {
   readonly addresses: readonly string[];
   /** Its `podCIDRs`: at most one for each address family. */
   readonly podRanges?: readonly string[];
+  /** Those that hold, such as Ready. */
+  readonly conditions?: readonly string[];
 }
 
 /** The Nodes of one name: the one that exists, and those that we saw deleted. */

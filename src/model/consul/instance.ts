@@ -51,6 +51,8 @@ export interface Instances {
 export interface Sightings {
   /** Whether this cluster was seen to have the entry's Pod. */
   hadPod(node: CatalogNode, entry: Instance): boolean;
+  /** Whether that Pod was seen to go after this time, on the monotonic clock. */
+  wentAfter(node: CatalogNode, entry: Instance, time: number): boolean;
   /** Whether another cluster was seen to write to the node. */
   isShared(node: CatalogNode): boolean;
 }

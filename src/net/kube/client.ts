@@ -9,7 +9,7 @@ import { describeError, hasStatus, StatusError, UserError } from '../../util/err
 import { parseJson, readText, retryAfterMs, send, urlOf, type Query, type Request } from '../http.ts';
 import { Connection, type KubeAccess } from './connection.ts';
 import type { KubeTarget } from './kubeconfig.ts';
-import { failureIn, PROTOBUF } from './protobuf.ts';
+import { failureIn, isProtobuf } from './protobuf.ts';
 import { Timeline } from './timeline.ts';
 import * as z from 'zod';
 
@@ -146,11 +146,9 @@ export async function refusalIn(reply: http.IncomingMessage): Promise<StatusErro
 
 const failure = z.object({ message: z.string() });
 
-function explain(body: Buffer, { headers }: http.IncomingMessage): string {
+function explain(body: Buffer, reply: http.IncomingMessage): string {
   try {
-    return headers['content-type']?.startsWith(PROTOBUF)
-      ? failureIn(body)
-      : failure.parse(JSON.parse(body.toString())).message;
+    return isProtobuf(reply) ? failureIn(body) : failure.parse(JSON.parse(body.toString())).message;
   } catch {
     return body.toString('utf8', 0, 200);
   }

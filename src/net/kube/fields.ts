@@ -65,6 +65,11 @@ export const text = scalar(z.string(), '', DELIMITED, readString);
 export const flag = scalar(z.boolean(), false, VARINT, (reader) => reader.bool());
 export const integer = scalar(z.number(), 0, VARINT, (reader) => reader.int32());
 export const requiredText: Type<string> = { ...text, json: z.string(), required: true };
+/** They are good only as long as the reader's are. */
+export const requiredBytes: Type<Uint8Array> = {
+  ...scalar<Uint8Array>(z.never(), new Uint8Array(), DELIMITED, (reader) => reader.bytes()),
+  required: true,
+};
 export const requiredInteger: Type<number> = { ...integer, json: z.number(), required: true };
 
 /** A message with a required field is required as it is. */

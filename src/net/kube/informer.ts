@@ -3,13 +3,14 @@ import * as z from 'zod';
 import { SYSTEM_CLOCK } from '../../util/clock.ts';
 import { describeError, hasStatus, isRefusal } from '../../util/errors.ts';
 import { SourceStatus } from '../../util/source-status.ts';
-import { validate, type Query } from '../http.ts';
+import type { Query } from '../http.ts';
 import type { Logger } from '../../util/log.ts';
 import { forever } from '../../util/retry.ts';
 import { count } from '../../util/text.ts';
 import type { KubeClient } from './client.ts';
 import { Decoded } from './fields.ts';
 import { list } from './list.ts';
+import { accepting } from './protobuf.ts';
 import { collectionPath, type Resource } from './resource.ts';
 import { requireReached, requireSoundCache } from './revisions.ts';
 import { isBefore } from './timeline.ts';
@@ -18,8 +19,11 @@ import type { Named, Store } from '../../util/store.ts';
 
 /** A quiet watch looks just like a frozen one, so each is short, and one that overstays is taken for dead. */
 const WATCH_SECONDS = 20;
-const WATCH_DEADLINE_MS = 25_000;
-const OVERSTAYED_MS = 23_000;
+/** For a kind that the server does not cache. It is taken for dead along with any of the short ones. */
+const LONG_WATCH_SECONDS = 1800;
+/** Past its end. */
+const [OVERSTAYED_MS, DEADLINE_MS] = [3000, 5000];
+const KEEP_ALIVE_MS = 10_000;
 /** How long the store is believed while it is listed again. It is no older then than behind a frozen watch. */
 const RELIST_MS = 20_000;
 /** Watches that break more often than this are a failure, and call for backing off. */
@@ -27,7 +31,6 @@ const RECURRING_MS = 5000;
 
 const names = z.object({ name: z.string().default(''), namespace: z.string().default('') });
 const named = z.object({ metadata: names }).catch({ metadata: { name: '', namespace: '' } });
-const identity = z.object({ metadata: names.extend({ resourceVersion: z.string().min(1) }) });
 
 export interface InformerOptions<T extends Named> {
   readonly client: KubeClient;
@@ -55,15 +58,19 @@ export class Informer<T extends Named> {
   /** Why each object that cannot be read cannot, by namespace and name. */
   readonly #unreadable = new Map<string, string>();
   readonly #options: InformerOptions<T>;
+  readonly #watchMs: number;
 
   constructor(options: InformerOptions<T>) {
     this.#options = options;
+    this.#watchMs = 1000 * (options.resource.uncached ? LONG_WATCH_SECONDS : WATCH_SECONDS);
     this.status = new SourceStatus(options.source ?? options.resource.plural);
   }
 
   run(signal: AbortSignal): Promise<void> {
     signal.addEventListener('abort', () => this.#round.abort());
-    this.#options.client.timeline.on('restored', (cause) => {
+    const { client, resource } = this.#options;
+    if (resource.uncached) client.timeline.on('stalled', (cause) => this.#round.abort(cause));
+    client.timeline.on('restored', (cause) => {
       this.#resourceVersion = undefined;
       this.#floor = undefined;
       this.#round.abort(cause);
@@ -79,7 +86,9 @@ export class Informer<T extends Named> {
       await this.#follow(signal);
     } catch (error) {
       const now = SYSTEM_CLOCK.now();
-      const routine = now - (this.#watchingSince ?? -Infinity) < OVERSTAYED_MS && now - this.#relistedAt > RECURRING_MS;
+      const overstayed = now - (this.#watchingSince ?? now) >= this.#watchMs + OVERSTAYED_MS;
+      if (overstayed) this.#options.client.timeline.emit('stalled', error);
+      const routine = this.#watchingSince !== undefined && !overstayed && now - this.#relistedAt > RECURRING_MS;
       if (!routine || signal.aborted || this.#resourceVersion !== undefined) throw error;
       this.#relistedAt = now;
       const cancel = SYSTEM_CLOCK.after(RELIST_MS, () => this.status.fail(error));
@@ -94,7 +103,7 @@ export class Informer<T extends Named> {
   }
 
   async #relist(signal: AbortSignal): Promise<void> {
-    await requireSoundCache(this.#options, signal);
+    if (!this.#options.resource.uncached) await requireSoundCache(this.#options, signal);
     const resourceVersion = await this.#list(signal);
     signal.throwIfAborted();
     this.#floor = this.#resourceVersion = resourceVersion;
@@ -147,19 +156,21 @@ export class Informer<T extends Named> {
 
   async #watch(signal: AbortSignal): Promise<void> {
     const { client, resource, namespace, query } = this.#options;
-    const watch = { watch: 'true', allowWatchBookmarks: 'true', timeoutSeconds: WATCH_SECONDS };
+    const watch = { watch: 'true', allowWatchBookmarks: 'true', timeoutSeconds: this.#watchMs / 1000 };
     this.#watchingSince = SYSTEM_CLOCK.now();
     const reply = await client.open('GET', collectionPath(resource, namespace), {
       query: { ...query, ...watch, resourceVersion: this.#resourceVersion },
-      deadlineMs: WATCH_DEADLINE_MS,
+      headers: accepting(resource),
+      deadlineMs: this.#watchMs + DEADLINE_MS,
       signal,
     });
+    // This shows a server that has gone, and keeps a load balancer from dropping a quiet connection.
+    reply.socket.setKeepAlive(true, KEEP_ALIVE_MS);
     this.status.succeed();
-    await readEvents(reply, (event) => this.#apply(event));
+    await readEvents(reply, resource.fields, (event) => this.#apply(event));
   }
 
-  #apply({ type, object }: WatchEvent): void {
-    const { resourceVersion, namespace, name } = validate(identity, object).metadata;
+  #apply({ type, metadata: { resourceVersion, namespace, name }, object }: WatchEvent): void {
     this.#floor = this.#resourceVersion = resourceVersion;
     if (type === 'BOOKMARK') return;
     const { client, resource } = this.#options;

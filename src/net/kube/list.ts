@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { chunksOf, parseJson, readText, TooLarge, validate, type Query } from '../http.ts';
 import type { Named } from '../../util/store.ts';
 import type { KubeClient } from './client.ts';
-import { PROTOBUF, readProtobufList, type ListPosition } from './protobuf.ts';
+import { accepting, isProtobuf, readProtobufList, type ListPosition } from './protobuf.ts';
 import { collectionPath, type Resource } from './resource.ts';
 
 const PAGE_SIZE = 500;
@@ -48,8 +48,7 @@ export async function list<T extends Named>(
   };
   const { fields } = resource;
   const readPage = async (reply: IncomingMessage, most?: number): Promise<ListPosition> => {
-    if (fields && reply.headers['content-type']?.startsWith(PROTOBUF))
-      return readProtobufList(chunksOf(reply), fields, onItem);
+    if (fields && isProtobuf(reply)) return readProtobufList(chunksOf(reply), fields, onItem);
     const page = validate(jsonList, parseJson(await readText(reply, most)));
     for (const raw of page.items) onItem(raw);
     return page.metadata;
@@ -58,7 +57,7 @@ export async function list<T extends Named>(
   // A cache that has outlived a restore of etcd holds what was lost.
   const version = options.notOlderThan && client.timeline.cacheMayBeStale ? undefined : options.notOlderThan;
   // The server compresses only a long list, which then comes in far fewer pieces.
-  const headers = { 'accept-encoding': 'gzip', ...(fields && { accept: `${PROTOBUF}, application/json` }) };
+  const headers = { 'accept-encoding': 'gzip', ...accepting(resource) };
   let position = firstPage(version);
   for (;;) {
     const call = { query: { ...query, ...position }, headers, signal, whileMoving: true };

@@ -1,25 +1,41 @@
 // Kubernetes' protobuf replies: four magic bytes, then an envelope whose field 2 holds the object or the list.
+import type { IncomingMessage } from 'node:http';
 import protobuf, { type Reader } from 'protobufjs/minimal.js';
 import { describeError } from '../../util/errors.ts';
-import { message, requiredText, text } from './fields.ts';
+import { message, requiredBytes, requiredText, text } from './fields.ts';
 import { DELIMITED, skip } from './wire.ts';
 import type { Named } from '../../util/store.ts';
 import type { Resource } from './resource.ts';
 
 type ItemDecoder = NonNullable<Resource<Named>['fields']>;
 
-export const PROTOBUF = 'application/vnd.kubernetes.protobuf';
+const PROTOBUF = 'application/vnd.kubernetes.protobuf';
+
+/** The header that asks for protobuf where the resource can be read from it. */
+export function accepting({ fields, metadataOnly }: Pick<Resource<Named>, 'fields' | 'metadataOnly'>): {
+  accept?: string;
+} {
+  const form = metadataOnly ? ';as=PartialObjectMetadataList;g=meta.k8s.io;v=v1' : '';
+  return fields ? { accept: `${PROTOBUF}${form}, application/json` } : {};
+}
+
+export function isProtobuf({ headers }: IncomingMessage): boolean {
+  return headers['content-type']?.startsWith(PROTOBUF) ?? false;
+}
 
 const MAGIC = Buffer.from('k8s\0');
 const [BODY, ENCODING] = [2, 3];
 const [METADATA, ITEM] = [1, 2];
 /** A tag, and a length or a number. */
 const HEAD_BYTES = 20;
+const LENGTH_BYTES = 4;
 /** Far more than etcd stores. */
 const MAX_FIELD_BYTES = 64 * 1024 * 1024;
 
 const listMetadata = message({ resourceVersion: [2, requiredText], continue: [3, text] });
 const anyObject = message({ metadata: [1, message({ name: [1, requiredText], uid: [5, requiredText] })] });
+const frame = message({ type: [1, requiredText], object: [2, message({ raw: [1, requiredBytes] })] });
+const envelope = message({ body: [BODY, requiredBytes] });
 const failure = message({ status: [BODY, message({ message: [3, text] })] });
 
 export interface ListPosition {
@@ -50,6 +66,23 @@ export async function readProtobufList(
   }
   if (!position) throw damaged('it has no list');
   return position;
+}
+
+/** The events of a watch, each of which comes after its length. An event's object is the body of a reply of its own. */
+export async function readProtobufEvents(
+  chunks: AsyncIterable<Buffer>,
+  onEvent: (type: string, body: Uint8Array) => void,
+): Promise<void> {
+  const input = new StreamWindow(chunks[Symbol.asyncIterator]());
+  try {
+    while (await input.fill(LENGTH_BYTES)) {
+      const bytes = await input.body(input.take(LENGTH_BYTES).readUInt32BE());
+      const { type, object } = frame.parse(intact(() => frame.decode(bytes)));
+      onEvent(type, envelope.parse(intact(() => envelope.decode(object.raw.subarray(MAGIC.length)))).body);
+    }
+  } finally {
+    await input.close();
+  }
 }
 
 async function readItems(
@@ -126,6 +159,10 @@ class StreamWindow {
       this.#end += next.value.copy(this.#buffer, this.#end);
     }
     return this.size > 0;
+  }
+
+  async close(): Promise<void> {
+    await this.#chunks.return?.();
   }
 
   /** Good until the next `fill`. */

@@ -6,10 +6,14 @@ import type { Named } from '../../util/store.ts';
 export interface Resource<T extends Named> {
   readonly apiVersion: string;
   readonly plural: string;
+  /** The API server keeps no cache of it, so each list and each new watch has it go through etcd. */
+  readonly uncached?: boolean;
   /** Undefined for an object of no interest. Throws on a malformed one. */
   readonly project: (raw: unknown) => T | undefined;
-  /** With it, lists come as protobuf, and `project` has to read its argument through this. */
+  /** With it, lists and watches come as protobuf, and `project` has to read its argument through this. */
   readonly fields?: { decode(bytes: Uint8Array): unknown };
+  /** Its `fields` are all in the metadata, so a list need hold no more. That is protobuf for custom resources too. */
+  readonly metadataOnly?: boolean;
 }
 
 export function collectionPath(kind: { apiVersion: string; plural: string }, namespace?: string): string {

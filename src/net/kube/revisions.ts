@@ -27,7 +27,9 @@ async function currentRevision(
   { client, resource, namespace, query }: Collection,
   signal?: AbortSignal,
 ): Promise<string> {
-  const reply = await client.get(collectionPath(resource, namespace), { query: { ...query, limit: 1 }, signal });
+  // A name may be all that we are allowed to list. Any other filter has the server search for the one item.
+  const named = String(query?.fieldSelector).startsWith('metadata.name=') ? query : {};
+  const reply = await client.get(collectionPath(resource, namespace), { query: { ...named, limit: 1 }, signal });
   return validate(versioned, reply).metadata.resourceVersion;
 }
 

@@ -9,7 +9,11 @@ export function isBefore(version: string, other: string): boolean {
  * Versions only grow, unless etcd is restored from a backup. Kubernetes tells no watcher of that, so whoever sees one
  * go back says so here, and everything that remembers a version starts again on `restored`.
  */
-export class Timeline extends EventEmitter<{ restored: [cause: Error] }> {
+export class Timeline extends EventEmitter<{
+  restored: [cause: Error];
+  /** A short watch has overstayed, so a long one may be just as dead. */
+  stalled: [cause: unknown];
+}> {
   /** An API server that outlives a restore keeps objects that etcd has lost, and no version shows that for long. */
   cacheMayBeStale = false;
   /** By collection: the last change that a watch has brought since its list. Until then, all rests on that list. */

@@ -9,7 +9,7 @@ import type { Lookup } from '../source.ts';
 import { CONSISTENT, meta, rawNode, tenant } from './catalog.ts';
 
 // Loose, because a removal is logged whole, with fields that we know nothing of.
-const rawService = z.looseObject({
+export const rawService = z.looseObject({
   ID: z.string(),
   Service: z.string(),
   Kind: z.string().nullish(),
@@ -19,7 +19,14 @@ const rawService = z.looseObject({
   Namespace: tenant,
 });
 const rawCheck = z.looseObject({ CheckID: z.string(), ServiceID: z.string(), Status: z.string(), Namespace: tenant });
-const nodeServices = z.object({ Node: rawNode.nullable(), Services: z.array(rawService).nullable() }).nullable();
+
+type NodeServices<S> = z.ZodType<{ Node: z.infer<typeof rawNode> | null; Services: S[] | null } | null>;
+
+export function nodeServicesOf<S>(service: z.ZodType<S>): NodeServices<S> {
+  return z.object({ Node: rawNode.nullable(), Services: z.array(service).nullable() }).nullable();
+}
+
+export const wholeServices = nodeServicesOf(rawService);
 
 export type CatalogService = z.infer<typeof rawService>;
 
@@ -31,12 +38,13 @@ export interface NodeContents {
 }
 
 /** Undefined when the node is absent. */
-export async function readServices(
+export async function readServices<S>(
   client: ConsulClient,
   name: string,
+  schema: NodeServices<S>,
   call: ConsulCall,
-): Promise<Omit<NodeContents, 'checks'> | undefined> {
-  const { value } = await client.call(path`/v1/catalog/node-services/${name}`, nodeServices, call);
+): Promise<{ node: NodeContents['node']; services: S[] } | undefined> {
+  const { value } = await client.call(path`/v1/catalog/node-services/${name}`, schema, call);
   return value?.Node ? { node: value.Node, services: value.Services ?? [] } : undefined;
 }
 
@@ -51,7 +59,7 @@ export const NODE_CONTENTS: Lookup<{ node: string; everywhere?: boolean }, NodeC
     // Services that the token cannot see would be missing from the record of what was removed.
     if (everywhere) await requireReadIn(client, scope, 'service');
     const query = { ...CONSISTENT, ...scope };
-    const found = await readServices(client, node, { query });
+    const found = await readServices(client, node, wholeServices, { query });
     if (!found) return null;
     const checks = await client.call(path`/v1/health/node/${node}`, z.array(rawCheck), { query });
     return { ...found, checks: checks.value };

@@ -9,7 +9,7 @@ import { polled } from '../polled.ts';
 import type { Source } from '../source.ts';
 import { CATALOG } from './catalog.ts';
 import { isOddName } from './instances/reads.ts';
-import { readServices } from './node-contents.ts';
+import { readServices, wholeServices } from './node-contents.ts';
 
 /** The entries of one syncer: those with one tag on one node. */
 export interface SyncedEntries {
@@ -50,7 +50,7 @@ async function readSynced(
   const found: SyncedEntries[] = [];
   for (const { name: node, meta } of catalog.values()) {
     if (meta['external-source'] !== 'kubernetes' || isOddName(node)) continue;
-    const { services = [] } = (await readServices(client, node, { signal })) ?? {};
+    const { services = [] } = (await readServices(client, node, wholeServices, { signal })) ?? {};
     const synced = services.filter(({ Meta }) => Meta?.['external-source'] === 'kubernetes');
     // A syncer puts its own tag first.
     for (const [tag, own] of groupBy(synced, (each) => tagged.safeParse(each).data?.Tags[0] ?? '')) {

@@ -13,7 +13,7 @@ import { Absent, StatusError } from '../../util/errors.ts';
 import { polled, twiceInGrace } from '../polled.ts';
 import type { Clients, Lookup, Source } from '../source.ts';
 import { projectConfig } from './config-projection.ts';
-import { kindsOfVersion, listKinds } from './kinds.ts';
+import { kindsOfVersion, listKinds, type LongLists } from './kinds.ts';
 
 const NONE: ConfigResources = { all: [], declared: false, refused: [], malformed: [] };
 
@@ -28,17 +28,20 @@ export const CONFIG_RESOURCES: Source<ConfigResources, undefined> = {
     { group: CONFIG_GROUP, resources: CLUSTER_SCOPED, verbs: ['list'], clusterWide: true },
   ],
   optional: true,
-  watch: (clients, changed) =>
-    polled(
-      { name: 'config', everyMs: twiceInGrace(clients.settings), initial: NONE },
-      (signal) => readResources(clients, signal),
-      changed,
-    ),
+  watch(clients, changed) {
+    const long: LongLists<ConfigResource> = new Map();
+    const polling = { name: 'config', everyMs: twiceInGrace(clients.settings), initial: NONE };
+    return polled(polling, (signal) => readResources(clients, signal, long), changed);
+  },
   read: (clients) => readResources(clients),
   declared: ({ entries, names }) => ({ ...NONE, all: entries, declared: true, defined: names.services }),
 };
 
-async function readResources({ kube, settings: { scope } }: Clients, signal?: AbortSignal): Promise<ConfigResources> {
+async function readResources(
+  { kube, settings: { scope } }: Clients,
+  signal?: AbortSignal,
+  long?: LongLists<ConfigResource>,
+): Promise<ConfigResources> {
   const served = (await kindsOfVersion(kube, CONFIG_API_VERSION, signal)).map(({ plural }) => plural);
   const kinds = CONFIG_KINDS.filter(({ plural }) => served.includes(plural)).map((type) => ({
     ...type,
@@ -47,7 +50,7 @@ async function readResources({ kube, settings: { scope } }: Clients, signal?: Ab
     project: (raw: unknown) => projectConfig(type, raw),
   }));
   if (kinds.length === 0) throw new Absent("consul-k8s's CRDs for config entries are not installed.");
-  const listed = await listKinds(kube, kinds, signal);
+  const listed = await listKinds(kube, kinds, signal, long);
   if (listed.refused.length === kinds.length && listed.all.length === 0)
     throw new StatusError(403, 'no config entry may be listed');
   return { ...listed, declared: false };

@@ -2,11 +2,14 @@
 import * as z from 'zod';
 import { validate, type Query } from '../../net/http.ts';
 import type { KubeClient } from '../../net/kube/client.ts';
+import { message, requiredText, type ValueOf } from '../../net/kube/fields.ts';
 import { list } from '../../net/kube/list.ts';
-import { many, type Resource } from '../../net/kube/resource.ts';
+import { collectionPath, many, type Resource } from '../../net/kube/resource.ts';
 import { groupBy, unique, valueAt } from '../../util/collections.ts';
+import { digest } from '../../util/digest.ts';
 import { hasStatus, orAbsent } from '../../util/errors.ts';
 import type { Named } from '../../util/store.ts';
+import { IDENTITY } from './metadata.ts';
 
 export interface ServedKind {
   readonly apiVersion: string;
@@ -54,26 +57,68 @@ export interface Listed<T> {
   readonly malformed: readonly string[];
 }
 
-/** In turn, over one connection, from the API server's cache. */
+/** Past this many objects, a list's metadata is much cheaper than the list. */
+const LONG = 500;
+
+/** What a poll keeps of its long lists, by path. */
+export type LongLists<T> = Map<string, OneList<T> & { readonly versions: string }>;
+
+interface OneList<T> {
+  readonly items: readonly T[];
+  readonly malformed: readonly string[];
+}
+
+/** In turn, over one connection, from the API server's cache. A list in `long` is read only if it has changed. */
 export async function listKinds<T extends Named>(
   kube: KubeClient,
   kinds: readonly KindToList<T>[],
   signal?: AbortSignal,
+  long?: LongLists<T>,
 ): Promise<Listed<T>> {
-  const [lists, refused, malformed]: [T[][], string[], string[]] = [[], [], []];
+  const read = async (kind: KindToList<T>, namespace: string | undefined): Promise<OneList<T>> => {
+    const options = { namespace, query: kind.query, notOlderThan: '0', signal };
+    const path = collectionPath(kind, namespace);
+    const earlier = long?.get(path);
+    if (earlier && earlier.versions === versionsIn((await list(kube, { ...kind, ...VERSIONS }, options)).items))
+      return earlier;
+    const [malformed, versions]: [string[], ObjectVersion[]] = [[], []];
+    const onMalformed = (_: unknown, raw: unknown): number => malformed.push(nameOf(kind.kind, raw));
+    const project = (raw: unknown): T | undefined => {
+      if (long) versions.push(VERSIONS.project(raw));
+      return kind.project(raw);
+    };
+    const { items } = await list(kube, { ...kind, project }, { ...options, onMalformed });
+    if (versions.length > LONG) long?.set(path, { items, malformed, versions: versionsIn(versions) });
+    else long?.delete(path);
+    return { items, malformed };
+  };
+  const [parts, refused]: [OneList<T>[], string[]] = [[], []];
   for (const each of kinds) {
-    const onMalformed = (_: unknown, raw: unknown): number => malformed.push(nameOf(each.kind, raw));
     for (const namespace of each.namespaces) {
       try {
-        const options = { namespace, query: each.query, notOlderThan: '0', signal, onMalformed };
-        lists.push((await list(kube, each, options)).items);
+        parts.push(await read(each, namespace));
       } catch (error) {
         if (hasStatus(error, 403)) refused.push(each.plural);
         else if (!hasStatus(error, 404)) throw error;
       }
     }
   }
-  return { all: lists.flat(), refused: unique(refused), malformed };
+  const malformed = parts.flatMap((part) => part.malformed);
+  return { all: parts.flatMap(({ items }) => items), refused: unique(refused), malformed };
+}
+
+const versioned = message({ metadata: [1, message({ ...IDENTITY, resourceVersion: [6, requiredText] })] });
+type ObjectVersion = ValueOf<typeof versioned>['metadata'];
+const VERSIONS = { fields: versioned, metadataOnly: true, project: (raw: unknown) => versioned.parse(raw).metadata };
+
+function versionsIn(items: readonly ObjectVersion[]): string {
+  return digest(
+    items
+      .map(({ uid, resourceVersion }) => `${uid} ${resourceVersion}`)
+      .toSorted()
+      .join(),
+    64,
+  );
 }
 
 function nameOf(kind: string, raw: unknown): string {

@@ -1,9 +1,11 @@
 import * as z from 'zod';
+import type { KubeNode } from '../../model/consul/catalog.ts';
 import { validate } from '../../net/http.ts';
 import { list } from '../../net/kube/list.ts';
 import { optional } from '../../net/kube/resource.ts';
 import type { Lookup } from '../source.ts';
 import { condition, wordsOf } from './metadata.ts';
+import { NODES } from './nodes.ts';
 
 const node = z.object({
   metadata: z.object({ name: z.string(), uid: z.string() }),
@@ -22,6 +24,7 @@ export const NODE_STATES: Lookup<string, NodeState> = {
   name: "Node's state",
   permissions: [{ group: '', resources: ['nodes'], verbs: ['list'], clusterWide: true }],
   key: (name) => name,
+  expiresWith: { source: NODES, key: ({ name }: KubeNode) => name },
   async read(name, { kube }) {
     const { items } = await list(
       kube,

@@ -11,7 +11,13 @@ import { IDENTITY } from './metadata.ts';
 const node = message({
   metadata: [1, message(IDENTITY)],
   spec: [2, message({ podCIDRs: [7, listOf(text)] })],
-  status: [3, message({ addresses: [5, listOf(message({ address: [2, text] }))] })],
+  status: [
+    3,
+    message({
+      conditions: [4, listOf(message({ type: [1, text], status: [2, text] }))],
+      addresses: [5, listOf(message({ address: [2, text] }))],
+    }),
+  ],
 });
 
 export const NODE_RESOURCE: Resource<KubeNode> = {
@@ -21,7 +27,8 @@ export const NODE_RESOURCE: Resource<KubeNode> = {
   project: (raw) => {
     const { metadata, spec, status } = node.parse(raw);
     const addresses = status.addresses.map(({ address }) => canonicalAddress(address));
-    return { ...metadata, addresses, podRanges: spec.podCIDRs };
+    const conditions = status.conditions.flatMap((each) => (each.status === 'True' ? each.type : []));
+    return { ...metadata, addresses, podRanges: spec.podCIDRs, conditions };
   },
 };
 

@@ -38,6 +38,7 @@ const event = fields({
 export const FAILED_CREATES: Resource<Refusal> = {
   apiVersion: 'v1',
   plural: 'events',
+  uncached: true,
   fields: event,
   project(raw) {
     const { metadata, involvedObject: owner, message, firstTimestamp, lastTimestamp, series } = event.parse(raw);

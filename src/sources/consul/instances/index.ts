@@ -1,7 +1,14 @@
 import PQueue from 'p-queue';
 import { requireRead } from '../../../net/consul/acl.ts';
 import type { Source, Lookup, Reading, Clients } from '../../source.ts';
-import { catalogNamesOf, type Instance, type Instances, type NodeInstances } from '../../../model/consul/instance.ts';
+import {
+  catalogNamesOf,
+  nodesWithEntriesOf,
+  type Instance,
+  type Instances,
+  type NodeInstances,
+} from '../../../model/consul/instance.ts';
+import type { Pod } from '../../../model/kubernetes/pod.ts';
 import { SYSTEM_CLOCK } from '../../../util/clock.ts';
 import { describeError } from '../../../util/errors.ts';
 import { Store } from '../../../util/store.ts';
@@ -33,7 +40,11 @@ export const INSTANCES: Source<Instances, Pick<NodeInstances, 'name' | 'instance
     const pods = follow(PODS, (changes) => {
       sightings.sawPods(changes);
       const deleted = changes.filter(({ namespace, name, uid }) => pods.value.get(namespace, name)?.uid !== uid);
-      watch.refresh(deleted.flatMap(({ nodeName = '' }) => catalogNamesOf(nodeName)));
+      const nodesOf = (pod: Pod): string[] => [
+        ...catalogNamesOf(pod.nodeName ?? ''),
+        ...nodesWithEntriesOf(pod, watch.value).map(({ name }) => name),
+      ];
+      watch.podsLeft(deleted.flatMap(nodesOf));
     });
     const hosts = follow(NODES, (changes) => {
       const deleted = changes.filter(({ name }) => !hosts.value(name).some((host) => 'uid' in host));

@@ -5,18 +5,19 @@ import { addressesOf, podOf } from '../../../model/mesh/entries.ts';
 import type { Instance, NodeInstances, Sightings } from '../../../model/consul/instance.ts';
 import type { Pod } from '../../../model/kubernetes/pod.ts';
 import { inScope } from '../../../model/kubernetes/scope.ts';
+import { SYSTEM_CLOCK } from '../../../util/clock.ts';
 import type { Objects } from '../../../util/store.ts';
 
 /** A Pod that still has entries is renewed at each read, so this need only outlast the wait for one. */
-const MOST_KEPT = 40_000;
+const MOST_KEPT = 20_000;
 /** One write of entries that have no Pod can be a restored snapshot, an undo, or a gap in our watch of the Pods. */
 const WRITES_OF_ANOTHER = 2;
 
 export class InstanceSightings implements Sightings {
   readonly #pods: Watch<Objects<Pod>>;
   readonly #clients: Pick<Watching, 'memory' | 'settings'>;
-  /** The oldest is first. */
-  readonly #former = new Set<string>();
+  /** When each went, on the monotonic clock. The least lately renewed is first. */
+  readonly #former = new Map<string, number>();
   /** By node: one entry from each read that showed a write for a Pod that we never had. */
   readonly #writes = new Map<string, readonly Instance[]>();
   readonly #shared = new Set<string>();
@@ -28,6 +29,10 @@ export class InstanceSightings implements Sightings {
 
   hadPod(node: CatalogNode, entry: Instance): boolean {
     return this.#former.has(keyOf(node, entry));
+  }
+
+  wentAfter(node: CatalogNode, entry: Instance, time: number): boolean {
+    return (this.#former.get(keyOf(node, entry)) ?? -Infinity) > time;
   }
 
   isShared({ name }: Pick<CatalogNode, 'name'>): boolean {
@@ -47,8 +52,8 @@ export class InstanceSightings implements Sightings {
 
   /** `earlier` is what the node had before. It is undefined at the first poll, which cannot tell what is new. */
   sawNode(name: string, read: NodeInstances | undefined, earlier: readonly Instance[] | undefined): void {
-    if (read)
-      for (const entry of read.instances) if (this.hadPod(read.node, entry)) this.#keep(keyOf(read.node, entry));
+    for (const key of read?.instances.map((entry) => keyOf(read.node, entry)) ?? [])
+      if (this.#former.has(key)) this.#keep(key, this.#former.get(key));
     if (this.#pods.statuses.some(({ failure, lastSuccess }) => failure || lastSuccess === undefined)) return;
     const { settings } = this.#clients;
     const isStranger = (entry: Instance): boolean =>
@@ -81,10 +86,10 @@ export class InstanceSightings implements Sightings {
     this.#clients.memory.recordName(idOf(name), shared ? 'another cluster' : undefined);
   }
 
-  #keep(key: string): void {
+  #keep(key: string, goneSince = SYSTEM_CLOCK.now()): void {
     this.#former.delete(key);
-    this.#former.add(key);
-    const [oldest = key] = this.#former.size > MOST_KEPT ? this.#former : [];
+    this.#former.set(key, goneSince);
+    const [oldest = key] = this.#former.size > MOST_KEPT ? this.#former.keys() : [];
     if (oldest !== key) this.#former.delete(oldest);
   }
 }

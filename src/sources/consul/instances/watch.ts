@@ -1,4 +1,5 @@
 // No blocking query covers every instance, so nodes are read one by one: at once when asked for, and all in turn.
+import { dequal } from 'dequal';
 import PQueue from 'p-queue';
 import type { CatalogNode } from '../../../model/consul/catalog.ts';
 import type { Instances, NodeInstances } from '../../../model/consul/instance.ts';
@@ -6,7 +7,7 @@ import { requireRead } from '../../../net/consul/acl.ts';
 import type { ConsulClient } from '../../../net/consul/client.ts';
 import { pause, SYSTEM_CLOCK } from '../../../util/clock.ts';
 import { describeError, hasStatus } from '../../../util/errors.ts';
-import { forever } from '../../../util/retry.ts';
+import { forever, pacer } from '../../../util/retry.ts';
 import { SourceStatus } from '../../../util/source-status.ts';
 import { Store } from '../../../util/store.ts';
 import type { Watch } from '../../source.ts';
@@ -16,11 +17,13 @@ import type { InstanceSightings } from './sightings.ts';
 const ROUND_MS = 5000;
 /** The poll's share of the request limit. The rest is left for repairs and for the other watches. */
 const POLL_SHARE = 0.7;
+/** Of the nodes that a Pod has left. In a rollout the poll reaches most of them first. */
+const [LEFT_READS, LEFT_WINDOW_MS] = [2, 2000];
 
 type Catalog = Watch<ReadonlyMap<string, CatalogNode>>;
 type Changed = (nodes: readonly Pick<NodeInstances, 'name' | 'instances'>[]) => void;
 
-/** A node counts as changed when it differs, and after a read that was asked for. */
+/** A node counts as changed when it differs, after a read that was asked for, and when an entry has outlived its Pod. */
 export class InstanceWatch implements Watch<Instances> {
   readonly value: Instances;
   readonly #status = new SourceStatus('instances');
@@ -35,6 +38,9 @@ export class InstanceWatch implements Watch<Instances> {
   readonly #unreadable = new Map<string, string>();
   readonly #requested = new Set<string>();
   readonly #targeted = new PQueue({ concurrency: 1 });
+  readonly #left = new Set<string>();
+  readonly #leftInTurn = new PQueue({ concurrency: 1 });
+  readonly #leftPace = pacer(LEFT_READS, LEFT_WINDOW_MS);
   #critical: Critical = new Map();
   #criticalReadAt = 0;
   #hasReadAll = false;
@@ -51,7 +57,7 @@ export class InstanceWatch implements Watch<Instances> {
     this.#instancePollMs = instancePollMs;
     this.#sightings = sightings;
     this.#changed = changed;
-    this.#nodes.on('change', (_, nodes) => changed(nodes));
+    this.#nodes.on('change', (_, nodes) => changed(differencesOf(nodes)));
     const readAt = (names: readonly string[]): number =>
       Math.min(SYSTEM_CLOCK.now(), ...names.filter((name) => catalog.value.has(name)).map(this.#lastRead));
     this.value = {
@@ -75,6 +81,18 @@ export class InstanceWatch implements Watch<Instances> {
       });
   }
 
+  /** Has these nodes read ahead of the poll, but at a pace that does not grow with the number of Pods that go. */
+  podsLeft(names: readonly string[]): void {
+    for (const name of names) if (this.#catalog.value.has(name)) this.#left.add(name);
+    if (this.#left.size === 0 || this.#leftInTurn.size > 0) return;
+    void this.#leftInTurn.add(async () => {
+      await this.#leftPace();
+      const [oldest] = this.#left;
+      if (oldest !== undefined && this.#left.delete(oldest)) this.refresh([oldest]);
+      this.podsLeft([]);
+    });
+  }
+
   async run(signal: AbortSignal): Promise<void> {
     // The first poll needs the list of nodes.
     while (this.#catalog.statuses[0]?.lastSuccess === undefined && !signal.aborted) await pause(100, signal);
@@ -84,23 +102,32 @@ export class InstanceWatch implements Watch<Instances> {
       onError: (error) => this.#status.fail(error),
     });
     this.#requested.clear();
+    this.#left.clear();
   }
 
   readonly #lastRead = (name: string): number => this.#readAt.get(name) ?? 0;
 
   async #read(name: string, signal?: AbortSignal): Promise<void> {
     const started = SYSTEM_CLOCK.now();
+    this.#left.delete(name);
     let why: string | undefined;
-    const read = await readInstances(this.#client, name, { signal }).catch((error: unknown) => {
-      this.#expire([name]);
-      if (!isOddName(name)) throw error;
-      return void (why = describeError(error));
-    });
+    const read = await readInstances(this.#client, name, { signal }, this.#nodes.get('', name)).catch(
+      (error: unknown) => {
+        this.#expire([name]);
+        if (!isOddName(name)) throw error;
+        return void (why = describeError(error));
+      },
+    );
     if (started < this.#lastRead(name)) return;
+    // What has outlived its Pod is the same as before, and is news all the same.
+    const hasOutlived = read?.instances.some((entry) =>
+      this.#sightings.wentAfter(read.node, entry, this.#lastRead(name)),
+    );
     this.#readAt.set(name, started);
     if (!why)
       this.#sightings.sawNode(name, read, this.#hasReadAll ? (this.#nodes.get('', name)?.instances ?? []) : undefined);
     this.#keep(name, why ? this.#nodes.get('', name) : read, why);
+    if (hasOutlived) this.#changed([{ name, instances: [] }]);
   }
 
   #keep(name: string, read: NodeInstances | undefined, unreadable?: string): void {
@@ -170,4 +197,15 @@ export class InstanceWatch implements Watch<Instances> {
   #expire(names: Iterable<string>): void {
     for (const name of names) if (this.#readAt.has(name)) this.#readAt.set(name, 0);
   }
+}
+
+/** Of a node in its old form and its new, only the entries that are not in both, unless more than those has changed. */
+function differencesOf(forms: readonly NodeInstances[]): Parameters<Changed>[0] {
+  const [old, now] = forms;
+  if (!old || !now || !dequal([old.node, old.failing], [now.node, now.failing])) return forms;
+  const without = ({ name, instances }: NodeInstances, other: NodeInstances): Parameters<Changed>[0][number] => {
+    const common = new Set(other.instances);
+    return { name, instances: instances.filter((each) => !common.has(each)) };
+  };
+  return [without(old, now), without(now, old)];
 }

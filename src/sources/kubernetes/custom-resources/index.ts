@@ -10,7 +10,7 @@ import { inScope, requestNamespaces } from '../../../model/kubernetes/scope.ts';
 import type { KubeClient } from '../../../net/kube/client.ts';
 import { polled, twiceInGrace } from '../../polled.ts';
 import type { Clients, Lookup, Source } from '../../source.ts';
-import { kindsOfGroup, listKinds, type Listed, type ServedKind } from '../kinds.ts';
+import { kindsOfGroup, listKinds, type Listed, type LongLists, type ServedKind } from '../kinds.ts';
 import { projectResource } from './projection.ts';
 
 const GATEWAY_KINDS = ['gateways', 'grpcroutes', 'httproutes', 'tcproutes', 'tlsroutes', 'udproutes'];
@@ -38,10 +38,11 @@ export const CUSTOM_RESOURCES: Source<CustomResources, undefined> = {
   optional: true,
   watch(clients, changed) {
     let [kinds, polls]: [readonly ServedKind[], number] = [[], 0];
+    const long: LongLists<CustomResource> = new Map();
     const poll = async (signal: AbortSignal): Promise<CustomResources> => {
       if (polls % POLLS_A_DISCOVERY === 0) kinds = await discover(clients.kube, signal);
       polls++;
-      return readResources(kinds, clients, signal);
+      return readResources(kinds, clients, signal, long);
     };
     const initial = { all: [], refused: [], malformed: [], unjudged: [] };
     return polled({ name: 'resources', everyMs: twiceInGrace(clients.settings), initial }, poll, changed);
@@ -73,13 +74,14 @@ async function readResources(
   kinds: readonly ServedKind[],
   { kube, settings: { scope } }: Clients,
   signal?: AbortSignal,
+  long?: LongLists<CustomResource>,
 ): Promise<CustomResources> {
   const toList = kinds.map((kind) => ({
     ...kind,
     namespaces: kind.namespaced ? requestNamespaces(scope) : [undefined],
     project: (raw: unknown) => projectResource(kind, raw),
   }));
-  const listed = await listKinds(kube, toList, signal);
+  const listed = await listKinds(kube, toList, signal, long);
   const hasGateways = kinds.some(({ kind }) => kind === 'Gateway');
   const seesGateways = hasGateways && !listed.refused.includes('gateways');
   const all = consulsOwn(listed.all, (namespace) => seesGateways && (scope.namespaces?.includes(namespace) ?? true));

@@ -29,6 +29,9 @@ export const PODS: Source<Objects<Pod>, Pod> = {
     };
     return { ...watch, run };
   },
+  // A container that keeps crashing changes its Pod for as long as that lasts.
+  isRoutine: ([old, now, ...more]) =>
+    more.length === 0 && old?.uid === now?.uid && old?.failures !== undefined && now?.failures !== undefined,
   async read(clients, reading) {
     // A check writes nothing, and reads what it compares the Pods with afterwards.
     const notOlderThan = reading.onGap && '0';

@@ -9,6 +9,7 @@ import { unknownBecause } from '../../../util/errors.ts';
 import type { Result } from '../../../util/result.ts';
 import type { Ask, Asking, Lookup } from '../../source.ts';
 import { projectWorkload } from './projection.ts';
+import { ANNOTATED_WORKLOADS } from './unused-annotations.ts';
 
 type Owner = Reference & { readonly namespace: string };
 
@@ -22,6 +23,7 @@ export const OWNERS: Lookup<Owner, Workload> = {
   ],
   consequence: 'some findings name a ReplicaSet or a Job',
   key: ({ uid }) => uid,
+  expiresWith: { source: ANNOTATED_WORKLOADS, key: ({ uid }: Workload) => uid },
   async read(owner, { kube }) {
     const raw = await readObject(kube, { ...owner, plural: `${owner.kind.toLowerCase()}s` }, owner);
     const workload = raw === undefined ? undefined : projectWorkload(raw);

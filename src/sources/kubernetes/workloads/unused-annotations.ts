@@ -54,7 +54,7 @@ export function isWatched(workload: Pick<Reference, 'apiVersion' | 'kind'>): boo
   return isBuiltIn(workload) && workload.kind in FIELDS;
 }
 
-/** Only the workloads that have an unused annotation, in one store for each kind. */
+/** Only the workloads that have an unused annotation or a silence, in one store for each kind. */
 export const ANNOTATED_WORKLOADS: Source<readonly Objects<AnnotatedWorkload>[], AnnotatedWorkload> = {
   name: 'workloads',
   title: 'the workloads',
@@ -92,5 +92,6 @@ function project(
     terminating: Boolean(metadata.deletionTimestamp),
     finished: status?.conditions.some((each) => /^(Complete|Failed)$/.test(each.type) && each.status === 'True'),
   };
-  return withUnused({ ...type, namespace, name, uid, selector: {}, generatedBy, ...state }, marks, unused);
+  const workload = { ...type, namespace, name, uid, selector: {}, generatedBy, ...state };
+  return withUnused(workload, marks, unused) ?? (state.silenced.length > 0 ? { ...workload, unused: [] } : undefined);
 }
