@@ -4,6 +4,7 @@ import { CONSUL_NAMES } from '../src/sources/consul/names/index.ts';
 import { projectStatus } from '../src/sources/kubernetes/meshhealths.ts';
 import { ledgerSchema } from '../src/api/meshhealth.ts';
 import { SYSTEM_CLOCK } from '../src/util/clock.ts';
+import { StatusError } from '../src/util/errors.ts';
 import { consulWith, sourcesWith, SETTINGS } from './support/rules.ts';
 
 const VM = { Node: 'vm', ID: '', Address: '192.0.2.7', ModifyIndex: 1, ServiceID: 'db', ServiceName: 'db' };
@@ -112,4 +113,24 @@ test('the stored names keep to their limits, and expire', () => {
   expect(ledgerSchema.parse(ledger.toStored([])).namesInUse).toHaveLength(500);
   wall += 7 * 24 * 3_600_000;
   expect(ledger.toStored([])).not.toHaveProperty('namesInUse');
+});
+
+test.for([
+  ['reads a lone name by itself', undefined, []],
+  ['goes back to the list if Consul refuses that', new StatusError(500, 'no'), ['/v1/catalog/services']],
+])('beside hundreds of names, it %s', async ([, refusal, more]) => {
+  const { ask, start, client, paths } = watching();
+  const { call } = consulWith([
+    VM,
+    ...Array.from({ length: 300 }, (_, index) => ({ ...VM, ServiceName: `s${index}` })),
+  ]);
+  client.call.mockImplementation((path, schema) =>
+    refusal && path.endsWith('/web') ? Promise.reject(refusal) : call(path, schema),
+  );
+  ask('first');
+  start();
+  await expect.poll(() => ask('first'), PATIENT).toEqual(FREE);
+  await expect.poll(() => ask('web'), PATIENT).toEqual(FREE);
+  await expect.poll(() => ask('db'), PATIENT).toEqual(HELD);
+  expect(paths()).toEqual(['/v1/catalog/services', '/v1/catalog/service/web', ...more, '/v1/catalog/service/db']);
 });

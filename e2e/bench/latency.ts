@@ -12,7 +12,7 @@ const LATENCY_SAMPLES = 100;
 
 /** The p99, in milliseconds, from sending a Pod to seeing its Service. */
 async function slowest({ lab }: RunningMesh, name: string, child: Child): Promise<number> {
-  await eventually(name, () => /watching( pods|$)/m.test(child.stdout()));
+  await eventually(name, () => /watching( instances|$)/m.test(child.stdout()));
   await letSettle();
   const arrivals = await ServiceArrivals.watch(lab);
   const samples: number[] = [];

@@ -81,7 +81,7 @@ export class Reconciler implements RepairKey {
   }
 
   get hasSymptoms(): boolean {
-    return this.#states.all.some(({ problem }) => problem.causedBy?.length);
+    return this.hasProblems && this.#states.all.some(({ problem }) => problem.causedBy?.length);
   }
 
   /** Resolves with how soon to run again. */

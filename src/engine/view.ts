@@ -83,9 +83,16 @@ export async function reread<A>(
   if (repair.rereads.some(needsConsul)) clients.consul().setup.forget();
   const focus = repair.focus(actions, keys[0] ?? '');
   const get = reader(clients, { ...focus, lastKnown: viewOf({ settings: clients.settings, ...known() }).lastKnown });
-  const live = await Promise.all(repair.rereads.map(async (source) => [source, await get(source)] as const));
+  const reads = Promise.all(repair.rereads.map(async (source) => [source, await get(source)] as const));
+  const lookups = new Lookups(clients);
+  // Where nothing is taken away the order of the reads does not matter, so what will be asked is read beside the rest.
+  const lookAhead = (key: string): Promise<unknown> =>
+    evaluate(module, { key }, { settings: clients.settings, ...known(), focus }, lookups);
+  const [live] = await Promise.all([reads, ...(focus.cached ? keys.map(lookAhead) : [])]);
   const { values: lastKnown, ...time } = known();
   const parts = { settings: clients.settings, ...time, focus, values: new Map([...lastKnown, ...live]), lastKnown };
-  const evaluations = await Promise.all(keys.map((key) => evaluate(module, { key }, parts, new Lookups(clients))));
+  const evaluations = await Promise.all(
+    keys.map((key) => evaluate(module, { key }, parts, focus.cached ? lookups : new Lookups(clients))),
+  );
   return evaluations.flatMap(({ problems }) => problems);
 }

@@ -152,8 +152,11 @@ export class InstanceWatch implements Watch<Instances> {
 
   /** Reads the nodes that have waited longest. After a failure the poll goes on from where it was. */
   async #round(signal: AbortSignal): Promise<void> {
-    const gapMs = 1000 / (this.#client.requestsPerSecond * POLL_SHARE);
     const names = [...this.#catalog.value.values()].filter(mayHoldPods).map(({ name }) => name);
+    const leastGapMs = 1000 / (this.#client.requestsPerSecond * POLL_SHARE);
+    // Once all is known, a catalog that allows it is read at half that pace, so that no repair waits for the limit.
+    const hasTime = !this.#status.failure && 2 * leastGapMs * names.length < this.#instancePollMs;
+    const gapMs = hasTime ? 2 * leastGapMs : leastGapMs;
     // One is read even if none is due, or a failure of these reads alone would go unseen until the next poll.
     const due = names
       .toSorted((a, b) => this.#lastRead(a) - this.#lastRead(b))

@@ -10,9 +10,10 @@ import {
   type Surroundings,
   type WantedName,
 } from '../../../model/mesh/name-holders.ts';
+import { requireRead } from '../../../net/consul/acl.ts';
 import { SYSTEM_CLOCK } from '../../../util/clock.ts';
 import { getOrCreate, groupBy, unique } from '../../../util/collections.ts';
-import { unknownBecause } from '../../../util/errors.ts';
+import { StatusError, unknownBecause } from '../../../util/errors.ts';
 import { SourceStatus } from '../../../util/source-status.ts';
 import { known, unknown, type Result } from '../../../util/result.ts';
 import { forever, pacer } from '../../../util/retry.ts';
@@ -31,6 +32,8 @@ const KEPT_MS = 150_000;
 const MOST_REREADS = 10;
 /** A lone name is read at once, and those of a burst share their lists. */
 const MOST_ROUNDS_A_SECOND = 8;
+/** Consul goes through every instance to list its names. Beside so many, a few are read one by one. */
+const [MANY_NAMES, FEW_NAMES] = [200, 2];
 
 const UNANSWERED = unknown('it has not answered');
 
@@ -77,6 +80,7 @@ class NameWatch implements Watch<ConsulNames> {
   readonly #pace = pacer(MOST_ROUNDS_A_SECOND, 1000);
   /** What a new name is answered with until it is read. */
   #unread: Result<never> = UNANSWERED;
+  #listed = 0;
 
   constructor(clients: Watching, changed: (namespaces: readonly string[]) => void) {
     const { follow, settings } = clients;
@@ -153,7 +157,18 @@ class NameWatch implements Watch<ConsulNames> {
   /** One list answers for every free name. Only a name that is on it takes a read, whose failure holds no other. */
   async #readIn(consulNamespace: string | undefined, due: readonly AskedName[], signal: AbortSignal): Promise<void> {
     const client = this.#clients.consul();
+    if (this.#listed > MANY_NAMES && due.length > 0 && due.length <= FEW_NAMES) {
+      try {
+        const found = await Promise.all(due.map((asked) => readEntries(client, asked, signal)));
+        await requireRead(client, 'service');
+        return due.forEach((asked, index) => this.#answer([asked], known(found[index] ?? [])));
+      } catch (error) {
+        // The list tells one name's failure from Consul's.
+        if (!(error instanceof StatusError)) throw error;
+      }
+    }
     const names = await readNames(client, signal, consulNamespace);
+    this.#listed = names.size;
     const listed = groupBy(due, ({ name, read }) => {
       if (!names.has(name.toLowerCase())) return 'no';
       return read.known ? 'read' : 'unread';
