@@ -125,6 +125,14 @@ describe('the settings', () => {
     expect((await checkRepository(files, ...given, '--acls=false')).places).toEqual([]);
   });
 
+  test('that differ have to be chosen from for an upgrade', async () => {
+    const files = { 'app.yaml': WEB, 'a.yaml': injecting(), 'b.yaml': 'connectInject: {}' };
+    expect(await checkRepository(files, '--upgrade-to', '2.0')).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('are in a.yaml and b.yaml. Choose those of the step with --consul-values'),
+    });
+  });
+
   test("have the chart's version, which an upgrade starts from", async () => {
     const files = { 'app.yaml': SOUND, 'a.yaml': argo({}, { targetRevision: '1.2.9' }) };
     expect((await checkRepository(files, '--upgrade-to', '1.5')).findings[0].message).toContain('from 1.16 to 1.19');

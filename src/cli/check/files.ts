@@ -44,7 +44,14 @@ export async function checkFiles(
   const releases = given ? [given] : consulValues;
   const isUnread = releases.length === 0 && repository.hasUnreadValues;
   if (!to) return checkWithValues(repository, isUnread ? [UNREAD_VALUES] : releases, stated);
-  const only = releases.length === 1 ? releases[0] : undefined;
+  const [only, ...others] = releases;
+  if (others.length > 0) {
+    const names = listOf(
+      releases.map(({ name }) => name),
+      3,
+    );
+    throw new UserError(`Consul's values are in ${names}. Choose those of the step with --consul-values.`);
+  }
   const settings = { ...stated.settings, consulK8sVersion: options.consulK8sVersion ?? only?.version };
   const result = upgradeOfFiles(repository, { to, given: only }, { ...stated, settings });
   return only ? { ...result, notes: [`Consul's settings are from ${only.name}.`, ...result.notes] } : result;
