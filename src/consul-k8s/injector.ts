@@ -58,8 +58,11 @@ export function isDown({ deserted, deployment }: Injector): boolean {
 /** Whether its allow and deny lists let it inject and register in this namespace. True if that is not known. */
 export function covers({ deployment }: Injector, namespace: string): boolean {
   // A command line that we cannot make out says nothing.
-  if (!deployment || Object.keys(deployment.flags).length === 0) return true;
-  const { 'allow-k8s-namespace': allowed = [], 'deny-k8s-namespace': denied = [] } = deployment.flags;
+  return !deployment || Object.keys(deployment.flags).length === 0 || listsAllow(deployment.flags, namespace);
+}
+
+export function listsAllow(flags: Flags, namespace: string): boolean {
+  const { 'allow-k8s-namespace': allowed = [], 'deny-k8s-namespace': denied = [] } = flags;
   return !denied.includes(namespace) && (allowed.includes('*') || allowed.includes(namespace));
 }
 

@@ -1,5 +1,5 @@
 import { parseBool } from '../util/text.ts';
-import { covers, type Flags, type Injector } from './injector.ts';
+import { covers, listsAllow, type Flags, type Injector } from './injector.ts';
 import { hasFeature, predates, type Feature, type Version } from './releases.ts';
 
 /** What a person has said of consul-k8s. It wins over what the cluster shows. */
@@ -62,10 +62,8 @@ export class Installation {
 
   /** Whether a Pod there is injected without asking. */
   injectsByDefault(namespace: string): boolean {
-    const { 'allow-k8s-namespace': allowed = ['*'], 'deny-k8s-namespace': denied = [] } =
-      this.#stated.consulK8sFlags ?? {};
-    const isCovered = !denied.includes(namespace) && (allowed.includes('*') || allowed.includes(namespace));
-    return isCovered && this.isOn('default-inject') === true;
+    const flags = { 'allow-k8s-namespace': ['*'], ...this.#stated.consulK8sFlags };
+    return listsAllow(flags, namespace) && this.isOn('default-inject') === true;
   }
 
   /** The list that keeps it from injecting and registering in a namespace, if one is known to. */

@@ -1,6 +1,7 @@
 // The same checks, on what a repository's manifests would give.
 import type { CheckedFinding, CheckResult } from '../api/check-result.ts';
 import { bySeverity, qualifiedName, type Finding } from '../api/finding.ts';
+import { Installation } from '../consul-k8s/installation.ts';
 import type { Assumptions } from '../manifests/declared.ts';
 import type { Aspect, Doubt } from '../manifests/doubt.ts';
 import { setsOf, type ManifestSet } from '../manifests/sets.ts';
@@ -25,14 +26,15 @@ import { viewOf } from './view.ts';
 export function checkRepository(
   checks: readonly Check[],
   repository: Repository,
-  assumed: Assumptions,
+  namespace: Assumptions['namespace'],
   settings: Settings,
 ): CheckResult {
+  const assumed = { namespace, operatorName: settings.operatorName, installation: new Installation(settings) };
   const sets = setsOf(repository, assumed);
   const verdicts = sets.map(judgeWith(checks, settings));
-  const isChecked = (namespace: string): boolean => inScope(settings.scope, namespace);
+  const isChecked = (name: string): boolean => inScope(settings.scope, name);
   const names = sets.flatMap(({ manifests }) =>
-    [...manifests.workloads.keys(), ...manifests.services].map(({ namespace }) => namespace),
+    [...manifests.workloads.keys(), ...manifests.services].map((each) => each.namespace),
   );
   // Two renderings of a workload have one UID.
   const inMesh = sets.flatMap(({ manifests }) =>

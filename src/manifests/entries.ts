@@ -1,4 +1,5 @@
 // What each unit needs of the others' config entries, and the names that a whole repository defines.
+import { namesConsul } from '../model/kubernetes/custom-resource.ts';
 import { CONFIG_API_VERSION, CONFIG_KINDS, type ConfigResource } from '../model/consul/config-entry.ts';
 import { declaredNames } from '../model/kubernetes/pod.ts';
 import { projectDeclared } from '../sources/kubernetes/config-projection.ts';
@@ -111,7 +112,7 @@ function keyOf({ type, entry }: ConfigResource): string {
 export function namesAmong(parts: readonly Part[], entries: readonly ConfigResource[]): Declared['names'] {
   const gateways = parts
     .flatMap(({ manifests }) => manifests.raw)
-    .filter((each) => each.kind === 'Gateway' && /consul/i.test(valuesAt(each, 'spec.gatewayClassName').join()))
+    .filter((each) => each.kind === 'Gateway' && namesConsul(valuesAt(each, 'spec.gatewayClassName').join()))
     .map((each) => String(valueAt(each, ['metadata', 'name'])));
   const services = [
     ...parts.flatMap(({ manifests }) => manifests.services.map(({ name }) => name)),

@@ -1,5 +1,6 @@
 import { eventually } from '../eventually.ts';
 import type { KubeApi } from '../kube-api.ts';
+import { bareCrd } from './resources.ts';
 
 // The injector exits unless it can watch these. The lab makes none of their objects, so they need no schema.
 const GROUPS = [
@@ -26,21 +27,10 @@ function pluralOf(kind: string): string {
 }
 
 export async function installCustomResources(api: KubeApi): Promise<void> {
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
   for (const { group, versions, kinds } of GROUPS) {
     for (const kind of kinds.split(/\s+/)) {
-      const plural = pluralOf(kind);
-      await api.create({
-        apiVersion: 'apiextensions.k8s.io/v1',
-        kind: 'CustomResourceDefinition',
-        metadata: { name: `${plural}.${group}`, annotations: { 'api-approved.kubernetes.io': 'unapproved, a lab' } },
-        spec: {
-          group,
-          names: { kind, plural },
-          scope: CLUSTER_SCOPED.includes(kind) ? 'Cluster' : 'Namespaced',
-          versions: versions.map((name, index) => ({ name, served: true, storage: index === 0, schema })),
-        },
-      });
+      const isClusterScoped = CLUSTER_SCOPED.includes(kind);
+      await api.create(bareCrd({ group, kind, plural: pluralOf(kind), isClusterScoped }, versions));
     }
   }
   await eventually('the last CRD to be served', () => api.list('/apis/gateway.networking.k8s.io/v1/tcproutes'));

@@ -23,6 +23,22 @@ interface Spec {
 
 export type Resource = Stored<KubernetesObject> & { spec: Spec; status?: object };
 
+/** It checks nothing. `more` is added to each version. */
+export function bareCrd({ group, kind, plural, isClusterScoped }, versions: readonly string[], more = {}) {
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.${group}`, annotations: { 'api-approved.kubernetes.io': 'unapproved, a lab' } },
+    spec: {
+      group,
+      names: { kind, plural },
+      scope: isClusterScoped ? 'Cluster' : 'Namespaced',
+      versions: versions.map((name, index) => ({ name, served: true, storage: index === 0, schema, ...more })),
+    },
+  };
+}
+
 export class Kind {
   readonly apiVersion: string;
   readonly kind: string;
@@ -42,19 +58,9 @@ export class Kind {
 
   async install(api: KubeApi): Promise<void> {
     const { kind, plural } = this;
-    const [group, name] = this.apiVersion.split('/');
-    const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-    await api.create({
-      apiVersion: 'apiextensions.k8s.io/v1',
-      kind: 'CustomResourceDefinition',
-      metadata: { name: `${plural}.${group}`, annotations: { 'api-approved.kubernetes.io': 'unapproved, a lab' } },
-      spec: {
-        group,
-        names: { kind, plural },
-        scope: kind === 'GatewayClass' ? 'Cluster' : 'Namespaced',
-        versions: [{ name, served: true, storage: true, schema, subresources: { status: {} } }],
-      },
-    });
+    const [group, version] = this.apiVersion.split('/');
+    const isClusterScoped = kind === 'GatewayClass';
+    await api.create(bareCrd({ group, kind, plural, isClusterScoped }, [version], { subresources: { status: {} } }));
     await eventually(`${plural} to be served`, () => api.list(this.path()));
   }
 

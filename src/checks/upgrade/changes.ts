@@ -3,6 +3,7 @@ import type { Severity } from '../../api/finding.ts';
 import type { NewDefault, Risk } from '../../consul-k8s/changes.ts';
 import { crossings, formatVersion, hasFeature, type CrossedChange } from '../../consul-k8s/releases.ts';
 import { holds, isOn, isSet, type ChartValues } from '../../consul-k8s/values.ts';
+import { namesConsul } from '../../model/kubernetes/custom-resource.ts';
 import type { Upgrade } from '../../model/mesh/upgrade.ts';
 import { valueAt, valuesAt } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
@@ -79,7 +80,7 @@ function risk(row: Risk, { release }: CrossedChange, upgrade: Upgrade): Obstacle
 }
 
 function isConsuls(fields: unknown): boolean {
-  return ['controllerName', 'gatewayClassName'].some((key) => /consul/i.test(valuesAt(fields, `spec.${key}`).join()));
+  return ['controllerName', 'gatewayClassName'].some((key) => namesConsul(valuesAt(fields, `spec.${key}`).join()));
 }
 
 function nameOf(fields: unknown): string {

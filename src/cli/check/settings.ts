@@ -30,15 +30,8 @@ export function checkWithValues(
   stated: Stated,
 ): CheckResult {
   const { settings, namespace, flags } = stated;
-  const under = (installed: StatedInstallation): CheckResult => {
-    const all = { ...settings, ...installed };
-    return checkRepository(
-      CHECKS,
-      repository,
-      { namespace, operatorName: all.operatorName, installation: new Installation(all) },
-      all,
-    );
-  };
+  const under = (installed: StatedInstallation): CheckResult =>
+    checkRepository(CHECKS, repository, namespace, { ...settings, ...installed });
   const installed = (values: ChartValues, { version }: ConsulValues): StatedInstallation => {
     const consulK8sVersion = settings.consulK8sVersion ?? version;
     return { consulK8sVersion, consulK8sFlags: { ...injectorFlagsOf(values, consulK8sVersion ?? RECENT), ...flags } };

@@ -99,6 +99,11 @@ export function describeCondition({ type, status, reason, message, listener, par
   return `${type} is ${status}${part ?? ''}${reason && ` (${reason})`}${message && `: ${message}`}`;
 }
 
+/** For a GatewayClass or its controller, where only the name is at hand. */
+export function namesConsul(name: string): boolean {
+  return /consul/i.test(name);
+}
+
 /** Leaves out what belongs to another controller. `sees` says whether a namespace's Gateways are among them. */
 export function consulsOwn(all: readonly CustomResource[], sees: (namespace: string) => boolean): CustomResource[] {
   const classes = new Map(
@@ -106,7 +111,7 @@ export function consulsOwn(all: readonly CustomResource[], sees: (namespace: str
   );
   // A class that does not exist has no controller, so only its name can say whose it was meant to be.
   const isOurClass = (name: string): boolean =>
-    classes.has(name) ? GATEWAY_CONTROLLER.test(classes.get(name) ?? '') : /consul/i.test(name);
+    classes.has(name) ? GATEWAY_CONTROLLER.test(classes.get(name) ?? '') : namesConsul(name);
   const gateways = new Map(
     all.flatMap(({ namespace, name, gateway }) =>
       gateway ? [[`${namespace}/${name}`, isOurClass(gateway.className)]] : [],

@@ -3,7 +3,6 @@ import type { CheckedFinding, CheckResult } from '../../../api/check-result.ts';
 import { CHECKS } from '../../../checks/index.ts';
 import { upgradeNotes } from '../../../checks/upgrade/upgrade-unsupported.ts';
 import type { Flags } from '../../../consul-k8s/injector.ts';
-import { Installation } from '../../../consul-k8s/installation.ts';
 import { formatVersion, lastPatchOf, lineOf, predates, RECENT, type Version } from '../../../consul-k8s/releases.ts';
 import { injectorFlagsOf, type ChartValues } from '../../../consul-k8s/values.ts';
 import type { LiveCheck } from '../../../engine/check-live.ts';
@@ -78,11 +77,8 @@ function rehearse(
   const { from, repository } = site;
   const why = whyUnknown(from);
   if (why) throw new UserError(`cannot start from consul-k8s ${formatVersion(from)}. ${why}`);
-  const check = (consulK8sVersion: Version, consulK8sFlags: Flags): CheckResult => {
-    const stated = { ...settings, consulK8sVersion, consulK8sFlags };
-    const assumed = { namespace, operatorName: settings.operatorName, installation: new Installation(stated) };
-    return checkRepository(CHECKS, repository, assumed, stated);
-  };
+  const check = (consulK8sVersion: Version, consulK8sFlags: Flags): CheckResult =>
+    checkRepository(CHECKS, repository, namespace, { ...settings, consulK8sVersion, consulK8sFlags });
   const today = check(from, flagsToday);
   const objects = repository.units.flatMap((unit) => unit.objects.map(({ object }) => object));
   const upgrade: Upgrade = { ...site, to, values: given?.values, objects, workloads: today.workloads ?? [] };
