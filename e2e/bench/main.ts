@@ -3,7 +3,7 @@ import { cpus, totalmem } from 'node:os';
 import { burst } from './burst.ts';
 import { calls } from './calls.ts';
 import { catalog } from './catalog.ts';
-import { checkFiles, repository } from './check.ts';
+import { repository } from './repository.ts';
 import { endurance } from './endurance.ts';
 import { findings } from './findings.ts';
 import { folders } from './folders.ts';
@@ -13,6 +13,7 @@ import type { RunningMesh } from './running-mesh.ts';
 import { scaling, scalingOfFiles } from './scaling.ts';
 import { coldStart } from './start.ts';
 import { synthetic } from './synthetic.ts';
+import { upstreams } from './upstreams.ts';
 import { startWholeMesh } from './whole-mesh.ts';
 
 /** These share one mesh, which takes minutes to make. */
@@ -29,7 +30,7 @@ const ON_THEIR_OWN = new Map<string, () => Promise<void> | void>([
   ['catalog', catalog],
   ['calls', calls],
   ['synthetic', synthetic],
-  ['check', checkFiles],
+  ['upstreams', upstreams],
   ['repository', repository],
   ['scaling', scaling],
   ['scaling-files', scalingOfFiles],

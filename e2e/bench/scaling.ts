@@ -140,15 +140,15 @@ export async function scaling(): Promise<void> {
     }
     verdict("one Pod's change among 10,000, over one among 1,000", changes[1] / changes[0], 2);
 
-    // No Node proves these ours, so each Pod's entries are a finding.
+    // No Node proves these ours, so they are one warning in all.
     await createNamespace(lab, 'team');
     const costs: Cost[] = [];
     for (const [index, size] of SIZES.entries()) {
       await register(lab.consulServer, (SIZES[index - 1] ?? 0) / PODS_PER_NODE, size / PODS_PER_NODE);
-      costs.push(await costOf(await observe(lab, 'team', size)));
+      costs.push(await costOf(await observe(lab, 'team', 1)));
     }
     compare("another cluster's entries", costs);
-    const beside = await costOfChange(lab, await observe(lab, 'team,owner-1000', SIZES[1]), 'owner-1000');
+    const beside = await costOfChange(lab, await observe(lab, 'team,owner-1000', 1), 'owner-1000');
     note(`one Pod's change beside those entries: ${beside.toFixed(2)} ms`);
   } finally {
     await lab.stop();
@@ -159,8 +159,12 @@ const REPORT_USAGE =
   'data:text/javascript,process.on("exit",()=>console.error(JSON.stringify(process.resourceUsage())))';
 
 export function costOfCheck(file: string, code = 1): Cost {
+  return costOfCommand(['check', '-f', file], code);
+}
+
+export function costOfCommand(words: string[], code: number): Cost {
   const runs = times(3, () => {
-    const args = ['--import', REPORT_USAGE, bundle, 'check', '-f', file];
+    const args = ['--import', REPORT_USAGE, bundle, ...words];
     const { status, stderr } = spawnSync(process.execPath, args, {
       encoding: 'utf8',
       env: { PATH: `${dirname(tool('helm'))}:${process.env.PATH}` },

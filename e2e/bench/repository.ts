@@ -8,17 +8,15 @@ import { median, note, verdict } from './gauges.ts';
 
 const BUNDLE = fileURLToPath(new URL('../../dist/main.js', import.meta.url));
 const PARSER = fileURLToPath(new URL('rivals/parser.js', import.meta.url));
-const [SMALL, LARGE] = [5000, 50_000];
-const OBJECTS_PER_APP = 4;
 
 /** A Deployment, a ServiceAccount, a ConfigMap and a Service, as a chart renders them. */
-function app(name: string, namespace: string, sound: boolean): string {
-  const head = (apiVersion: string, kind: string, suffix = ''): string => `---
+function app(name: string, namespace: string): string {
+  const head = (apiVersion: string, kind: string): string => `---
 # Source: ${name}/templates/${kind.toLowerCase()}.yaml
 apiVersion: ${apiVersion}
 kind: ${kind}
 metadata:
-  name: ${name}${suffix}
+  name: ${name}
   namespace: ${namespace}
   labels:
     app.kubernetes.io/name: ${name}
@@ -31,10 +29,10 @@ data:
   app.properties: |
     listen=:8080
     database=localhost:5432
-${head('v1', 'Service', sound ? '' : '-old')}
+${head('v1', 'Service')}
 spec:
   selector:
-    app.kubernetes.io/name: ${name}${sound ? '' : '-old'}
+    app.kubernetes.io/name: ${name}
   ports:
     - name: http
       port: 80
@@ -75,39 +73,6 @@ spec:
 `;
 }
 
-function seconds(file: string, objects: number, spread: boolean, sound: boolean): number {
-  const apps = objects / OBJECTS_PER_APP;
-  const texts = Array.from({ length: apps }, (_, index) => app(`app-${index}`, `team-${spread ? index : 0}`, sound));
-  writeFileSync(file, texts.join(''));
-  const start = performance.now();
-  const { stdout, stderr } = spawnSync(process.execPath, [BUNDLE, 'check', '-f', file], {
-    encoding: 'utf8',
-    maxBuffer: Infinity,
-  });
-  const elapsed = (performance.now() - start) / 1000;
-  const summary = `${sound ? 'No findings' : `${apps} errors and 0 warnings`} in ${objects} objects (${apps} mesh workloads).\n`;
-  if (!stdout.endsWith(summary)) throw new Error(`expected ${summary}but got ${stdout.slice(-200)}${stderr}`);
-  return elapsed;
-}
-
-export function checkFiles(): void {
-  const folder = mkdtempSync(join(tmpdir(), 'meshhealth-bench-'));
-  try {
-    const file = join(folder, 'manifests.yaml');
-    for (const spread of [false, true]) {
-      for (const sound of [true, false]) {
-        const [small, large] = [seconds(file, SMALL, spread, sound), seconds(file, LARGE, spread, sound)];
-        note(
-          `${spread ? 'a namespace per app' : 'one namespace'}, ${sound ? 'no findings' : 'a finding per app'}: ` +
-            `${SMALL} objects in ${small.toFixed(2)} s, ${LARGE} in ${large.toFixed(2)} s, ratio ${(large / small).toFixed(1)}`,
-        );
-      }
-    }
-  } finally {
-    rmSync(folder, { recursive: true });
-  }
-}
-
 /** 500 applications, each a folder of four files, beside a program that only reads and parses them with the same library. */
 export function repository(): void {
   compareRepository('430 bytes', '');
@@ -132,7 +97,7 @@ function compareRepository(mean: string, bulk: string): void {
     for (let index = 0; index < 500; index++) {
       const home = join(folder, `team-${index % 20}`, `app-${index}`);
       mkdirSync(home, { recursive: true });
-      const documents = app(`app-${index}`, `team-${index % 20}`, true)
+      const documents = app(`app-${index}`, `team-${index % 20}`)
         .split(/^---\n# Source.*\n/m)
         .slice(1);
       for (const [at, text] of documents.entries())
