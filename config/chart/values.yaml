@@ -209,7 +209,7 @@ networkPolicy:
         - { port: 8500, protocol: TCP }
         - { port: 8501, protocol: TCP }
 
-# The memory request covers 30,000 mesh Pods, and the limit 150,000: see docs/performance.md.
+# The memory request covers 10,000 mesh Pods with their catalog entries. For more, see docs/performance.md.
 # No CPU limit: throttling could cost the leader its Lease.
 resources:
   requests:
