@@ -132,5 +132,5 @@ test.for([
   await expect.poll(() => ask('first'), PATIENT).toEqual(FREE);
   await expect.poll(() => ask('web'), PATIENT).toEqual(FREE);
   await expect.poll(() => ask('db'), PATIENT).toEqual(HELD);
-  expect(paths()).toEqual(['/v1/catalog/services', '/v1/catalog/service/web', ...more, '/v1/catalog/service/db']);
+  expect(paths()).toEqual(['/v1/catalog/services', '/v1/catalog/service/web', more, '/v1/catalog/service/db'].flat());
 });

@@ -4,7 +4,6 @@ import { projectMeshHealth, projectStatus } from '../src/sources/kubernetes/mesh
 import { Timeline } from '../src/net/kube/timeline.ts';
 import { LIMITS, ledgerSchema, removalSchema } from '../src/api/meshhealth.ts';
 import { FindingStore } from '../src/operator/findings/store.ts';
-import { Metrics } from '../src/operator/metrics.ts';
 import { StatusWriter } from '../src/operator/status/writer.ts';
 import { Suspension } from '../src/operator/status/suspension.ts';
 import { SYSTEM_CLOCK } from '../src/util/clock.ts';
