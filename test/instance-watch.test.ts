@@ -54,9 +54,9 @@ async function polling() {
   void watch.run(new AbortController().signal);
   await vi.advanceTimersByTimeAsync(11_000);
   reads.length = changed.length = 0;
-  const judge = (name) => {
+  const judge = (name, memo?) => {
     const values = sourcesWith([], { hosts: HOSTS }).set(INSTANCES, watch.value);
-    return evaluated(ghosts, name, values, { kube: serverWith([]) });
+    return evaluated(ghosts, name, values, { kube: serverWith([]), memo });
   };
   return { pods, watch, reads, changed, judge };
 }
@@ -77,4 +77,17 @@ test('an entry is no ghost by a read from before its Pod went, but counts for th
   await vi.advanceTimersByTimeAsync(60_000);
   expect(changed).toEqual([name]);
   expect(await judge(name)).toMatchObject({ problems: [{ plan: { action: {} } }], blastRadius: { affected: 1 } });
+});
+
+test('a ghost stays one when its Pod is seen to go a second time, as a finished Pod does', async () => {
+  const { pods, judge } = await polling();
+  const [name] = NAMES.slice(50);
+  const pod = pods.get('shop', name);
+  pods.remove('shop', name);
+  await vi.advanceTimersByTimeAsync(60_000);
+  const { problems, memo } = await judge(name);
+  pods.put(pod);
+  pods.remove('shop', name);
+  expect(problems).toHaveLength(1);
+  expect((await judge(name, memo)).problems).toEqual(problems);
 });

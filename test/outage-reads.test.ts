@@ -2,11 +2,12 @@
 import { expect, test } from 'vitest';
 import { Controller } from '../src/engine/controller.ts';
 import { Ledger } from '../src/engine/ledger.ts';
+import { LookupCache } from '../src/engine/lookup-cache.ts';
 import { on } from '../src/engine/module.ts';
 import { Sources } from '../src/engine/sources.ts';
 import { Metrics } from '../src/operator/metrics.ts';
 import { PODS } from '../src/sources/kubernetes/pods/index.ts';
-import { known } from '../src/util/result.ts';
+import { known, unknown } from '../src/util/result.ts';
 import { SourceStatus } from '../src/util/source-status.ts';
 import { ManualClock } from './support/clock.ts';
 
@@ -100,4 +101,29 @@ test('a workload that a watch shows to have changed is read again at the next po
   const { owners, readsIn } = await outageOf(200);
   owners.change(['3/7']);
   expect(await readsIn(30_000)).toEqual(['3/7']);
+});
+
+const refused = { ...unknown('403'), denied: true };
+
+test.for([
+  ['are polled too', {}, 3000, known(1), 30 * MINUTE],
+  ['are final', { isFinal: (value) => value === 0 }, 3000, known(1), 30_000],
+  ['are for a check that is in no hurry', {}, 10 * MINUTE, known(1), 30_000],
+  ['are polled too, where it is a refusal', {}, 3000, refused, 2 * MINUTE],
+])('how long an answer lasts beside a thousand that %s', async ([, lookup, theirMaxAgeMs, result, lastsMs]) => {
+  const clock = new ManualClock();
+  const cache = new LookupCache(clock);
+  const others = Array.from({ length: 1000 }, (_, key) => ({ key, lookup, parts: [], result: known(0) }));
+  const poll = (answers, maxAgeMs) => {
+    const access = cache.access(maxAgeMs, { hasNews: false });
+    return answers.filter((answer) => !access.get(answer.key)).map((answer) => access.set({ ...answer })).length;
+  };
+  const began = clock.now();
+  const own = [{ key: 'own', lookup, parts: [], result }];
+  poll(own, 3000);
+  do {
+    poll(others, theirMaxAgeMs);
+    await clock.advance(30_000);
+  } while (poll(own, 3000) === 0);
+  expect(clock.now() - began).toBe(lastsMs);
 });

@@ -7,6 +7,8 @@ import type { Result } from '../util/result.ts';
 const FAILURES_KEPT_MS = 3000;
 /** Longer than a key waits between two passes, so that an answer which is in use stays. */
 const UNASKED_KEPT_MS = 90_000;
+/** Someone may be granting the right just now. */
+const LONGEST_REFUSED_MS = 120_000;
 const LONGEST_KEPT_MS = 30 * 60_000;
 const PRUNE_MS = 10_000;
 
@@ -49,7 +51,7 @@ export function withParts(answer: Answer): Answer[] {
 
 export class LookupCache {
   readonly #clock: Clock;
-  readonly #entries = new Map<string, { answer: Answer; keepUntil: number }>();
+  readonly #entries = new Map<string, { answer: Answer; keepUntil: number; polledAt?: number }>();
   readonly #counts = new Map<Lookup, number>();
   #prunedAt = 0;
 
@@ -64,13 +66,15 @@ export class LookupCache {
     const lifetimeOf = ({ lookup, result }: Answer): number => {
       if (result?.known === false && !result.denied) return FAILURES_KEPT_MS;
       const more = hasNews ? 0 : ((this.#counts.get(lookup) ?? 0) - FEW) * MS_FOR_EACH;
-      return Math.max(maxAgeMs, Math.min(more, LONGEST_KEPT_MS));
+      return Math.max(maxAgeMs, Math.min(more, result?.known === false ? LONGEST_REFUSED_MS : LONGEST_KEPT_MS));
     };
     const isFresh = (answer: Answer): boolean => now - (answer.readAt ?? -Infinity) < lifetimeOf(answer);
     const keep = ({ key, lookup }: Answer): void => {
       const entry = this.#entries.get(key);
       const until = now + Math.max(lookup.isFinal ? LONGEST_KEPT_MS : maxAgeMs, UNASKED_KEPT_MS);
-      if (entry) entry.keepUntil = Math.max(until, entry.keepUntil);
+      if (!entry) return;
+      entry.keepUntil = Math.max(until, entry.keepUntil);
+      if (maxAgeMs < UNASKED_KEPT_MS) entry.polledAt = now;
     };
     return {
       get: (key) => {
@@ -81,11 +85,8 @@ export class LookupCache {
       },
       set: (answer) => {
         const { key } = answer;
-        const before = this.#entries.get(key);
-        if (before) this.#count(before.answer, -1);
-        this.#count(answer, 1);
         this.expire(key);
-        this.#entries.set(key, { answer, keepUntil: before?.keepUntil ?? 0 });
+        this.#entries.set(key, { keepUntil: 0, ...this.#entries.get(key), answer });
         answer.readAt = this.#clock.now();
         keep(answer);
       },
@@ -98,14 +99,15 @@ export class LookupCache {
     if (entry) entry.answer.readAt = undefined;
   }
 
-  #count({ lookup }: Answer, more: number): void {
-    this.#counts.set(lookup, (this.#counts.get(lookup) ?? 0) + more);
-  }
-
+  /** Also counts the answers that would be read again at each poll. */
   #prune(now: number): void {
     if (now - this.#prunedAt < PRUNE_MS) return;
     this.#prunedAt = now;
-    for (const [key, { answer, keepUntil }] of this.#entries)
-      if (keepUntil < now && this.#entries.delete(key)) this.#count(answer, -1);
+    this.#counts.clear();
+    for (const [key, { answer, keepUntil, polledAt = -Infinity }] of this.#entries) {
+      if (keepUntil < now) this.#entries.delete(key);
+      else if (now - polledAt < UNASKED_KEPT_MS && !isFinal(answer))
+        this.#counts.set(answer.lookup, (this.#counts.get(answer.lookup) ?? 0) + 1);
+    }
   }
 }

@@ -5,7 +5,7 @@ import type { Restorable } from '../api/undo.ts';
 import type { Settings } from '../model/settings.ts';
 import type { ServiceBody, ServicePatch } from '../net/kube/bodies.ts';
 import type { Resource } from '../net/kube/resource.ts';
-import type { Focus, Lookup, Permission, Source } from '../sources/source.ts';
+import type { Asking, Focus, Lookup, Permission, Source } from '../sources/source.ts';
 import type { Named } from '../util/store.ts';
 import type { Policy } from './policy.ts';
 
@@ -25,6 +25,8 @@ export interface Repair<A = unknown> {
   /** Read live before each write. The checks must then call for the same action. */
   readonly rereads: readonly Source[];
   focus(actions: readonly A[], key: string): Focus;
+  /** Starts lookups that the checks will ask, where their order does not matter. Only for a repair with one key a batch. */
+  readAhead?(actions: readonly A[], ask: Asking['ask']): void;
   /** Carries a precondition that the server checks. */
   write(action: A, writer: Writer): Promise<Written>;
   /** Whether what a write left `awaiting` has come. Undefined while it is too early to say. */

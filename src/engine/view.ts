@@ -73,7 +73,7 @@ export function reader(clients: Clients, reading: Omit<Reading, 'get'>): Reading
   return get;
 }
 
-/** The same checks, on a live read of all that these actions depend on, beside the last that is known of the  */
+/** The same checks, on a live read of all that these actions depend on, beside the last that is known of the rest. */
 export async function reread<A>(
   module: Module<A>,
   { repair, keys, actions }: { repair: Repair<A>; keys: readonly string[]; actions: readonly A[] },
@@ -83,16 +83,13 @@ export async function reread<A>(
   if (repair.rereads.some(needsConsul)) clients.consul().setup.forget();
   const focus = repair.focus(actions, keys[0] ?? '');
   const get = reader(clients, { ...focus, lastKnown: viewOf({ settings: clients.settings, ...known() }).lastKnown });
-  const reads = Promise.all(repair.rereads.map(async (source) => [source, await get(source)] as const));
   const lookups = new Lookups(clients);
-  // Where nothing is taken away the order of the reads does not matter, so what will be asked is read beside the rest.
-  const lookAhead = (key: string): Promise<unknown> =>
-    evaluate(module, { key }, { settings: clients.settings, ...known(), focus }, lookups);
-  const [live] = await Promise.all([reads, ...(focus.cached ? keys.map(lookAhead) : [])]);
+  repair.readAhead?.(actions, lookups.ask);
+  const live = await Promise.all(repair.rereads.map(async (source) => [source, await get(source)] as const));
   const { values: lastKnown, ...time } = known();
   const parts = { settings: clients.settings, ...time, focus, values: new Map([...lastKnown, ...live]), lastKnown };
   const evaluations = await Promise.all(
-    keys.map((key) => evaluate(module, { key }, parts, focus.cached ? lookups : new Lookups(clients))),
+    keys.map((key) => evaluate(module, { key }, parts, repair.readAhead ? lookups : new Lookups(clients))),
   );
   return evaluations.flatMap(({ problems }) => problems);
 }

@@ -106,6 +106,7 @@ export async function runOperator(
     report.watch(running.signal),
     records.watch(running.signal),
   ]);
+  let keeping: Promise<unknown> | undefined;
   try {
     await requirePermissions(client, modules, config, config.election && leaseName, log);
     lease = config.election && new Lease(client, leaseName, log);
@@ -115,18 +116,13 @@ export async function runOperator(
       new Map([['/metrics', () => metrics.render(readings())]]),
     );
     await serve('--health-probe-bind-address', config.probeAddress, probePages(isReady));
-  } catch (error) {
-    running.abort();
-    throw error;
-  }
-  log.info({ name, repairs: policy.repairs }, 'started');
-  for (const status of statuses) {
-    if (status.wasTried) logChange(status, log);
-    status.on('change', () => logChange(status, log));
-  }
-  await lease?.acquire(stop);
-  const keeping = lease?.keep(running.signal).finally(() => ending.abort());
-  try {
+    log.info({ name, repairs: policy.repairs }, 'started');
+    for (const status of statuses) {
+      if (status.wasTried) logChange(status, log);
+      status.on('change', () => logChange(status, log));
+    }
+    await lease?.acquire(stop);
+    keeping = lease?.keep(running.signal).finally(() => ending.abort());
     if (!stop.aborted) {
       await report.start().catch((error: unknown) => {
         throw new UserError(

@@ -40,10 +40,16 @@ export const ghostInstance = clusterCheck({
   alerts: { error: 'GhostInstances', warning: false },
   transient: true,
   scope: catalogNodes,
-  find: (view) => (view.key === ALL_NODES ? unprovenEntries(view) : ghostsOn(view.key, view)),
+  find: (view, earlier: ReadonlySet<string> | undefined) =>
+    view.key === ALL_NODES ? unprovenEntries(view) : ghostsOn(view.key, view, earlier),
 });
 
-function ghostsOn(name: string, view: CheckView): Observation<Registration>[] {
+/** `earlier` has the Pods that were ghosts at the last pass. */
+function ghostsOn(
+  name: string,
+  view: CheckView,
+  earlier: ReadonlySet<string> | undefined,
+): Observation<Registration>[] {
   const [pods, { nodes, unreadable, readAt, sightings }] = [view.get(PODS), view.get(INSTANCES)];
   const why = unreadable.get(name);
   if (why) view.skip(`Node ${quoted(name)} cannot be read: ${why}`);
@@ -66,7 +72,7 @@ function ghostsOn(name: string, view: CheckView): Observation<Registration>[] {
     if (ownership === 'ours') registered++;
     if (accounted || ownership === 'foreign') continue;
     // A read from before the Pod went shows nothing. Until the next one, the breaker assumes the worst.
-    if (!pod && sightings?.wentAfter(node, entry, readAt([name]))) {
+    if (!pod && !earlier?.has(podKey(entry)) && sightings?.wentAfter(node, entry, readAt([name]))) {
       unread += Number(ownership === 'ours' && node.virtual);
       continue;
     }
@@ -80,6 +86,7 @@ function ghostsOn(name: string, view: CheckView): Observation<Registration>[] {
   }
   const affected = ghosts.filter((ghost) => ghost.ownership === 'ours' && ghost.node.virtual).length;
   view.count({ affected: affected + unread, of: registered });
+  if (ghosts.length > 0) view.remember(new Set(ghosts.map(({ instances: [entry] }) => podKey(entry))));
   return ghosts.map((ghost) => observe(ghost, view));
 }
 

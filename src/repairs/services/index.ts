@@ -10,9 +10,11 @@ import {
   type ServiceAction,
   type ServicePlan,
 } from '../../model/kubernetes/service.ts';
+import { isBuiltIn } from '../../model/kubernetes/workload.ts';
 import { PODS } from '../../sources/kubernetes/pods/index.ts';
 import { SERVICES } from '../../sources/kubernetes/services/index.ts';
 import { servicesOf } from '../../sources/kubernetes/services/projection.ts';
+import { NAMESPACES, OWNERS } from '../../sources/kubernetes/workloads/index.ts';
 import { listOf } from '../../util/text.ts';
 import { writeRelease } from './release-writes.ts';
 
@@ -57,6 +59,17 @@ export const serviceRepair: Repair<ServiceAction> = {
     selectors: actions.flatMap(selectorsOf),
     cached: actions.every(({ verb }) => verb === 'create'),
   }),
+  readAhead(actions, ask) {
+    const creates = actions.filter((action) => action.verb === 'create');
+    // What takes something away goes by reads that are later than those of the Pods.
+    if (creates.length < actions.length) return;
+    for (const { owner, plans } of creates) {
+      for (const { namespace } of plans.slice(0, 1)) {
+        ask(NAMESPACES, namespace);
+        if (isBuiltIn(owner)) ask(OWNERS, { ...owner, namespace });
+      }
+    }
+  },
   write(action, writer) {
     if (action.verb === 'create') return create(action, writer);
     if (action.verb === 'release') return writeRelease(action, writer);

@@ -109,7 +109,7 @@ const podEntry = z
 
 export type PodEntry = z.infer<typeof podEntry>;
 
-/** A record is source like any other, so only a Pod's entry on a virtual node is taken from one. */
+/** A record is input like any other, so only a Pod's entry on a virtual node is taken from one. */
 export function asPodEntry(body: unknown): PodEntry {
   const parsed = podEntry.safeParse(body);
   if (parsed.success) return parsed.data;
