@@ -3,6 +3,7 @@ import { HIDDEN, redact } from '../util/secrets.ts';
 import { printable } from '../util/text.ts';
 import { mayBeSecret } from '../consul-k8s/annotation-values.ts';
 import { inTurn, json, renderCommand, sh, type Command, type Destination } from './command.ts';
+import type { NamespacedName } from '../model/kubernetes/custom-resource.ts';
 import type { Labels } from '../model/kubernetes/selector.ts';
 import { serviceManifest, type Service, type ServicePlan } from '../model/kubernetes/service.ts';
 import { isBuiltIn, templatePath, type Workload } from '../model/kubernetes/workload.ts';
@@ -72,6 +73,14 @@ export function or(other: Step | string): Step {
 export function handover({ namespace, name, stranded }: Service): Command {
   const command = sh`meshhealth handover ${name} -n ${namespace}`;
   return stranded && stranded.operatorName !== 'cluster' ? sh`${command} --name ${stranded.operatorName}` : command;
+}
+
+export function describePod({ namespace, name }: NamespacedName): Command {
+  return sh`kubectl -n ${namespace} describe pod ${name}`;
+}
+
+export function explainPod({ namespace, name }: NamespacedName): Command {
+  return sh`meshhealth explain ${`pod/${name}`} -n ${namespace}`;
 }
 
 export function touchEndpoints(namespace: string): Command {

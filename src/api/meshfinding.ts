@@ -1,6 +1,6 @@
 // The one schema of the MeshFinding resource.
 import * as z from 'zod';
-import { MANAGER } from '../consul-k8s/annotations.ts';
+import { MANAGER, ownKey } from '../consul-k8s/annotations.ts';
 import { API_VERSION, findingSchema } from './meshhealth.ts';
 
 export const MESH_FINDING = { apiVersion: API_VERSION, kind: 'MeshFinding', plural: 'meshfindings' } as const;
@@ -14,5 +14,5 @@ export const MAX_MESH_FINDINGS = 2000;
 
 /** An operator reads, changes and deletes only the objects that have these. */
 export function findingLabels(operatorName: string): Record<string, string> {
-  return { 'app.kubernetes.io/managed-by': MANAGER, 'meshhealth.dev/instance': operatorName };
+  return { [ownKey.managedBy]: MANAGER, [ownKey.instance]: operatorName };
 }

@@ -5,6 +5,11 @@ import type { Cause, ControlPlaneState } from './meshhealth.ts';
 /** Only `watching` can be green. `unseen` is for a reader who may not know. */
 export type OperatorState = 'watching' | 'surveying' | 'blind' | 'stopped' | 'dead' | 'absent' | 'unseen';
 
+/** What a dead operator left may be long out of date. */
+export function isCurrent(state: OperatorState): boolean {
+  return /^(watching|surveying|blind|unseen)$/.test(state);
+}
+
 export interface Happening {
   /** The reason of a finding that cleared, or what a repair did. */
   readonly what: string;

@@ -29,7 +29,7 @@ export const PROXY_STEPS = ['proxies in sync', 'traffic'] as const;
 export const COMPONENT_STEPS = ['created', 'scheduled', 'started', 'ready'] as const;
 
 /** What a route or another resource needs, before any call. */
-export const RESOURCE_STEPS = ['accepted', 'gateway ready'] as const;
+const RESOURCE_STEPS = ['accepted', 'gateway ready'] as const;
 
 export type StepName = (
   typeof OWN_STEPS | typeof CALL_STEPS | typeof PROXY_STEPS | typeof COMPONENT_STEPS | typeof RESOURCE_STEPS

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { InvalidArgumentError, Option, type Command } from 'commander';
+import { Option, type Command } from 'commander';
 import { renderCommand, sh } from '../api/command.ts';
 import type { RepairName } from '../api/problem.ts';
 import { MEMBER_STATUSES } from '../model/consul/catalog.ts';
@@ -12,7 +12,9 @@ import { consulSettings } from '../net/consul/settings.ts';
 import { ALL_REPAIRS } from '../repairs/index.ts';
 import { describeError, hasStatus, UserError } from '../util/errors.ts';
 import { addExamples, parsedOption } from './shared/options.ts';
-import { parseName, parseNamespaced, parseRepairs } from './shared/values.ts';
+import { parseName, parseNamespaced, parseRepairs, someOf } from './shared/values.ts';
+
+const parsePolicies = someOf(OPTIONAL_POLICIES);
 
 interface BootstrapOptions {
   readonly consulAddress?: string;
@@ -112,11 +114,4 @@ async function clientAgents(client: ConsulClient): Promise<keyof typeof NOTES> {
 function removalOf({ kind, name }: AclChange, { namespace, partition }: ConsulClient): string {
   const tenancy = sh`${namespace ? sh`-namespace default ` : sh``}${partition ? sh`-partition ${partition} ` : sh``}`;
   return renderCommand(sh`consul acl ${kind} delete ${tenancy}-name ${name}`) ?? '';
-}
-
-function parsePolicies(text: string): OptionalPolicy[] {
-  const words = text.split(',').map((word) => word.trim());
-  const policies = OPTIONAL_POLICIES.filter((policy) => words.includes(policy));
-  if (text === 'none' || policies.length === new Set(words).size) return policies;
-  throw new InvalidArgumentError(`Give any of ${OPTIONAL_POLICIES.join(', ')}, separated by commas; or none.`);
 }

@@ -4,6 +4,7 @@ import { explain } from '../explain/index.ts';
 import { parseTarget } from '../explain/target.ts';
 import { parseDialled, type Dialled } from '../model/calls/dialled.ts';
 import { KubeClient } from '../net/kube/client.ts';
+import { wantsColour } from '../output/check.ts';
 import { explainJson, explainText } from '../output/explain.ts';
 import { UserError } from '../util/errors.ts';
 import { printable } from '../util/text.ts';
@@ -53,7 +54,7 @@ async function run(first: string, second: string | undefined, options: ExplainOp
   );
   const { steps, findings, unseen } = explanation;
   for (const problem of unseen) console.error(`meshhealth: ${printable(problem)}`);
-  const coloured = process.stdout.isTTY && process.stdout.hasColors();
+  const coloured = wantsColour();
   process.stdout.write(options.output === 'json' ? explainJson(explanation) : explainText(explanation, coloured));
   const failing = isFailing(findings, options) || steps.some(({ result }) => result === 'failed');
   process.exitCode = failing ? 1 : unseen.length > 0 ? 2 : 0;

@@ -2,8 +2,8 @@ import type { Command } from 'commander';
 import * as z from 'zod';
 import { condition } from '../sources/kubernetes/metadata.ts';
 import { KubeClient, unreachable } from '../net/kube/client.ts';
-import { objectPath, optional } from '../net/kube/resource.ts';
-import { API_VERSION, PLURAL } from '../api/meshhealth.ts';
+import { many, objectPath, optional } from '../net/kube/resource.ts';
+import { MESH_HEALTHS } from '../sources/kubernetes/meshhealths.ts';
 import { pause, SYSTEM_CLOCK } from '../util/clock.ts';
 import { orAbsent } from '../util/errors.ts';
 import { validate } from '../net/http.ts';
@@ -11,7 +11,7 @@ import { printable } from '../util/text.ts';
 import { addConnectionOptions, addExamples, parsedOption, type ConnectionOptions } from './shared/options.ts';
 import { parseDuration } from './shared/values.ts';
 
-const status = z.object({ heartbeat: z.string().nullish(), conditions: optional(z.array(condition), []) });
+const status = z.object({ heartbeat: z.string().nullish(), conditions: many(condition) });
 const meshHealth = z.object({ status: optional(status, { conditions: [] }) });
 
 export function addReadyCommand(program: Command): void {
@@ -24,7 +24,7 @@ export function addReadyCommand(program: Command): void {
 /** A status outlives its operator, so only one that is written from now on counts. One is, every minute. */
 async function ready(options: ConnectionOptions & { timeout: number }): Promise<void> {
   const kube = new KubeClient(options);
-  const route = objectPath({ apiVersion: API_VERSION, plural: PLURAL }, { name: options.name });
+  const route = objectPath(MESH_HEALTHS, { name: options.name });
   const read = async (): Promise<z.infer<typeof status>> =>
     validate(
       meshHealth,

@@ -12,7 +12,7 @@ import { KubeClient, unreachable } from '../net/kube/client.ts';
 import { objectPath } from '../net/kube/resource.ts';
 import { ALL_REPAIRS } from '../repairs/index.ts';
 import { readRepair, removedBy } from '../sources/kubernetes/meshrepairs.ts';
-import { pause, SYSTEM_CLOCK } from '../util/clock.ts';
+import { pause, SYSTEM_CLOCK, wallTimestamp } from '../util/clock.ts';
 import { describeError, hasStatus, UserError } from '../util/errors.ts';
 import { printable, quoted } from '../util/text.ts';
 import { confirmed } from './shared/confirm.ts';
@@ -117,7 +117,7 @@ async function request(client: KubeClient, { metadata: { name, resourceVersion }
   const by = (await whoAmI(client)) ?? null;
   const body = {
     metadata: { resourceVersion },
-    spec: { undo: { by, time: new Date(SYSTEM_CLOCK.wall()).toISOString() } },
+    spec: { undo: { by, time: wallTimestamp() } },
     status: { undo: 'waiting', undoMessage: null },
   };
   await client.call('PATCH', objectPath(MESH_REPAIR, { name }), { body });

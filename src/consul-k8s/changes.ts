@@ -208,6 +208,8 @@ export const CHANGES = {
   },
 } satisfies Record<string, ReleaseChange>;
 
+export const ALL_CHANGES: readonly ReleaseChange[] = Object.values(CHANGES);
+
 /** The minor releases that ship one line of Consul, up to the last patch that was read. */
 export interface ReleaseLine {
   readonly first: string;

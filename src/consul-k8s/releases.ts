@@ -1,5 +1,5 @@
 // Versions of consul-k8s, and what lies between two of them.
-import { CHANGES, LINES, type ReleaseChange, type ReleaseLine } from './changes.ts';
+import { ALL_CHANGES, CHANGES, LINES, type ReleaseChange, type ReleaseLine } from './changes.ts';
 
 export type Version = readonly [major: number, minor: number, patch: number];
 
@@ -37,9 +37,7 @@ export function predates(version: Version, other: Version): boolean {
 }
 
 const FIRSTS = new Map<readonly string[], Version[]>(
-  Object.values<ReleaseChange>(CHANGES).flatMap(({ since, until = [] }) =>
-    [since, until].map((each) => [each, each.map(versionOf)]),
-  ),
+  ALL_CHANGES.flatMap(({ since, until = [] }) => [since, until].map((each) => [each, each.map(versionOf)])),
 );
 
 /** Of several releases that each brought a change to their line, the one that counts for this version. */
@@ -66,13 +64,11 @@ export interface CrossedChange extends ReleaseChange {
 
 /** The changes that only one end of a step has, oldest first. */
 export function crossings(from: Version, to: Version): CrossedChange[] {
-  return Object.values<ReleaseChange>(CHANGES)
-    .flatMap((change) => {
-      const gained = hasChange(to, change);
-      const release = gained !== hasChange(from, change) && firstFor(gained ? to : from, change.since);
-      return release ? { ...change, release, gained } : [];
-    })
-    .toSorted((a, b) => compareVersions(a.release, b.release));
+  return ALL_CHANGES.flatMap((change) => {
+    const gained = hasChange(to, change);
+    const release = gained !== hasChange(from, change) && firstFor(gained ? to : from, change.since);
+    return release ? { ...change, release, gained } : [];
+  }).toSorted((a, b) => compareVersions(a.release, b.release));
 }
 
 /** Undefined for a minor release that is not known. */

@@ -1,6 +1,6 @@
 // The values of Consul's chart, as one release would read them.
 import { isRecord } from '../util/collections.ts';
-import { CHANGES, type ReleaseChange, type Conditions } from './changes.ts';
+import { ALL_CHANGES, CHANGES, type Conditions } from './changes.ts';
 import type { Flags } from './injector.ts';
 import { hasChange, type Version } from './releases.ts';
 
@@ -21,9 +21,7 @@ const DEFAULTS: Readonly<Record<string, unknown>> = {
 /** Those that a verdict can depend on. */
 export const VALUES_READ: readonly string[] = [
   ...Object.keys(DEFAULTS),
-  ...Object.values<ReleaseChange>(CHANGES).flatMap(({ defaults = [] }) =>
-    defaults.flatMap((row) => [row.value, ...(row.if ?? [])]),
-  ),
+  ...ALL_CHANGES.flatMap(({ defaults = [] }) => defaults.flatMap((row) => [row.value, ...(row.if ?? [])])),
   'global.acls.manageSystemACLs',
   'global.adminPartitions.enabled',
   ...['default', 'cni.enabled', 'namespaceSelector', 'k8sAllowNamespaces', 'k8sDenyNamespaces'].map(
@@ -32,7 +30,7 @@ export const VALUES_READ: readonly string[] = [
 ];
 
 function defaultAt(version: Version, path: string): unknown {
-  for (const change of Object.values<ReleaseChange>(CHANGES)) {
+  for (const change of ALL_CHANGES) {
     const row = change.defaults?.find(({ value }) => value === path);
     if (row) return hasChange(version, change) ? row.after : row.before;
   }

@@ -12,8 +12,8 @@ import { readSpec } from '../sources/kubernetes/meshhealths.ts';
 import { PODS } from '../sources/kubernetes/pods/index.ts';
 import { NAMESPACES } from '../sources/kubernetes/workloads/index.ts';
 import type { Clients, Gap, Reading, Source } from '../sources/source.ts';
-import { SYSTEM_CLOCK } from '../util/clock.ts';
-import { groupBy, unique } from '../util/collections.ts';
+import { SYSTEM_CLOCK, wallTimestamp } from '../util/clock.ts';
+import { groupBy, unique, uniqueBy } from '../util/collections.ts';
 import { describeError } from '../util/errors.ts';
 import { redact } from '../util/secrets.ts';
 import { count, listOf, printable } from '../util/text.ts';
@@ -52,7 +52,7 @@ export interface LiveResult extends CheckResult {
 export async function checkLive(live: LiveCheck): Promise<LiveResult> {
   const { checks, clients, hasConsul, consulUnseen, onProgress, destination = {}, requested = [], narrowed } = live;
   const modules = liveModules(checks, requested);
-  const since = new Date(SYSTEM_CLOCK.wall()).toISOString();
+  const since = wallTimestamp();
   const { scope } = clients.settings;
   const gaps: Gap[] = consulUnseen === undefined ? [] : [{ message: consulUnseen }];
   const values = new Map<Source, unknown>();
@@ -136,9 +136,7 @@ export async function checkLive(live: LiveCheck): Promise<LiveResult> {
     finding ? [{ ...finding, since, held: plan?.hold, plan: described }] : [],
   );
   // A namespace is named once, though each source fails in it.
-  const distinct = [...groupBy(gaps, ({ namespace, message }) => namespace ?? message).values()].map(
-    ([first]) => first,
-  );
+  const distinct = uniqueBy(gaps, ({ namespace, message }) => namespace ?? message);
   return {
     findings: findings.toSorted(bySeverity(checks.map(({ reason }) => reason))),
     printing: destination,

@@ -12,7 +12,7 @@ import type { ServicePlan } from '../model/kubernetes/service.ts';
 import type { Settings } from '../model/settings.ts';
 import type { Source } from '../sources/source.ts';
 import { SYSTEM_CLOCK } from '../util/clock.ts';
-import { unique } from '../util/collections.ts';
+import { sumOf, unique } from '../util/collections.ts';
 import { known, unknown } from '../util/result.ts';
 import { count } from '../util/text.ts';
 import { withoutSymptoms } from './causes.ts';
@@ -41,6 +41,7 @@ export function checkRepository(
     [...manifests.workloads].filter(([pod]) => isLive(pod) && !pod.systemPod && isChecked(pod.namespace)),
   );
   const workloads = [...new Map(inMesh.map(([, workload]) => [workload.uid, qualifiedName(workload)])).values()];
+  const objectCount = sumOf(sets, ({ unit }) => unit.objects.length);
   return {
     findings: verdicts.flatMap(({ findings }) => findings).toSorted(bySeverity(checks.map(({ reason }) => reason))),
     printing: { commands: false },
@@ -54,10 +55,10 @@ export function checkRepository(
         .toSorted()
         .map(skippedNote),
     ]),
-    covered: count(sum(sets.map(({ unit }) => unit.objects.length)), 'object'),
+    covered: count(objectCount, 'object'),
     meshWorkloads: workloads.length,
     workloads: unique(workloads),
-    silenced: sum(verdicts.map(({ silenced }) => silenced)),
+    silenced: sumOf(verdicts, ({ silenced }) => silenced),
     skipped: unique(repository.skips.map(({ name }) => name)).length,
   };
 }
@@ -69,10 +70,6 @@ export function checkGiven<T>(checks: readonly Check[], source: Source<T>, value
     .filter(({ requires }) => requires.includes(source))
     .flatMap((module) => [...module.keys(view)].flatMap((key) => module.evaluate(view, key, undefined).problems))
     .flatMap(({ finding }) => finding ?? []);
-}
-
-function sum(amounts: readonly number[]): number {
-  return amounts.reduce((total, amount) => total + amount, 0);
 }
 
 function placeholderNotes({ object, locate, doubts }: ManifestSet['unit']['objects'][number]): string[] {

@@ -9,7 +9,7 @@ import type { Pod } from '../model/kubernetes/pod.ts';
 import type { Workload } from '../model/kubernetes/workload.ts';
 import { INJECTORS } from '../sources/kubernetes/injectors.ts';
 import type { Lookup, Source } from '../sources/source.ts';
-import { groupBy } from '../util/collections.ts';
+import { uniqueBy } from '../util/collections.ts';
 import type { Trigger, View } from './module.ts';
 import type { Repair } from './repair.ts';
 import type { Silenceable } from './silence.ts';
@@ -137,7 +137,7 @@ export function ownSourcesOf({ needs = [], optional = [] }: Reads): Source[] {
 
 /** One for each reason, in their order. */
 export function definitionsOf(checks: readonly Check[]): Definition[] {
-  return [...groupBy(checks, ({ reason }) => reason).values()].map(([first]) => first);
+  return uniqueBy(checks, ({ reason }) => reason);
 }
 
 /** For a second rule with the same reason. */

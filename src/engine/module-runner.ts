@@ -2,7 +2,7 @@ import { dequal } from 'dequal';
 import type { Unchecked } from '../api/meshhealth.ts';
 import type { BlastRadius } from '../api/problem.ts';
 import type { Source } from '../sources/source.ts';
-import { getOrCreate, groupBy, unique } from '../util/collections.ts';
+import { getOrCreate, groupBy, sumOf, unique } from '../util/collections.ts';
 import { unknown, type Unknown } from '../util/result.ts';
 import type { SourceStatus } from '../util/source-status.ts';
 import type { Context } from './context.ts';
@@ -63,7 +63,7 @@ export class ModuleRunner implements Parent {
 
   /** Settle timers compare this, so they restart even after a failure too brief for a pass to meet. */
   get epoch(): number {
-    return this.#required.reduce((sum, { failures }) => sum + failures, 0);
+    return sumOf(this.#required, ({ failures }) => failures);
   }
 
   situation(): Situation {

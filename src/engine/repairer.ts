@@ -2,7 +2,7 @@ import PQueue from 'p-queue';
 import type { Subject } from '../api/finding.ts';
 import type { BlastRadius, Problem } from '../api/problem.ts';
 import type { Restorable } from '../api/undo.ts';
-import { getOrCreate, groupBy, unique } from '../util/collections.ts';
+import { getOrCreate, groupBy, unique, uniqueBy } from '../util/collections.ts';
 import { describeError, StatusError, unknownBecause } from '../util/errors.ts';
 import { backoffMs } from '../util/retry.ts';
 import { redact } from '../util/secrets.ts';
@@ -188,7 +188,7 @@ export class Repairer {
     });
     const oldest = due.toSorted((a, b) => a.state.firstSeen - b.state.firstSeen).slice(0, this.#limits.batch);
     // Two findings can call for one change.
-    return [...groupBy(oldest, ({ state }) => this.target(state.problem)).values()].map(([first]) => first);
+    return uniqueBy(oldest, ({ state }) => this.target(state.problem));
   }
 
   #reread(batch: readonly Due[]): Promise<Problem[]> {

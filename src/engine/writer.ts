@@ -4,7 +4,7 @@ import type { Restorable } from '../api/undo.ts';
 import { MANAGER } from '../consul-k8s/annotations.ts';
 import { validate } from '../net/http.ts';
 import type { DeleteBody } from '../net/kube/bodies.ts';
-import { collectionPath, objectPath, optional } from '../net/kube/resource.ts';
+import { collectionPath, many, objectPath } from '../net/kube/resource.ts';
 import type { Clients } from '../sources/source.ts';
 import type { Logger } from '../util/log.ts';
 import { withoutSecrets } from '../util/secrets.ts';
@@ -14,7 +14,7 @@ import type { Versioned, Writer } from './repair.ts';
 const AS_MANAGER = { fieldManager: MANAGER };
 const UNDO = 'removing from the catalog; PUT each body in "restore" to /v1/catalog/register to undo';
 
-const deleted = z.object({ metadata: z.object({ finalizers: optional(z.array(z.string()), []) }) });
+const deleted = z.object({ metadata: z.object({ finalizers: many(z.string()) }) });
 
 /** `onDeleting` is told before the request is sent, since a watch may report the deletion before the reply does. */
 export function writerOf(clients: Clients, log: Logger, onDeleting: (object: Versioned) => void): Writer {

@@ -4,10 +4,16 @@ import { sh } from '../api/command.ts';
 import { OWN_STEPS } from '../api/steps.ts';
 import { readInjectorLog } from '../checks/registration/controller.ts';
 import { errorInEntries } from '../checks/registration/entry-errors.ts';
-import { consulKey } from '../consul-k8s/annotations.ts';
 import type { Installation } from '../consul-k8s/installation.ts';
 import type { Instances } from '../model/consul/instance.ts';
-import { consulName, declaredNames, isApiGateway, isMultiPort, registersItself } from '../model/kubernetes/pod.ts';
+import {
+  consulName,
+  consulNamespaceOf,
+  declaredNames,
+  isApiGateway,
+  isMultiPort,
+  registersItself,
+} from '../model/kubernetes/pod.ts';
 import { selects } from '../model/kubernetes/selector.ts';
 import type { Service } from '../model/kubernetes/service.ts';
 import { entriesOf, isCritical, type PlacedInstance } from '../model/mesh/entries.ts';
@@ -68,9 +74,7 @@ function entriesIn({ pods, instances, installation, consulNamespace = 'default' 
     return unknown("it is one of consul-k8s's own, and is registered on its own terms");
   if (pods.some(({ mesh }) => registersItself(mesh)))
     return unknown('a Pod from before consul-k8s 0.26 registers itself');
-  const elsewhere = pods
-    .map(({ mesh }) => mesh.annotations[consulKey.namespace] || 'default')
-    .find((name) => name !== consulNamespace);
+  const elsewhere = pods.map(({ mesh }) => consulNamespaceOf(mesh)).find((name) => name !== consulNamespace);
   if (elsewhere !== undefined) return unknown(`needs CONSUL_NAMESPACE=${elsewhere}`);
   return known(memoised(({ mesh }: InjectedPod) => entriesOf(mesh, instances.value)));
 }

@@ -1,5 +1,5 @@
 // The steps that a Pod's own status answers.
-import { step } from '../api/advice.ts';
+import { describePod, step } from '../api/advice.ts';
 import { sh } from '../api/command.ts';
 import { jobHeldOpen } from '../checks/workloads/job-held-open.ts';
 import { logOf, type ContainerFailure } from '../model/kubernetes/pod-failures.ts';
@@ -40,11 +40,8 @@ export function notStarted(member: TargetPod): StepFailure {
   return described(member, member.unscheduled ? `is not scheduled: ${member.unscheduled}` : 'has no address yet');
 }
 
-function described({ namespace, name }: TargetPod, state: string): StepFailure {
-  return {
-    why: `Pod ${name} ${state}`,
-    next: step('Its Events say more', sh`kubectl -n ${namespace} describe pod ${name}`),
-  };
+function described(pod: TargetPod, state: string): StepFailure {
+  return { why: `Pod ${pod.name} ${state}`, next: step('Its Events say more', describePod(pod)) };
 }
 
 /** `consuls` is given for a container of Consul's. An application's own log is never read. */

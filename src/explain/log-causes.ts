@@ -1,5 +1,5 @@
 // What connect-init, consul-dataplane and Envoy write when they fail, and what that means.
-import { step, type Step } from '../api/advice.ts';
+import { describePod, step, type Step } from '../api/advice.ts';
 import { sh } from '../api/command.ts';
 import { readInjectorLog, restartInjector } from '../checks/registration/controller.ts';
 import type { Installation } from '../consul-k8s/installation.ts';
@@ -25,7 +25,7 @@ const servers = (prose: string) => (): Step => step(prose, sh`kubectl get pods $
 const describe =
   (prose: string) =>
   ({ namespace, pod }: LogOrigin): Step =>
-    step(prose, sh`kubectl -n ${namespace} describe pod ${pod}`);
+    step(prose, describePod({ namespace, name: pod }));
 const list =
   (prose: string, plural: string) =>
   ({ namespace }: LogOrigin): Step =>

@@ -5,7 +5,7 @@ import { formatLabels, isEmpty, type Labels } from '../model/kubernetes/selector
 import { isBuiltIn } from '../model/kubernetes/workload.ts';
 import { validate } from '../net/http.ts';
 import { list } from '../net/kube/list.ts';
-import { optional } from '../net/kube/resource.ts';
+import { many } from '../net/kube/resource.ts';
 import { condition, controllerOf } from '../sources/kubernetes/metadata.ts';
 import { joined, type Container } from '../sources/kubernetes/pods/container-status.ts';
 import { podFields } from '../sources/kubernetes/pods/fields.ts';
@@ -38,7 +38,7 @@ export interface TargetPod {
 }
 
 /** The operator has no use for a condition's words. */
-const conditions = z.object({ status: z.object({ conditions: optional(z.array(condition), []) }) });
+const conditions = z.object({ status: z.object({ conditions: many(condition) }) });
 
 /** Newest first, since in a rollout that has stalled those are the broken ones. */
 export async function readMembers(target: Target, { kube }: Clients, ask: Ask): Promise<TargetPod[]> {

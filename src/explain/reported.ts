@@ -3,6 +3,7 @@ import type { Step } from '../api/advice.ts';
 import type { CheckedFinding } from '../api/check-result.ts';
 import { sh } from '../api/command.ts';
 import { ALL_SERVICES, describeSubject, type ReportedFinding } from '../api/finding.ts';
+import { isCurrent } from '../api/overview.ts';
 import type { StepName } from '../api/steps.ts';
 import { DEFINITIONS, worstFirst } from '../checks/index.ts';
 import { podNotRegistered } from '../checks/registration/pod-not-registered.ts';
@@ -21,7 +22,7 @@ const CONSULS_STEPS = new Map<StepName, readonly string[]>([
   ['passing', []],
 ]);
 
-/** Undefined unless a live operator has something to add. A dead one's findings may be long out of date. */
+/** Undefined unless a live operator has something to add. */
 export async function readReported(
   { clients, hasConsul }: LiveCheck,
   namespace: string,
@@ -29,7 +30,7 @@ export async function readReported(
   const report = hasConsul
     ? undefined
     : await readTeamReport(clients.kube, clients.settings.operatorName, namespace).catch(() => undefined);
-  return report && /^(watching|surveying|blind|unseen)$/.test(report.state) ? report : undefined;
+  return report && isCurrent(report.state) ? report : undefined;
 }
 
 export function withReported(walk: Walk, report: TeamReport): Walk {

@@ -1,5 +1,5 @@
 // The steps of a route, a gateway's config entry, or any other resource of Consul's.
-import { step } from '../api/advice.ts';
+import { explainPod, step } from '../api/advice.ts';
 import { sh } from '../api/command.ts';
 import { CALL_STEPS } from '../api/steps.ts';
 import { complaintsOf } from '../checks/config/conditions.ts';
@@ -10,7 +10,6 @@ import { reader } from '../engine/view.ts';
 import { CONFIG_GROUP, type ConfigResource } from '../model/consul/config-entry.ts';
 import { describeCondition, type CustomResource } from '../model/kubernetes/custom-resource.ts';
 import type { Labels } from '../model/kubernetes/selector.ts';
-import { CALL_PODS } from '../sources/kubernetes/call-ends.ts';
 import { CONFIG_RESOURCES } from '../sources/kubernetes/config-entries.ts';
 import { CUSTOM_RESOURCES, type CustomResources } from '../sources/kubernetes/custom-resources/index.ts';
 import { INJECTORS } from '../sources/kubernetes/injectors.ts';
@@ -21,6 +20,7 @@ import { count, listOf } from '../util/text.ts';
 import { serviceBehind } from './call/api-gateway.ts';
 import { looking, type WantedCall } from './call/index.ts';
 import { trace } from './call/trace.ts';
+import { podAt } from './call/tracing.ts';
 import { isTarget, readMembers, type TargetPod } from './members.ts';
 import { attempt, failed, ok, unchecked, worstOf, type JudgedStep } from './step.ts';
 import type { Target } from './target.ts';
@@ -136,7 +136,7 @@ async function through(
   const steps = [first, listed.known ? gatewayReady(place, pods) : unchecked('gateway ready', listed.why)];
   const look = await looking(live);
   const pod = pods.find(({ unready }) => unready.length === 0) ?? pods[0];
-  const caller = pod && (await look(CALL_PODS, pod, `get on pods in ${namespace}`));
+  const caller = pod && (await podAt(pod, look));
   if (!caller?.known || !caller.value || called.length === 0) return { kind, steps, pods, called, gateway: name };
   const from = { caller: caller.value, source: name, look, settings: clients.settings, get };
   const traces = await Promise.all(
@@ -156,7 +156,7 @@ function gatewayReady({ kind, name, namespace }: GatewayPlace, pods: readonly Ta
   return failed('gateway ready', {
     why: `the ${kind} ${name} has no ${pod ? 'ready ' : ''}Pod in the namespace ${namespace}`,
     next: pod
-      ? step('Ask why', sh`meshhealth explain ${`pod/${pod.name}`} -n ${namespace}`)
+      ? step('Ask why', explainPod(pod))
       : step('See which gateways run', sh`kubectl get deployments -A -l component=${kind}`),
   });
 }

@@ -9,7 +9,7 @@ import { validate, type Query } from '../net/http.ts';
 import type { KubeClient } from '../net/kube/client.ts';
 import { list } from '../net/kube/list.ts';
 import { readObject } from '../net/kube/read.ts';
-import { optional, stringMap } from '../net/kube/resource.ts';
+import { many, stringMap } from '../net/kube/resource.ts';
 import { condition, controllerOf, metadata } from '../sources/kubernetes/metadata.ts';
 import { lastingSelector } from '../sources/kubernetes/workloads/projection.ts';
 import { lacksPods } from '../sources/kubernetes/workloads/shortfall.ts';
@@ -83,7 +83,7 @@ export function kindOf(type: string): Kind | undefined {
 const object = z.object({
   metadata,
   spec: z.object({ replicas: z.number().nullish() }),
-  status: z.object({ conditions: optional(z.array(condition), []) }).nullish(),
+  status: z.object({ conditions: many(condition) }).nullish(),
 });
 
 export async function readTarget(kube: KubeClient, wanted: WantedTarget, namespace: string): Promise<Target> {

@@ -2,8 +2,7 @@
 import { readdirSync, realpathSync, statSync, type Dirent } from 'node:fs';
 import { join, relative } from 'node:path';
 import picomatch from 'picomatch';
-import { valueAt } from '../util/collections.ts';
-import { describeFileError } from '../util/files.ts';
+import { describeFileError, hasCode } from '../util/files.ts';
 
 export const KUSTOMIZATION_NAMES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 const MANIFEST_NAME = /\.(ya?ml|json)$/i;
@@ -65,8 +64,7 @@ export function survey(paths: readonly string[], excluded: Excluded): Survey {
       else if (list && stats.isFile() && isNew(identity)) list.push(path);
     } catch (error) {
       // A broken link to something that is no manifest does not matter. A folder that we may not enter does.
-      if (list || !['ENOENT', 'ELOOP'].includes(String(valueAt(error, ['code']))))
-        found.problems.push(`${path}: ${describeFileError(error)}`);
+      if (list || !hasCode(error, 'ENOENT', 'ELOOP')) found.problems.push(`${path}: ${describeFileError(error)}`);
     }
   };
 

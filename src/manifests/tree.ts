@@ -20,7 +20,7 @@ export const branchesOf = memoised((place: Place): string[] => {
   return ['', ...place.map((name) => (branch += `\0${name}`))];
 });
 
-export function sharedDepth(a: Place, b: Place): number {
+function sharedDepth(a: Place, b: Place): number {
   const depth = a.findIndex((name, index) => name !== b[index]);
   return depth < 0 ? a.length : depth;
 }

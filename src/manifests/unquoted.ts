@@ -1,5 +1,5 @@
 // Labels, annotations and selectors hold only strings, but YAML reads an unquoted `true` or `8080` as something else.
-import { ownKey } from '../consul-k8s/annotations.ts';
+import { CONSUL, ownKey } from '../consul-k8s/annotations.ts';
 import { isRecord } from '../util/collections.ts';
 
 const STRING_MAPS = ['labels', 'annotations', 'selector', 'matchLabels'];
@@ -29,7 +29,7 @@ export function withStrings(parent: unknown): Record<string, unknown> {
 }
 
 export function concernsMesh({ key }: Unquoted): boolean {
-  return key.startsWith('consul.hashicorp.com/') || key === ownKey.generateService;
+  return key.startsWith(CONSUL) || key === ownKey.generateService;
 }
 
 function asString(key: string, value: unknown): unknown {

@@ -4,7 +4,7 @@ import type { Reference } from '../model/kubernetes/pod.ts';
 import type { EventBody } from '../net/kube/bodies.ts';
 import type { KubeClient } from '../net/kube/client.ts';
 import { collectionPath } from '../net/kube/resource.ts';
-import { pause, SYSTEM_CLOCK } from '../util/clock.ts';
+import { pause, wallTimestamp } from '../util/clock.ts';
 import { digest } from '../util/digest.ts';
 import { describeError, hasStatus } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
@@ -61,7 +61,7 @@ export class EventSender {
     if (waiting >= mostWaiting(rank)) return this.#dropped.inc({ cause: 'overflow' });
     this.#waiting.set(rank, waiting + 1);
     const leave = (): unknown => this.#waiting.set(rank, (this.#waiting.get(rank) ?? 1) - 1);
-    const time = new Date(SYSTEM_CLOCK.wall()).toISOString();
+    const time = wallTimestamp();
     this.#queue
       .add(() => this.#deliver(notice, time).finally(leave), { priority: -RANKS.indexOf(rank) })
       .catch((error: unknown) => {

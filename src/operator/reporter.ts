@@ -2,7 +2,7 @@ import { describeSubject, type Subject } from '../api/finding.ts';
 import { RESOLVED } from '../api/problem.ts';
 import type { FindingEntry, MutedEntry, RepairReport } from '../engine/outlets.ts';
 import type { Reference } from '../model/kubernetes/pod.ts';
-import { SYSTEM_CLOCK } from '../util/clock.ts';
+import { SYSTEM_CLOCK, wallTimestamp } from '../util/clock.ts';
 import { describeAge } from '../util/dates.ts';
 import type { Logger } from '../util/log.ts';
 import { printable } from '../util/text.ts';
@@ -83,7 +83,7 @@ export class Reporter {
     const message = printable(raw);
     const { store, metrics, status, log } = this.#outlets;
     const isWarning = outcome === 'failed' || outcome === 'unverified';
-    const time = new Date(SYSTEM_CLOCK.wall()).toISOString();
+    const time = wallTimestamp();
     log[isWarning ? 'warn' : 'info']({ repair, subject, outcome }, `${describeSubject(subject)}: ${message}`);
     if (event) {
       const type = isWarning ? 'Warning' : 'Normal';

@@ -5,12 +5,25 @@ import { renderStep, type Rendering } from '../api/advice.ts';
 import type { CheckedFinding, CheckResult } from '../api/check-result.ts';
 import { describeSubject, renderFinding, renderMessage, type Severity } from '../api/finding.ts';
 import { serviceManifest, type ServicePlan } from '../model/kubernetes/service.ts';
-import { groupBy, isRecord, valueAt } from '../util/collections.ts';
+import { groupBy, isRecord, uniqueBy, valueAt } from '../util/collections.ts';
 import { count, listOf, printable } from '../util/text.ts';
 
 export const COLOURS = { error: 'red', warning: 'yellow' } as const satisfies Record<Severity, string>;
 
 export type Paint = (style: Parameters<typeof styleText>[0], text: string) => string;
+
+export const WIDTH = 100;
+/** With the line that was typed, or the next prompt, that makes 24. */
+const HEIGHT = 23;
+
+/** How many lines of the screen are left above its last command. */
+export function roomAbove(command: string): number {
+  return HEIGHT - Math.ceil((command.length + 2) / WIDTH);
+}
+
+export function wantsColour(): boolean {
+  return process.stdout.isTTY && process.stdout.hasColors();
+}
 
 /** What is painted is made printable, since names and paths come from users. */
 export function painter(coloured: boolean): Paint {
@@ -99,7 +112,7 @@ export function checkManifestsSummary(result: CheckResult): string {
 
 /** Of two Services with one name, the second would replace the first. The next check explains the clash. */
 function distinctServices({ services }: CheckResult): ServicePlan[] {
-  return [...groupBy(services, ({ namespace, name }) => `${namespace}/${name}`).values()].map(([first]) => first);
+  return uniqueBy(services, ({ namespace, name }) => `${namespace}/${name}`);
 }
 
 function manifestOf(plan: ServicePlan): object {

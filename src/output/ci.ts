@@ -5,6 +5,7 @@ import { renderAdvice, type Rendering } from '../api/advice.ts';
 import type { CheckedFinding, CheckResult } from '../api/check-result.ts';
 import { describeSubject, renderMessage } from '../api/finding.ts';
 import { DEFINITIONS } from '../checks/index.ts';
+import { STANDARD_INPUT } from '../manifests/files.ts';
 import { digest } from '../util/digest.ts';
 import { printable } from '../util/text.ts';
 import { checkSummary, printableJson, provenance } from './check.ts';
@@ -20,7 +21,7 @@ function linesOf(finding: CheckedFinding, printing: Rendering): string[] {
 
 /** A forge wants it from the repository's root, which is where CI runs. Standard input has none. */
 function pathOf({ file }: CheckedFinding): string[] | undefined {
-  return file === undefined || file === '<stdin>' ? undefined : relative('.', file).split(sep);
+  return file === undefined || file === STANDARD_INPUT ? undefined : relative('.', file).split(sep);
 }
 
 function uriOf(path: readonly string[]): string {

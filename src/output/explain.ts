@@ -7,11 +7,7 @@ import { OWN_STEPS } from '../api/steps.ts';
 import { unique } from '../util/collections.ts';
 import { redact } from '../util/secrets.ts';
 import { count, listOf, printable, truncate } from '../util/text.ts';
-import { COLOURS, painter, printableJson, type Paint } from './check.ts';
-
-const WIDTH = 100;
-/** With the line that was typed, or the next prompt, that makes 24. */
-const HEIGHT = 23;
+import { COLOURS, painter, printableJson, roomAbove, WIDTH, type Paint } from './check.ts';
 
 /** Text that is wrapped. Each part gets its least, and what is left of the screen goes to them in turn. */
 interface Paragraph {
@@ -43,7 +39,7 @@ export function explainText(explanation: Explanation, coloured: boolean): string
     ...options.map(([text], index) => ({ text, least: index === 0 && !log ? 2 : 0 })),
     { text: prose, least: 2 },
   ];
-  const room = HEIGHT - head.length - Math.ceil((command.length + 2) / WIDTH);
+  const room = roomAbove(command) - head.length;
   return `${[...head, ...fit(parts, room, paint), `  ${paint('cyan', command)}`].join('\n')}\n`;
 }
 

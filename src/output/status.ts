@@ -5,11 +5,8 @@ import type { Happening, Overview } from '../api/overview.ts';
 import { describeAge } from '../util/dates.ts';
 import { redact } from '../util/secrets.ts';
 import { count, listOf, printable, truncate } from '../util/text.ts';
-import { COLOURS, painter, printableJson, type Paint } from './check.ts';
+import { COLOURS, painter, printableJson, roomAbove, WIDTH, type Paint } from './check.ts';
 
-const WIDTH = 100;
-/** With the line that was typed, or the next prompt, that makes 24. */
-const HEIGHT = 23;
 const HISTORY_LINES = 3;
 
 type Style = Parameters<Paint>[0];
@@ -26,7 +23,7 @@ export function statusText(overview: Overview, destination: Destination, coloure
     [''],
     [`${overview.next.purpose}:`],
   ];
-  const room = HEIGHT - head.length - tail.length - Math.ceil((command.length + 2) / WIDTH);
+  const room = roomAbove(command) - head.length - tail.length;
   const lines = [...head, ...causeLines(overview, room), ...tail].map(([text, style]) => {
     const fitted = truncate(printable(redact(text)), WIDTH).trimEnd();
     return style ? paint(style, fitted) : fitted;

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { pollMs } from '../model/consul/servers.ts';
 import type { Settings } from '../model/settings.ts';
 import { forever } from '../util/retry.ts';
 import { SourceStatus } from '../util/source-status.ts';
@@ -26,6 +27,6 @@ export function polled<T>(
 }
 
 /** Twice in a grace period, so that nothing is reported on the word of a single read. */
-export function twiceInGrace({ graceMs }: Settings): number {
-  return Math.min(Math.max(graceMs / 2, 1000), 30_000);
+export function twiceInGrace(settings: Settings): number {
+  return pollMs(settings, 1 / 2);
 }

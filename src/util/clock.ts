@@ -40,6 +40,11 @@ export const SYSTEM_CLOCK: Clock = {
   },
 };
 
+/** The wall clock, as text that can be stored. */
+export function wallTimestamp(): string {
+  return new Date(SYSTEM_CLOCK.wall()).toISOString();
+}
+
 /** This machine's own date, which can step. It is for an expiry that the machine judges, and for noticing a suspension. */
 export function machineTime(): number {
   return Date.now();

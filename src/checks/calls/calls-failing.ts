@@ -1,4 +1,4 @@
-import { step, type Step } from '../../api/advice.ts';
+import { describePod, explainPod, step, type Step } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import { objectCheck } from '../../engine/object-check.ts';
@@ -31,12 +31,8 @@ export const callsFailing = objectCheck({
   }),
 });
 
-export function follow({ service }: UpstreamTraffic, { namespace, name }: Pod): Step {
-  if (service !== undefined)
-    return step(
-      'Follow the call to where it breaks',
-      sh`meshhealth explain ${`pod/${name}`} -n ${namespace} --to ${service}`,
-    );
+export function follow({ service }: UpstreamTraffic, pod: Pod): Step {
+  if (service !== undefined) return step('Follow the call to where it breaks', sh`${explainPod(pod)} --to ${service}`);
   const prose = `Have the application listen on 127.0.0.1 or on all addresses, at the port that ${consulKey.ports} names in`;
-  return step(prose, sh`kubectl -n ${namespace} describe pod ${name}`);
+  return step(prose, describePod(pod));
 }

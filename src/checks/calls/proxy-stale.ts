@@ -1,4 +1,4 @@
-import { step, type Step } from '../../api/advice.ts';
+import { describePod, step, type Step } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import { objectCheck } from '../../engine/object-check.ts';
@@ -46,7 +46,7 @@ export function cureFor({ kind }: Pick<ProxyFault, 'kind'>, pod: Pod): Step {
   const { namespace, name } = pod;
   if (kind === 'port taken') {
     const prose = `Give the upstream a free port in ${consulKey.upstreams}, and dial that. The Pod's ports are in`;
-    return step(prose, sh`kubectl -n ${namespace} describe pod ${name}`);
+    return step(prose, describePod({ namespace, name }));
   }
   const container = pod.systemPod
     ? sh`--all-containers`

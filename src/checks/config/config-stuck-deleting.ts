@@ -5,9 +5,8 @@ import { FINALIZER, needsHttp, type ConfigResource } from '../../model/consul/co
 import { listOf, quoted } from '../../util/text.ts';
 import { OUTAGES } from '../control-plane/outages.ts';
 import { configResources, type ConfigView } from '../kinds/config-resources.ts';
+import { MOST_SHOWN } from '../upstreams/calls.ts';
 import { controllerLog, describeResource, NOT_APPLIED, onResource, servicesConcerned } from './resources.ts';
-
-const MOST_SHOWN = 3;
 
 export const configStuckDeleting = objectCheck({
   reason: 'ConfigStuckDeleting',

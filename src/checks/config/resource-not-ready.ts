@@ -15,11 +15,10 @@ import { OUTAGES } from '../control-plane/outages.ts';
 import { ON_GATEWAY_PODS, podsOfGateway } from '../gateways/pods.ts';
 import { configResources } from '../kinds/config-resources.ts';
 import { skipUnjudged } from '../unchecked.ts';
+import { MOST_SHOWN } from '../upstreams/calls.ts';
 import { lookAt } from '../workloads/container-failure.ts';
 import { complaintsOf, type Complaint } from './conditions.ts';
 import { controllerLog, NOT_APPLIED, onResource } from './resources.ts';
-
-const MOST_SHOWN = 3;
 
 /** What the reasons of the Gateway API mean for Consul's controller. Any other is passed on as it is. */
 const CURES: ReadonlyMap<string, string> = new Map([

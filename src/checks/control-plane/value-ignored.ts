@@ -1,4 +1,4 @@
-import { CHANGES, type ReleaseChange } from '../../consul-k8s/changes.ts';
+import { ALL_CHANGES } from '../../consul-k8s/changes.ts';
 import { hasChange } from '../../consul-k8s/releases.ts';
 import { isSet, VALUES_READ } from '../../consul-k8s/values.ts';
 import { clusterCheck, type Observation } from '../../engine/check.ts';
@@ -22,15 +22,14 @@ export const valueIgnored = clusterCheck({
   find(view) {
     const { values, keysAt } = view.get(CONSUL_VALUES);
     const { consulK8sVersion: version } = view.settings;
-    const gone = Object.values<ReleaseChange>(CHANGES)
-      .filter((change) => !version || hasChange(version, change))
-      .flatMap(({ since: [release], gone: paths = {} }) =>
-        Object.entries(paths).flatMap(([path, [, instead]]) =>
-          isSet(values(path))
-            ? ignored(path, `From consul-k8s ${release}, the chart does not read ${path}.`, instead)
-            : [],
-        ),
-      );
+    const changes = ALL_CHANGES.filter((change) => !version || hasChange(version, change));
+    const gone = changes.flatMap(({ since: [release], gone: paths = {} }) =>
+      Object.entries(paths).flatMap(([path, [, instead]]) =>
+        isSet(values(path))
+          ? ignored(path, `From consul-k8s ${release}, the chart does not read ${path}.`, instead)
+          : [],
+      ),
+    );
     const slips = VALUES_READ.flatMap((path) =>
       path.split('.').flatMap((meant, depth, keys) => {
         const above = keys.slice(0, depth);

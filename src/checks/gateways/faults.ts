@@ -1,5 +1,5 @@
 // What can be wrong with a gateway itself, whichever service it leads to.
-import { step, type LooseStep } from '../../api/advice.ts';
+import { describePod, step, type LooseStep } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
 import type { CheckView, Reported } from '../../engine/check.ts';
 import type { View } from '../../engine/module.ts';
@@ -75,7 +75,7 @@ function unready(gateway: CustomResource, view: View): GatewayFault | undefined 
     subject: gateway,
     services: [gateway.name],
     words: `None of its Pods is ready, so its routes lead nowhere. Pod ${first.name} ${first.nodeName ? 'has not started' : 'is not scheduled'}.`,
-    advice: [step('Its Events say more', sh`kubectl -n ${first.namespace} describe pod ${first.name}`)],
+    advice: [step('Its Events say more', describePod(first))],
   };
 }
 

@@ -66,16 +66,20 @@ const failing = podsThat('failing Pods', ({ failures }) => failures !== undefine
 export const failingPods: PodKind = {
   ...failing,
   scope: { ...failing.scope, lookups: [...(failing.scope.lookups ?? []), NODE_STATES] },
-  confirm(pods, view) {
-    const sample = pods.slice(0, NODES_READ).filter((pod) => !isOnLostNode(pod, view));
-    return sample.length > 0 ? [...sample, ...pods.slice(NODES_READ)] : [];
-  },
+  confirm: (pods, view) =>
+    offLostNodes(pods, ({ nodeName, state }) => (nodeName && state !== 'finished' ? nodeName : undefined), view),
 };
 
-/** Such a Pod keeps the status that its kubelet last wrote. A Node that cannot be read is taken to be there. */
-function isOnLostNode({ nodeName, state }: Pod, view: View): boolean {
-  if (!nodeName || state === 'finished') return false;
-  const node = view.ask(NODE_STATES, nodeName);
+/** A Pod on a lost Node keeps the status that its kubelet last wrote, so it is left out. */
+export function offLostNodes<T>(pods: readonly T[], nodeOf: (pod: T) => string | undefined, view: View): T[] {
+  const sample = pods.slice(0, NODES_READ).filter((pod) => !isLostNode(nodeOf(pod), view));
+  return sample.length > 0 ? [...sample, ...pods.slice(NODES_READ)] : [];
+}
+
+/** A Node that cannot be read is taken to be there. */
+export function isLostNode(name: string | undefined, view: View): boolean {
+  if (name === undefined) return false;
+  const node = view.ask(NODE_STATES, name);
   return node.known && node.value.lost;
 }
 

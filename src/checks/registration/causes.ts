@@ -11,6 +11,7 @@ import { overriddenKeys } from '../../model/mesh/entries.ts';
 import { INSTANCES } from '../../sources/consul/instances/index.ts';
 import { LISTINGS, MESH_GATEWAY_MODE } from '../../sources/consul/registration-reads.ts';
 import { CLIENT_AGENT_LABELS } from '../../sources/kubernetes/pods/facts.ts';
+import { nulls } from '../../util/collections.ts';
 import { listOf, quoted } from '../../util/text.ts';
 import { agentsOf, lookAgain, readInjectorLog } from './controller.ts';
 import type { PodCandidate } from './overdue.ts';
@@ -97,7 +98,7 @@ const renamed: Search = ({ pod }) => {
   if (keys.length === 0) return undefined;
   return {
     why: `The annotation ${listOf(keys)} overwrites the metadata by which its entries are known as its own.`,
-    advice: (workload) => [annotate(workload, 'Remove it', Object.fromEntries(keys.map((key) => [key, null])))],
+    advice: (workload) => [annotate(workload, 'Remove it', nulls(keys))],
   };
 };
 

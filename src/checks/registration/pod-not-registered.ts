@@ -1,10 +1,9 @@
 import type { Subject } from '../../api/finding.ts';
-import { consulKey } from '../../consul-k8s/annotations.ts';
 import { clusterCheck, type CheckView, type Observation } from '../../engine/check.ts';
 import type { View } from '../../engine/module.ts';
 import { heardAmong } from '../../engine/object-check.ts';
 import { isBad } from '../../model/kubernetes/custom-resource.ts';
-import { isApiGateway, isLive, type Pod } from '../../model/kubernetes/pod.ts';
+import { consulNamespaceOf, controllerUid, isApiGateway, isLive, type Pod } from '../../model/kubernetes/pod.ts';
 import { inScope } from '../../model/kubernetes/scope.ts';
 import { entriesOf } from '../../model/mesh/entries.ts';
 import type { Settings } from '../../model/settings.ts';
@@ -53,7 +52,7 @@ export const podNotRegistered = clusterCheck({
     const overdue = overduePods({ graceMs: registrationGraceMs ?? graceMs, discrepancyOf }, view, earlier).filter(
       ({ pod }) => !isUnprogrammed(pod, view),
     );
-    const unregistered = [...groupBy(overdue, ({ pod }) => controllerOf(pod)).values()].flatMap((group, index) =>
+    const unregistered = [...groupBy(overdue, ({ pod }) => controllerUid(pod)).values()].flatMap((group, index) =>
       group.map((candidate) => ({ pod: candidate.pod, cause: causeOf(candidate, view, index < SAMPLE) })),
     );
     return observeAll(unregistered, view);
@@ -76,10 +75,6 @@ const byBeingUnread = memoised(
         ? ['unread']
         : [],
 );
-
-function consulNamespaceOf({ annotations }: Pod): string {
-  return annotations[consulKey.namespace] || 'default';
-}
 
 /** Consul Enterprise mirrors Kubernetes' namespaces by default, and then this is nearly every Pod. */
 function skipOtherConsulNamespaces(view: CheckView): void {
@@ -129,7 +124,7 @@ function reported(unregistered: readonly Unregistered[], view: CheckView): Unreg
     const workload = workloadOf(pod, view);
     return !workload.terminating && !view.isSilenced(workload);
   };
-  const groups = [...groupBy(unregistered, ({ pod }) => controllerOf(pod)).values()];
+  const groups = [...groupBy(unregistered, ({ pod }) => controllerUid(pod)).values()];
   const [sampled, rest] = [groups.slice(0, SAMPLE).filter(isHeard).flat(), groups.slice(SAMPLE)];
   return [...sampled, ...(isWidespread(podsOf(sampled)) ? rest : rest.filter(isHeard)).flat()];
 }
@@ -138,13 +133,9 @@ function podsOf(unregistered: readonly Unregistered[]): Pod[] {
   return unregistered.map(({ pod }) => pod);
 }
 
-function controllerOf(pod: Pod): string {
-  return pod.controller?.uid ?? pod.uid;
-}
-
 /** Many Pods of several workloads at once point to the one thing that they share. */
 export function isWidespread(pods: readonly Pod[]): boolean {
-  const controllers = unique(pods.map(controllerOf)).length;
+  const controllers = unique(pods.map(controllerUid)).length;
   return controllers >= 5 || (controllers >= 3 && pods.length >= 10);
 }
 

@@ -8,7 +8,7 @@ import { ownershipIn, type OwnershipOf } from '../../model/mesh/ownership.ts';
 import { INSTANCES } from '../../sources/consul/instances/index.ts';
 import { NODES } from '../../sources/kubernetes/nodes.ts';
 import { PODS } from '../../sources/kubernetes/pods/index.ts';
-import { unique } from '../../util/collections.ts';
+import { sumOf, unique } from '../../util/collections.ts';
 import { count, listOf } from '../../util/text.ts';
 
 export function ownershipOn(view: View): OwnershipOf {
@@ -35,7 +35,7 @@ export function unprovenEntries(view: View): Observation<never>[] {
 }
 
 function warning(nodes: readonly { name: string; pods: number }[], { settings }: View): Observation<never> {
-  const pods = nodes.reduce((sum, each) => sum + each.pods, 0);
+  const pods = sumOf(nodes, (each) => each.pods);
   const names = listOf(nodes.map(({ name }) => name).toSorted(), 10);
   return {
     severity: 'warning',

@@ -3,7 +3,7 @@ import { sh } from '../../api/command.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import type { Description } from '../../engine/check.ts';
 import { objectCheck } from '../../engine/object-check.ts';
-import { consulName, isMultiPort, type Pod } from '../../model/kubernetes/pod.ts';
+import { isMultiPort, type Pod } from '../../model/kubernetes/pod.ts';
 import { formatLabels } from '../../model/kubernetes/selector.ts';
 import { isOurs, type Service, type ServiceAction } from '../../model/kubernetes/service.ts';
 import type { Workload } from '../../model/kubernetes/workload.ts';
@@ -56,7 +56,7 @@ export function hasSeveralNames(pod: Pod, namespace: Namespace): boolean {
   if (pod.systemPod) return namespace.selecting(pod).some(isOurs);
   const serving = namespace.serving(pod);
   if (isMultiPort(pod)) return serving.some(({ name }) => isUnlisted(pod, name));
-  return serving.length > 1 && unique(serving.map(({ name }) => consulName(pod, name))).length > 1;
+  return serving.length > 1 && namespace.consulNames(pod).length > 1;
 }
 
 function caughtGateway(workload: Workload, pods: readonly Pod[], namespace: Namespace): Description<ServiceAction> {

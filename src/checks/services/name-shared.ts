@@ -4,9 +4,9 @@ import { clusterCheck, ONE_KEY, type Observation } from '../../engine/check.ts';
 import { on, type View } from '../../engine/module.ts';
 import { viewOfNamespace } from '../../engine/namespace-view.ts';
 import type { NodeInstances } from '../../model/consul/instance.ts';
-import { consulName, declaredNames, isMultiPort, type Pod } from '../../model/kubernetes/pod.ts';
+import { consulNamespaceOf, declaredNames, isMultiPort, type Pod } from '../../model/kubernetes/pod.ts';
 import { inScope } from '../../model/kubernetes/scope.ts';
-import { byServiceName, type Namespace } from '../../model/mesh/namespace.ts';
+import { byDeclaredName, byServiceName, type Namespace } from '../../model/mesh/namespace.ts';
 import { derivedName } from '../../model/mesh/naming.ts';
 import { ownershipIn } from '../../model/mesh/ownership.ts';
 import { INSTANCES } from '../../sources/consul/instances/index.ts';
@@ -49,7 +49,6 @@ export const nameShared = clusterCheck({
   },
 });
 
-const byDeclaredName: Indexer<Pod> = (pod) => declaredNames(pod);
 const byInstanceName: Indexer<NodeInstances> = ({ instances }) => unique(instances.map(({ service }) => service));
 
 /** Those that were shared, and those that a change can have made so. */
@@ -75,7 +74,7 @@ function namesToJudge(
 }
 
 function registeredNames(pod: Pod, namespace: Namespace): string[] {
-  return pod.injected && !pod.systemPod ? namespace.serving(pod).map(({ name }) => consulName(pod, name)) : [];
+  return pod.injected && !pod.systemPod ? namespace.consulNames(pod) : [];
 }
 
 /** None unless the name is shared. With Consul's own namespaces, it is shared only within one of those. */
@@ -90,13 +89,11 @@ function holdersOf(name: string, view: View, namespaceOf: (name: string) => Name
     (pod) =>
       inScope(view.settings.scope, pod.namespace) && registeredNames(pod, namespaceOf(pod.namespace)).includes(name),
   );
-  return [...groupBy(pods, ({ annotations }) => annotations[consulKey.namespace] || 'default')].flatMap(
-    ([tenant, own]) => {
-      const isRead = tenant === (view.settings.consulNamespace ?? 'default');
-      const others = new Set(own.map(({ namespace }) => namespace)).size - 1 + (isRead ? unwatched.length : 0);
-      return others > 0 ? own.map((pod) => ({ pod, name, others })) : [];
-    },
-  );
+  return [...groupBy(pods, consulNamespaceOf)].flatMap(([tenant, own]) => {
+    const isRead = tenant === (view.settings.consulNamespace ?? 'default');
+    const others = new Set(own.map(({ namespace }) => namespace)).size - 1 + (isRead ? unwatched.length : 0);
+    return others > 0 ? own.map((pod) => ({ pod, name, others })) : [];
+  });
 }
 
 /** Another cluster's entries do not count, since one service often runs in several clusters. */

@@ -1,7 +1,7 @@
 import { definitionOf, type Description } from '../../engine/check.ts';
 import { objectCheck, type Case } from '../../engine/object-check.ts';
 import { verdictOn, type Intention, type Intentions } from '../../model/consul/intention.ts';
-import { consulName, declaredNames, type Pod } from '../../model/kubernetes/pod.ts';
+import { declaredNames, type Pod } from '../../model/kubernetes/pod.ts';
 import type { Workload } from '../../model/kubernetes/workload.ts';
 import { isPlainName, type Call } from '../../model/mesh/upstreams.ts';
 import { DESTINATIONS } from '../../sources/consul/destinations.ts';
@@ -87,6 +87,6 @@ function denials(pod: Pod, calls: readonly Call[], intentions: Intentions, view:
 
 /** Only the first proxy of a Pod gets its upstreams. A Pod with no one name has a finding of its own. */
 function sourceOf(pod: Pod, { namespace }: CallerView): string | undefined {
-  const [only, ...more] = unique(namespace.serving(pod).map(({ name }) => consulName(pod, name)));
+  const [only, ...more] = namespace.consulNames(pod);
   return declaredNames(pod)[0] ?? (more.length === 0 ? only : undefined);
 }

@@ -2,17 +2,16 @@ import { annotate, steps, type Advice } from '../../api/advice.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import { viewOfNamespace } from '../../engine/namespace-view.ts';
 import { objectCheck } from '../../engine/object-check.ts';
-import { consulName, declaredNames, type Pod } from '../../model/kubernetes/pod.ts';
+import { consulName, type Pod } from '../../model/kubernetes/pod.ts';
 import { isEmpty } from '../../model/kubernetes/selector.ts';
 import type { Service } from '../../model/kubernetes/service.ts';
 import type { Workload } from '../../model/kubernetes/workload.ts';
-import { byServiceName } from '../../model/mesh/namespace.ts';
+import { byDeclaredName, byServiceName } from '../../model/mesh/namespace.ts';
 import type { Call } from '../../model/mesh/upstreams.ts';
 import { DESTINATIONS, TEMPLATE_NAMES } from '../../sources/consul/destinations.ts';
 import { PODS } from '../../sources/kubernetes/pods/index.ts';
 import { SERVICES } from '../../sources/kubernetes/services/index.ts';
 import { groupBy, memoised, unique } from '../../util/collections.ts';
-import type { Indexer } from '../../util/store.ts';
 import { listOf, nearest, quoted } from '../../util/text.ts';
 import { callers, isDue, localCalls, MOST_SHOWN, onUpstreams, type CallerView } from './calls.ts';
 
@@ -78,8 +77,6 @@ const verdictsIn = memoised((view: CallerView) => {
   const verdictOn = memoised((call: Call) => ({ found: lookFor(call.name, view) }));
   return (call: Call) => verdictOn(call).found;
 });
-
-const byDeclaredName: Indexer<Pod> = (pod) => declaredNames(pod);
 
 /** Undefined if Kubernetes shows that the service is only starting, or scaled to zero, or if it might. */
 function lookFor(name: string, view: CallerView): Pick<UnknownUpstream, 'meant'> | undefined {

@@ -1,5 +1,5 @@
 // Words and advice for a container of Consul's that fails, whichever it is.
-import { step, type Step } from '../../api/advice.ts';
+import { describePod, step, type Step } from '../../api/advice.ts';
 import { sh, type Command } from '../../api/command.ts';
 import type { View } from '../../engine/module.ts';
 import type { NamespaceView } from '../../engine/namespace-view.ts';
@@ -50,8 +50,7 @@ export function lookAt(
   { namespace, name }: Pick<Pod, 'namespace' | 'name'>,
   { container, blocked, exit, runningSince }: ContainerFailure,
 ): Step {
-  if (blocked)
-    return step("The Pod's Events have the kubelet's words", sh`kubectl -n ${namespace} describe pod ${name}`);
+  if (blocked) return step("The Pod's Events have the kubelet's words", describePod({ namespace, name }));
   const previous = exit && runningSince !== undefined ? sh`--previous` : sh``;
   return step('Read its log', sh`kubectl -n ${namespace} logs ${name} -c ${container} --tail 50 ${previous}`);
 }

@@ -2,10 +2,10 @@
 // their own, but only while the Pod lives, and a Job's Pod fails at the first attempt.
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import type { NamespaceView } from '../../engine/namespace-view.ts';
-import { consulName, isMultiPort, usesClientAgent, type Pod } from '../../model/kubernetes/pod.ts';
+import { isMultiPort, usesClientAgent, type Pod } from '../../model/kubernetes/pod.ts';
 import { overriddenKeys } from '../../model/mesh/entries.ts';
 import { lacksService } from '../../model/mesh/namespace.ts';
-import { memoised, unique } from '../../util/collections.ts';
+import { memoised } from '../../util/collections.ts';
 import { listOf, quoted } from '../../util/text.ts';
 
 interface InitCause {
@@ -19,7 +19,7 @@ type InitRule = (pod: Pod, view: NamespaceView) => InitCause | false | undefined
 export const asLive = memoised((pod: Pod): Pod => (pod.state === 'finished' ? { ...pod, state: 'waiting' } : pod));
 
 function namesOf(pod: Pod, { namespace }: NamespaceView): string[] {
-  return isMultiPort(pod) ? [] : unique(namespace.serving(pod).map(({ name }) => consulName(pod, name)));
+  return isMultiPort(pod) ? [] : namespace.consulNames(pod);
 }
 
 /** In the order in which the init container meets them: it logs in, waits for two entries, and checks their name. */

@@ -5,7 +5,7 @@ import { on, type View } from '../../engine/module.ts';
 import { viewOfNamespace } from '../../engine/namespace-view.ts';
 import { isOfRelease } from '../../model/kubernetes/component.ts';
 import type { ContainerFailure } from '../../model/kubernetes/pod-failures.ts';
-import { byController, isLive, type Pod } from '../../model/kubernetes/pod.ts';
+import { byController, controllerUid, isLive, type Pod } from '../../model/kubernetes/pod.ts';
 import { inScope } from '../../model/kubernetes/scope.ts';
 import { EVENTS_OF } from '../../sources/kubernetes/components/evidence.ts';
 import { ENDPOINTS } from '../../sources/kubernetes/endpoints.ts';
@@ -73,7 +73,7 @@ function asStuck(pod: Pod, view: View): StuckPod | undefined {
 
 function judge(node: string, all: readonly StuckPod[], view: CheckView): Observation<never> | undefined {
   const workloadsOf = (some: readonly StuckPod[]): Some<StuckPod>[] => [
-    ...groupBy(some, ({ pod }) => pod.controller?.uid ?? pod.uid).values(),
+    ...groupBy(some, ({ pod }) => controllerUid(pod)).values(),
   ];
   if (workloadsOf(all).length < 2) return undefined;
   // The verdict depends on sound Pods too, whose changes start no pass.

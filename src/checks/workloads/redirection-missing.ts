@@ -1,4 +1,4 @@
-import { annotate, restart, step, type Step } from '../../api/advice.ts';
+import { annotate, describePod, restart, step, type Step } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
 import type { Installation } from '../../consul-k8s/installation.ts';
 import { objectCheck } from '../../engine/object-check.ts';
@@ -44,10 +44,7 @@ export const redirectionMissing = objectCheck({
           `Consul's CNI plugin began to redirect Pod ${name} on node ${nodeName}, and never finished. So the Pod has no network, and cannot start.`,
           andOthers(pods),
         ],
-        advice: [
-          step("The Pod's Events have the plugin's error", sh`kubectl -n ${namespace} describe pod ${name}`),
-          plugin,
-        ],
+        advice: [step("The Pod's Events have the plugin's error", describePod({ namespace, name })), plugin],
       };
     }
     return {

@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { dirname, relative, sep } from 'node:path';
 import type { CheckedFinding, CheckResult } from '../../api/check-result.ts';
 import { describeSubject, SEVERITIES } from '../../api/finding.ts';
+import { STANDARD_INPUT } from '../../manifests/files.ts';
 import { documentsIn } from '../../net/kube/yaml.ts';
 import { printableJson } from '../../output/check.ts';
 import { groupBy } from '../../util/collections.ts';
@@ -24,7 +25,7 @@ const stored = z.object({ version: z.literal(1), findings: z.array(entry) });
 /** Paths are from the baseline's folder, so it works from any other. */
 function entryOf({ reason, severity, subject, file, rendering }: CheckedFinding, baseline: string): BaselineEntry {
   const portable = (path: string | undefined): string | undefined =>
-    path === undefined || path === '<stdin>' ? undefined : relative(dirname(baseline), path).replaceAll(sep, '/');
+    path === undefined || path === STANDARD_INPUT ? undefined : relative(dirname(baseline), path).replaceAll(sep, '/');
   return { reason, severity, subject: describeSubject(subject), file: portable(file), rendering: portable(rendering) };
 }
 

@@ -4,7 +4,7 @@ import { folded, type CheckResult } from '../../api/check-result.ts';
 import type { Version } from '../../consul-k8s/releases.ts';
 import { readValues } from '../../manifests/consul-values.ts';
 import { checkGithub, checkSarif } from '../../output/ci.ts';
-import { checkJson, checkManifests, checkManifestsSummary, checkText } from '../../output/check.ts';
+import { checkJson, checkManifests, checkManifestsSummary, checkText, wantsColour } from '../../output/check.ts';
 import { PROXIES } from '../../sources/envoy/index.ts';
 import { UserError } from '../../util/errors.ts';
 import { printable } from '../../util/text.ts';
@@ -18,7 +18,7 @@ import { upgradeOfCluster, type UpgradeTarget } from './upgrade/index.ts';
 import { parseTarget } from './upgrade/target.ts';
 
 const FORMATS = {
-  text: (result: CheckResult): string => checkText(result, process.stdout.isTTY && process.stdout.hasColors()),
+  text: (result: CheckResult): string => checkText(result, wantsColour()),
   json: checkJson,
   sarif: checkSarif,
   github: checkGithub,

@@ -12,7 +12,7 @@ import { isPlaceholder } from '../../manifests/placeholders.ts';
 import type { Repository } from '../../manifests/units.ts';
 import type { Settings } from '../../model/settings.ts';
 import { CONSUL_VALUES } from '../../sources/files.ts';
-import { groupBy, isSome, unique } from '../../util/collections.ts';
+import { groupBy, isSome, unique, uniqueBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
 
 const CHART_DEFAULTS: Flags = { 'default-inject': ['false'], 'default-enable-transparent-proxy': ['true'] };
@@ -39,10 +39,7 @@ export function checkWithValues(
   // A release with no injector, such as one of only servers, says nothing of mesh Pods.
   const meshes = releases.filter(({ values }) => values('connectInject.enabled') !== false);
   const choices = distinct(meshes.map((each) => installed(each.values, each)));
-  const guesses = distinct([
-    ...choices,
-    ...meshes.flatMap((each) => guessesAt(each).map((values) => installed(values, each))),
-  ]);
+  const guesses = distinct([...choices, ...meshes.map((each) => installed(guessAt(each), each))]);
   const results = guesses.map(under);
   const result = isSome(results)
     ? agreed(results, choices.length)
@@ -67,26 +64,23 @@ export function checkWithValues(
   );
   return {
     ...result,
-    findings: [...result.findings, ...[...groupBy(ignored, keyOf).values()].map(([first]) => first)].toSorted(
-      worstFirst,
-    ),
+    findings: [...result.findings, ...uniqueBy(ignored, keyOf)].toSorted(worstFirst),
     notes: unique([...used, ...result.notes]),
   };
 }
 
 function distinct(all: readonly StatedInstallation[]): StatedInstallation[] {
-  return [...groupBy(all, (each) => JSON.stringify(each)).values()].map(([first]) => first);
+  return uniqueBy(all, (each) => JSON.stringify(each));
 }
 
 /** What they may be instead, where a placeholder, a selector or values from elsewhere leave them open. */
-function guessesAt({ values, partial }: ConsulValues): ChartValues[] {
+function guessAt({ values, partial }: ConsulValues): ChartValues {
   const isOpen = (path: string): boolean =>
     values(path) === undefined ? partial === true : isPlaceholder(values(path));
-  const opposite: ChartValues = (path) => {
+  return (path) => {
     if (path === 'connectInject.default' && values('connectInject.namespaceSelector')) return false;
     return isOpen(path) && !/k8s(Allow|Deny)Namespaces$/.test(path) ? !isOn(values, RECENT, path) : values(path);
   };
-  return [opposite];
 }
 
 /** A finding stays an error only if it is one under every result. Those after the first `real` only soften. */

@@ -1,6 +1,6 @@
 // Parsers of option values. Each returns a value or throws a sentence that says what would do.
 import { InvalidArgumentError } from 'commander';
-import { REPAIRS, type RepairName } from '../../api/problem.ts';
+import { REPAIRS } from '../../api/problem.ts';
 import { lastPatchOf, parseVersion, versionOf, type Version } from '../../consul-k8s/releases.ts';
 import { unique } from '../../util/collections.ts';
 import { parseBool, quoted } from '../../util/text.ts';
@@ -82,9 +82,13 @@ export function parseNamespaced(text: string): { namespace: string; name: string
   throw new InvalidArgumentError('Give NAMESPACE/NAME.');
 }
 
-export function parseRepairs(text: string): RepairName[] {
-  const words = text.split(',').map((word) => word.trim());
-  const repairs = REPAIRS.filter((repair) => words.includes(repair));
-  if (text === 'none' || repairs.length === new Set(words).size) return repairs;
-  throw new InvalidArgumentError(`Give any of ${REPAIRS.join(', ')}, separated by commas; or none.`);
+export function someOf<T extends string>(choices: readonly T[]): (text: string) => T[] {
+  return (text) => {
+    const words = text.split(',').map((word) => word.trim());
+    const chosen = choices.filter((choice) => words.includes(choice));
+    if (text === 'none' || chosen.length === new Set(words).size) return chosen;
+    throw new InvalidArgumentError(`Give any of ${choices.join(', ')}, separated by commas; or none.`);
+  };
 }
+
+export const parseRepairs = someOf(REPAIRS);

@@ -1,6 +1,8 @@
 import type { Command } from 'commander';
 import type { Severity } from '../../api/finding.ts';
+import { isCurrent } from '../../api/overview.ts';
 import { KubeClient, unreachable } from '../../net/kube/client.ts';
+import { wantsColour } from '../../output/check.ts';
 import { statusJson, statusText } from '../../output/status.ts';
 import { readOnly } from '../shared/consul-access.ts';
 import {
@@ -35,12 +37,10 @@ async function status(options: StatusOptions): Promise<void> {
   const overview = await (
     namespace === undefined ? overviewOfMesh(kube, name) : overviewOfNamespace(kube, name, namespace)
   ).catch((error: unknown) => Promise.reject(unreachable(kube, error)));
-  const coloured = process.stdout.isTTY && process.stdout.hasColors();
+  const coloured = wantsColour();
   process.stdout.write(
     options.output === 'json' ? statusJson(overview, kube.target) : statusText(overview, kube.target, coloured),
   );
   const { state } = overview.operator;
-  // What a dead operator left may be long out of date, and so decides nothing.
-  const isCurrent = /^(watching|surveying|blind|unseen)$/.test(state);
-  process.exitCode = isCurrent && isFailing(overview.causes, options) ? 1 : state === 'watching' ? 0 : 2;
+  process.exitCode = isCurrent(state) && isFailing(overview.causes, options) ? 1 : state === 'watching' ? 0 : 2;
 }

@@ -14,7 +14,7 @@ import { causesOf } from '../../operator/status/causes.ts';
 import { STOPPED } from '../../operator/status/status.ts';
 import { MESH_HEALTHS } from '../../sources/kubernetes/meshhealths.ts';
 import { isDead, readTeamReport } from '../../sources/kubernetes/reported.ts';
-import { SYSTEM_CLOCK } from '../../util/clock.ts';
+import { SYSTEM_CLOCK, wallTimestamp } from '../../util/clock.ts';
 import { unique, valueAt } from '../../util/collections.ts';
 import { hasStatus, orAbsent, UserError } from '../../util/errors.ts';
 import type { Named } from '../../util/store.ts';
@@ -59,7 +59,7 @@ export async function overviewOfMesh(kube: KubeClient, name: string): Promise<Ov
   const open = status.findings.filter(({ held }) => held !== 'Settling');
   return advised({
     name,
-    time: now(),
+    time: wallTimestamp(),
     operator: {
       state,
       heartbeat,
@@ -109,7 +109,7 @@ export async function overviewOfNamespace(kube: KubeClient, name: string, namesp
   return advised({
     name,
     namespace,
-    time: now(),
+    time: wallTimestamp(),
     operator: { state, why, heartbeat: summary?.heartbeat },
     controlPlane: summary?.controlPlane,
     causes: [...shared, ...causesAmong(findings)],
@@ -119,10 +119,6 @@ export async function overviewOfNamespace(kube: KubeClient, name: string, namesp
     unchecked: summary?.unchecked ?? [],
     notes: [],
   });
-}
-
-function now(): string {
-  return new Date(SYSTEM_CLOCK.wall()).toISOString();
 }
 
 function causesAmong(findings: readonly ReportedFinding[]): Cause[] {

@@ -11,9 +11,9 @@ import {
   type RouteBackend,
 } from '../../model/kubernetes/custom-resource.ts';
 import { consulName } from '../../model/kubernetes/pod.ts';
-import { BACKENDS, CALL_PODS, CALL_SERVICES } from '../../sources/kubernetes/call-ends.ts';
+import { BACKENDS } from '../../sources/kubernetes/call-ends.ts';
 import { RESOURCES_IN, type CustomResources } from '../../sources/kubernetes/custom-resources/index.ts';
-import type { Look, Tracing } from './tracing.ts';
+import { podAt, serviceAt, type Look, type Tracing } from './tracing.ts';
 
 const RIGHT = 'list on gateways, httproutes and tcproutes';
 
@@ -35,7 +35,7 @@ export async function servedByApiGateway(name: string, { caller, look }: Tracing
   const listeners = resources.all.find((each) => each.gateway && isSameObject(place, each))?.gateway?.listeners;
   if (!listeners) return `its Gateway is not seen: that needs ${RIGHT}`;
   // The controller can move a listener off a privileged port, and then has its Service lead there.
-  const service = await look(CALL_SERVICES, place, `get on services in ${place.namespace}`);
+  const service = await serviceAt(place, look);
   const portOf = ({ port }: GatewayListener): number => {
     const own = service.known ? service.value?.ports.find(({ number }) => number === port) : undefined;
     return (own && targetOf(own, caller.ports)) ?? port;
@@ -95,7 +95,6 @@ export async function serviceBehind(backend: RouteBackend, { all }: CustomResour
     return all.find((each) => each.service && isSameObject(backend, each))?.service?.name ?? name;
   const listed = await look(BACKENDS, backend, `get on endpoints in ${namespace}`);
   const first = listed.known ? listed.value?.[0]?.pod : undefined;
-  const pod =
-    first === undefined ? undefined : await look(CALL_PODS, { namespace, name: first }, `get on pods in ${namespace}`);
+  const pod = first === undefined ? undefined : await podAt({ namespace, name: first }, look);
   return pod?.known && pod.value?.mesh ? consulName(pod.value.mesh, name) : name;
 }

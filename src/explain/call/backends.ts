@@ -5,11 +5,11 @@ import type { CallPod, CallService } from '../../model/calls/ends.ts';
 import { targetOf } from '../../model/calls/ports.ts';
 import { consulName, declaredNames } from '../../model/kubernetes/pod.ts';
 import { ENTRIES_ON_NODE } from '../../sources/consul/places.ts';
-import { BACKENDS, CALL_PODS } from '../../sources/kubernetes/call-ends.ts';
+import { BACKENDS } from '../../sources/kubernetes/call-ends.ts';
 import { listOf } from '../../util/text.ts';
 import { failed, ok, unchecked, type JudgedStep } from '../step.ts';
 import type { Resolved } from './address.ts';
-import { SERVICE_READ, type Tracing } from './tracing.ts';
+import { podAt, SERVICE_READ, type Tracing } from './tracing.ts';
 
 const NAME = 'resolves';
 
@@ -35,7 +35,7 @@ export async function byService(
   if (ready === 0 && hostname) return undefined;
 
   const [{ pod: podName, ip } = {}] = backends;
-  const read = podName ? await look(CALL_PODS, { namespace, name: podName }, `get on pods in ${namespace}`) : undefined;
+  const read = podName ? await podAt({ namespace, name: podName }, look) : undefined;
   if (read?.known === false) return [unchecked(NAME, read.why)];
   const pod = read?.value ?? undefined;
   const callee = { name: (pod && (await nameOf(pod, name, tracing))) ?? name };

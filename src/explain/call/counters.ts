@@ -1,5 +1,5 @@
 // What became of the calls that the application made while the proxies were watched.
-import { step, type Step } from '../../api/advice.ts';
+import { describePod, explainPod, step, type Step } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
 import type { StepName } from '../../api/steps.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
@@ -12,6 +12,7 @@ import {
   type FailureCause,
   type Traffic,
 } from '../../model/calls/traffic.ts';
+import { sumOf } from '../../util/collections.ts';
 import { count } from '../../util/text.ts';
 import { heardOf, NO_TRAFFIC, whyUnheard } from '../proxies.ts';
 import { failed, ok, unchecked, type JudgedStep } from '../step.ts';
@@ -102,7 +103,7 @@ export function byCounters(heard: Heard, trace: Trace, tracing: Tracing): Seen {
     return { step: failed(NAME, { why, next }) };
   }
   if (!first) {
-    const calls = flows.reduce((total, each) => total + each.traffic.calls, 0);
+    const calls = sumOf(flows, (each) => each.traffic.calls);
     const unheard = heardOf(near).length === 0 && whyUnheard(near);
     return {
       step: unchecked(
@@ -120,17 +121,17 @@ export function byCounters(heard: Heard, trace: Trace, tracing: Tracing): Seen {
   );
   if (doubt)
     return { step: unchecked(NAME, `other calls succeed, which proves nothing unless "${doubt.name}" passes`) };
-  const calls = working.reduce((total, each) => total + each.traffic.calls, 0);
-  const lost = working.reduce((total, each) => total + each.traffic.failed, 0);
+  const calls = sumOf(working, (each) => each.traffic.calls);
+  const lost = sumOf(working, (each) => each.traffic.failed);
   const what = first.traffic.unit === 'request' ? `${count(calls, 'request')} went through` : 'data came back';
   return { step: ok(NAME, `${what}${lost > 0 ? `; ${lost} failed` : ''}`), by: 'any traffic' };
 }
 
 export function adviceOn(cause: FailureCause | undefined, { far }: Heard, { caller }: Tracing): Step {
-  const { namespace, name } = far[0]?.pod ?? caller;
-  const describe = sh`kubectl -n ${namespace} describe pod ${name}`;
-  const ask = sh`meshhealth explain ${`pod/${name}`} -n ${namespace}`;
-  const log = sh`kubectl -n ${namespace} logs ${name} --all-containers --tail=20`;
+  const pod = far[0]?.pod ?? caller;
+  const describe = describePod(pod);
+  const ask = explainPod(pod);
+  const log = sh`kubectl -n ${pod.namespace} logs ${pod.name} --all-containers --tail=20`;
   const advice: Readonly<Record<FailureCause, Step>> = {
     'no healthy host': step('Envoy ejects hosts whose calls fail, for 30 s at first. Ask about the callee', ask),
     TLS: step(

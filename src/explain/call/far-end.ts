@@ -1,17 +1,15 @@
 // The far end: a sidecar delivers every call to the one port that its Pod is registered with.
-import { step } from '../../api/advice.ts';
-import { sh } from '../../api/command.ts';
+import { describePod, explainPod, step } from '../../api/advice.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import type { MeshEndpoint } from '../../model/calls/chain.ts';
 import type { CallPod } from '../../model/calls/ends.ts';
 import { mismatchOf } from '../../model/calls/ports.ts';
-import { CALL_SERVICES } from '../../sources/kubernetes/call-ends.ts';
 import { unique } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
 import { failed, ok, unchecked, worstOf, type JudgedStep } from '../step.ts';
 import type { Address } from './address.ts';
 import { farPodsOf, type Leg } from './legs.ts';
-import type { Tracing } from './tracing.ts';
+import { serviceAt, type Tracing } from './tracing.ts';
 
 const NAME = 'delivered';
 
@@ -32,16 +30,13 @@ async function onPod(
   { dialled, look }: Tracing,
 ): Promise<JudgedStep> {
   const { namespace, name } = pod;
-  const ask = sh`meshhealth explain ${`pod/${name}`} -n ${namespace}`;
+  const ask = explainPod(pod);
   if (appPort === 0) {
     const next = step(`Name its port in ${consulKey.ports} on its Pod template. For the command, ask`, ask);
     return failed(NAME, { why: `Pod ${name} is registered with no port, so its sidecar has nowhere to deliver`, next });
   }
   const through = instance?.kubernetesService;
-  const service =
-    through === undefined
-      ? undefined
-      : await look(CALL_SERVICES, { namespace, name: through }, `get on services in ${namespace}`);
+  const service = through === undefined ? undefined : await serviceAt({ namespace, name: through }, look);
   if (!service?.known || !service.value)
     return unchecked(NAME, service?.known === false ? service.why : 'its Service is not seen');
   const isDialled = address.service?.name === through && address.service?.namespace === namespace;
@@ -58,7 +53,7 @@ async function onPod(
   const next = isSecond
     ? step(
         `The mesh carries one port of a service. Register port ${mismatch.expected} as a second one, with ${consulKey.service} and ${consulKey.ports}, on`,
-        sh`kubectl -n ${namespace} describe pod ${name}`,
+        describePod(pod),
       )
     : step(`Set ${consulKey.ports} to ${mismatch.expected} on its Pod template. For the command, ask`, ask);
   // The wrong port may well answer.

@@ -8,9 +8,8 @@ import { ADMIN_PORT } from '../../model/calls/envoy.ts';
 import { requireCatalogRead } from '../../net/consul/acl.ts';
 import { DATACENTERS } from '../../sources/consul/places.ts';
 import { byUid, ownProxy, watchProxies, type ProxyReadings } from '../../sources/envoy/index.ts';
-import { CALL_PODS } from '../../sources/kubernetes/call-ends.ts';
 import { needsConsul, type Clients } from '../../sources/source.ts';
-import { groupBy, unique } from '../../util/collections.ts';
+import { unique, uniqueBy } from '../../util/collections.ts';
 import { unknown, type Result } from '../../util/result.ts';
 import type { TargetPod } from '../members.ts';
 import { podsToAsk } from '../proxies.ts';
@@ -20,7 +19,7 @@ import { farPodsOf } from './legs.ts';
 import { prepareProbe, probeTarget, type ProbeOptions, type ProbeOutcome } from './probe.ts';
 import { inSync, unservedBy } from './sync.ts';
 import { completed, trace, type Trace } from './trace.ts';
-import { SERVICE_READ, type Look, type Tracing } from './tracing.ts';
+import { podAt, SERVICE_READ, type Look, type Tracing } from './tracing.ts';
 import { traffic } from './traffic.ts';
 
 /** A sidecar's inbound port and its admin port are as far from these as its service's place in the Pod. */
@@ -62,7 +61,7 @@ export async function startCall({ dialled, probe }: WantedCall, from: Caller): P
     able.find(({ unready }) => unready.length === 0) ??
     able[0] ??
     live[0];
-  const read = chosen && (await look(CALL_PODS, chosen, `get on pods in ${chosen.namespace}`));
+  const read = chosen && (await podAt(chosen, look));
   if (!chosen || !read?.known || !read.value) {
     const why = read?.known === false ? read.why : 'no Pod has come this far';
     const steps = [...completed([], why), ...PROXY_STEPS.map((name) => unchecked(name, why))];
@@ -107,7 +106,7 @@ async function watch(
     const adminPort = ADMIN_PORT + (endpoint.kind === 'connect-proxy' ? endpoint.port - INBOUND_PORT : 0);
     return mesh && adminPort >= ADMIN_PORT && adminPort < INBOUND_PORT ? { pod: mesh, leg, adminPort } : [];
   });
-  const far = [...groupBy(ends, ({ pod }) => pod.uid).values()].map(([first]) => first).slice(0, FAR_PROXIES_ASKED);
+  const far = uniqueBy(ends, ({ pod }) => pod.uid).slice(0, FAR_PROXIES_ASKED);
   const services = unique(
     [route?.callee ?? [], ...legs.map(({ branch }) => branch.targets)].flat().map(({ name }) => name),
   );

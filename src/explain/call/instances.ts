@@ -1,5 +1,5 @@
 // The chain: every target that would get the call needs a passing instance with a live Pod.
-import { curl, step, type Step } from '../../api/advice.ts';
+import { curl, explainPod, step, type Step } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
 import { describeShare, describeTarget, type Chain } from '../../model/calls/chain.ts';
 import { describeCallee, queryFor, type Callee } from '../../model/calls/names.ts';
@@ -101,10 +101,7 @@ async function onLeg(leg: Leg, { form }: Route, { look }: Tracing): Promise<Judg
 function whyNone({ target: { name, subset, peer, datacenter }, endpoints, branch }: Leg): Step {
   const instance = endpoints.known && !peer && !datacenter ? endpoints.value[0]?.instance : undefined;
   if (instance)
-    return step(
-      `Ask why ${name} does not pass`,
-      sh`meshhealth explain ${`pod/${instance.pod}`} -n ${instance.namespace}`,
-    );
+    return step(`Ask why ${name} does not pass`, explainPod({ namespace: instance.namespace, name: instance.pod }));
   if (subset || branch.route || branch.weight < 100) {
     const fix = subset ? "Start Pods that the subset's filter matches" : `Start ${name}`;
     return step(

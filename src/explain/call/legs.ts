@@ -5,12 +5,11 @@ import { isEntryAt } from '../../model/mesh/entries.ts';
 import { ownershipIn } from '../../model/mesh/ownership.ts';
 import { MESH_ENDPOINTS } from '../../sources/consul/chains.ts';
 import { DETOURS, isDiverted } from '../../sources/consul/config-entries.ts';
-import { CALL_PODS } from '../../sources/kubernetes/call-ends.ts';
 import { NODES } from '../../sources/kubernetes/nodes.ts';
 import { known, unknown, type Result } from '../../util/result.ts';
 import { Store } from '../../util/store.ts';
 import { crossingTo, placed, type Crossing } from './places.ts';
-import { SERVICE_READ, type Tracing } from './tracing.ts';
+import { podAt, SERVICE_READ, type Tracing } from './tracing.ts';
 
 /** Of one target's passing instances, so that a service with hundreds costs no more. */
 const PODS_READ = 8;
@@ -103,8 +102,7 @@ async function endpointsAt(
 
 async function endOf(endpoint: MeshEndpoint, { look, get, settings }: Tracing): Promise<FarEnd> {
   const { instance, node } = endpoint;
-  const read =
-    instance && (await look(CALL_PODS, { ...instance, name: instance.pod }, `get on pods in ${instance.namespace}`));
+  const read = instance && (await podAt({ ...instance, name: instance.pod }, look));
   if (!instance || !read?.known) return { endpoint, pod: undefined };
   const pod = read.value;
   if (pod && !pod.finished && isEntryAt(instance, node, pod.mesh ?? pod)) return { endpoint, pod };

@@ -14,13 +14,13 @@ import {
   type ServiceName,
 } from '../../model/calls/names.ts';
 import { CHAINS, MESH_ENDPOINTS } from '../../sources/consul/chains.ts';
-import { ADDRESS_HOLDERS, CALL_PODS, CALL_SERVICES } from '../../sources/kubernetes/call-ends.ts';
+import { ADDRESS_HOLDERS } from '../../sources/kubernetes/call-ends.ts';
 import { NAMESPACES } from '../../sources/kubernetes/workloads/index.ts';
 import { failed, ok, unchecked } from '../step.ts';
 import type { Address, Resolved } from './address.ts';
 import { byPod, byService } from './backends.ts';
 import { endpointsOf } from './questions.ts';
-import { SERVICE_READ, type Tracing } from './tracing.ts';
+import { podAt, SERVICE_READ, serviceAt, type Tracing } from './tracing.ts';
 
 const NAME = 'resolves';
 /** Consul's own addresses for services. */
@@ -77,7 +77,7 @@ async function byServiceName(
   aliasesLeft: number,
 ): Promise<Resolved | undefined> {
   const { namespace, name, hostname } = wanted;
-  const read = await tracing.look(CALL_SERVICES, wanted, `get on services in ${namespace}`);
+  const read = await serviceAt(wanted, tracing.look);
   if (!read.known) return (await asConsulHasIt(wanted, tracing)) ?? [unchecked(NAME, read.why)];
   if (!read.value) return undefined;
   const { externalName } = read.value;
@@ -157,7 +157,7 @@ async function byConsulDns(
   }
   const { instance, address: host } = first;
   if (!instance) return [result, { via: 'outside', host }];
-  const read = await look(CALL_PODS, { ...instance, name: instance.pod }, `get on pods in ${instance.namespace}`);
+  const read = await podAt({ ...instance, name: instance.pod }, look);
   const address: Address = { via: 'Pod IP', host, callee, podPort: dialled.port };
   return [result, read.known && read.value ? { ...address, pod: read.value } : address];
 }

@@ -1,5 +1,5 @@
 // Why the transparent proxy does not carry a call: it never gets it, or has no filter chain for its address.
-import { step, type Step } from '../../api/advice.ts';
+import { explainPod, step, type Step } from '../../api/advice.ts';
 import { sh, type Command } from '../../api/command.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import { joined } from '../../model/calls/dialled.ts';
@@ -21,11 +21,8 @@ export function declare(entry: string, tracing: Tracing): Step {
   return step(prose, annotationsOf(tracing));
 }
 
-function dialInstead(target: string, { caller: { namespace, name } }: Tracing, or = ''): Step {
-  return step(
-    `Dial ${target} instead${or}. To follow that call`,
-    sh`meshhealth explain ${`pod/${name}`} -n ${namespace} --to ${target}`,
-  );
+function dialInstead(target: string, { caller }: Tracing, or = ''): Step {
+  return step(`Dial ${target} instead${or}. To follow that call`, sh`${explainPod(caller)} --to ${target}`);
 }
 
 /** Why the call never meets the caller's sidecar, if it does not. A step, if that cannot be told. */

@@ -1,7 +1,9 @@
 // What each hop of a call starts from.
 import type { Dialled } from '../../model/calls/dialled.ts';
-import type { CallPod } from '../../model/calls/ends.ts';
+import type { CallPod, CallService } from '../../model/calls/ends.ts';
+import type { NamespacedName } from '../../model/kubernetes/custom-resource.ts';
 import type { Settings } from '../../model/settings.ts';
+import { CALL_PODS, CALL_SERVICES } from '../../sources/kubernetes/call-ends.ts';
 import type { Lookup, Reading } from '../../sources/source.ts';
 import type { Result } from '../../util/result.ts';
 
@@ -20,3 +22,11 @@ export interface Tracing {
 }
 
 export const SERVICE_READ = 'service:read and node:read in Consul';
+
+export function podAt(place: NamespacedName, look: Look): Promise<Result<CallPod | null>> {
+  return look(CALL_PODS, place, `get on pods in ${place.namespace}`);
+}
+
+export function serviceAt(place: NamespacedName, look: Look): Promise<Result<CallService | null>> {
+  return look(CALL_SERVICES, place, `get on services in ${place.namespace}`);
+}

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { fieldAt } from '../../model/kubernetes/field.ts';
 import type { ForeseenRefusal } from '../../model/kubernetes/foreseen.ts';
 import { declaredNames, isMultiPort } from '../../model/kubernetes/pod.ts';
-import { optional } from '../../net/kube/resource.ts';
+import { many, optional } from '../../net/kube/resource.ts';
 import { quoted } from '../../util/text.ts';
 import { managesAcls } from '../admission.ts';
 import type { Applicant } from './applicant.ts';
@@ -21,7 +21,7 @@ const podSpec = z.object({
       name: optional(z.string(), ''),
       image: optional(z.string(), ''),
       securityContext,
-      volumeMounts: optional(z.array(z.object({ mountPath: z.string().nullish() })), []),
+      volumeMounts: many(z.object({ mountPath: z.string().nullish() })),
     }),
   ),
 });

@@ -2,6 +2,7 @@
 import { CONSUL, consulKey } from '../../consul-k8s/annotations.ts';
 import type { ForeseenRefusal } from '../../model/kubernetes/foreseen.ts';
 import { portValue } from '../../model/kubernetes/pod.ts';
+import { nulls } from '../../util/collections.ts';
 import { listOf, nearest, quoted } from '../../util/text.ts';
 import { badValue, has, switchOf, type Applicant } from './applicant.ts';
 
@@ -69,7 +70,7 @@ function incompleteTls(applicant: Applicant): ForeseenRefusal[] {
     {
       ...badValue(applicant, given[0], `needs ${listOf(missing.map((keys) => keys.join(' or ')))} beside it`),
       remedy: 'Add what is missing, or serve the metrics without TLS',
-      change: { metadata: { annotations: Object.fromEntries(given.map((key) => [key, null])) } },
+      change: { metadata: { annotations: nulls(given) } },
     },
   ];
 }

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { dump } from 'js-yaml';
-import { optional } from '../../net/kube/resource.ts';
+import { many, optional } from '../../net/kube/resource.ts';
 import { documentsIn } from '../../net/kube/yaml.ts';
 import { isRecord } from '../../util/collections.ts';
 import { listOf, quoted } from '../../util/text.ts';
@@ -15,7 +15,7 @@ import type { Recipe } from './recipe.ts';
 const MAX_DEPTH = 8;
 
 const dependency = z.looseObject({ name: z.string(), repository: optional(z.string(), '') });
-const definition = z.looseObject({ type: z.string().nullish(), dependencies: optional(z.array(dependency), []) });
+const definition = z.looseObject({ type: z.string().nullish(), dependencies: many(dependency) });
 
 export interface Chart {
   readonly recipes: readonly Recipe[];

@@ -4,6 +4,7 @@ import { accessSync, constants } from 'node:fs';
 import { delimiter, isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
 import { valueAt } from '../../util/collections.ts';
+import { hasCode } from '../../util/files.ts';
 import { printable, truncate } from '../../util/text.ts';
 import { MAX_BYTES } from '../files.ts';
 
@@ -25,8 +26,7 @@ export async function runTool(name: string, args: readonly string[], workshop: W
     const { stdout } = await promisify(execFile)(program, args, { ...options, env: environmentIn(folder) });
     return { text: stdout };
   } catch (error) {
-    if (valueAt(error, ['code']) === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER')
-      return { failure: `${name} printed more than 256 MiB` };
+    if (hasCode(error, 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER')) return { failure: `${name} printed more than 256 MiB` };
     if (valueAt(error, ['killed'])) return { failure: `${name} took over ${timeoutMs / 1000} s. See --render-timeout` };
     return { failure: `${name} says: ${complaintIn(String(valueAt(error, ['stderr'])), folder) || 'nothing'}` };
   }

@@ -1,5 +1,5 @@
 // How calls fared, from the rise of Envoy's counters.
-import { groupBy } from '../../util/collections.ts';
+import { groupBy, sumOf } from '../../util/collections.ts';
 import { HIDDEN, holdsSecret } from '../../util/secrets.ts';
 import { count } from '../../util/text.ts';
 import { parseCluster, type ProxyReading, type Rises } from './envoy.ts';
@@ -59,7 +59,7 @@ export function trafficOf(clusters: readonly Rises[], far: readonly FarSide[] = 
   const sum = (...names: readonly string[]): number =>
     clusters.reduce((total, rises) => names.reduce((inner, name) => inner + (rises[name] ?? 0), total), 0);
   const own = CAUSES.find(([, names]) => sum(...names) > 0)?.[0];
-  const denials = far.reduce((total, { denied }) => total + denied, 0);
+  const denials = sumOf(far, ({ denied }) => denied);
   const unheard = far.find(({ onwards }) => onwards.some((rises) => rises.upstream_cx_connect_fail));
   const beyond = unheard && (unheard.gateway ? 'no backend' : 'not listening');
   // The far proxy dials onwards before the handshake ends, so that failure can show on this side too.

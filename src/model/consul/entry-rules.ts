@@ -1,5 +1,6 @@
 // What consul-k8s's webhook or Consul refuses in one config entry, whatever the others hold.
-import { isRecord, valueAt, valuesAt } from '../../util/collections.ts';
+import { isSet } from '../../consul-k8s/values.ts';
+import { valueAt, valuesAt } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
 
 /** Whether the installation has these. Undefined if that is not known. */
@@ -17,7 +18,7 @@ const TLS_VERSIONS = ['TLS_AUTO', 'TLSv1_0', 'TLSv1_1', 'TLSv1_2', 'TLSv1_3'];
 
 /** Go's zero values count as not set. */
 function has(holder: unknown, path: string): boolean {
-  return valuesAt(holder, path).some((value) => (isRecord(value) ? Object.keys(value).length > 0 : Boolean(value)));
+  return valuesAt(holder, path).some(isSet);
 }
 
 function oneOf(path: string, ...allowed: string[]): EntryRule {

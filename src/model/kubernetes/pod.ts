@@ -76,6 +76,10 @@ export function isLive(pod: Pod): boolean {
   return pod.state === 'waiting' || pod.state === 'started';
 }
 
+export function isFinishedPhase(phase: string | null | undefined): boolean {
+  return phase === 'Succeeded' || phase === 'Failed';
+}
+
 /** Its sidecar and its registration go through the client agent on its Node. */
 export function usesClientAgent({ injectedVersion, systemPod }: PodSettings): boolean {
   return !systemPod && hasFeature(injectedVersion, 'dataplane') === false;
@@ -118,6 +122,10 @@ export function consulName(pod: PodSettings, serviceName: string): string {
   return pod.gateway?.name || (!isMultiPort(pod) && pod.annotations[consulKey.service]) || serviceName;
 }
 
+export function consulNamespaceOf({ annotations }: PodSettings): string {
+  return annotations[consulKey.namespace] || 'default';
+}
+
 /** Whether consul-k8s lets a Service of the given name register this Pod. */
 export function acceptsName(pod: PodSettings, serviceName: string): boolean {
   return (pod.annotations[consulKey.kubernetesService] ?? serviceName) === serviceName;
@@ -134,6 +142,11 @@ export function portValue({ ports }: Pick<PodSettings, 'ports'>, text: string): 
 
 export function byController({ controller }: Pod): string[] {
   return controller ? [controller.uid] : [];
+}
+
+/** Replicas share it. A bare Pod has its own UID. */
+export function controllerUid({ controller, uid }: Pick<Pod, 'controller' | 'uid'>): string {
+  return controller?.uid ?? uid;
 }
 
 export function podReference({ name, uid }: Pod): Reference {

@@ -48,6 +48,11 @@ export function isBuiltIn({ apiVersion, kind }: Pick<Reference, 'apiVersion' | '
   return WORKLOAD_KINDS.get(kind)?.apiVersion === apiVersion;
 }
 
+/** Only for the built-in kinds that we read, whose plurals are all regular. */
+export function pluralOf(kind: string): string {
+  return `${kind.toLowerCase()}s`;
+}
+
 export function referenceTo({ apiVersion, kind, name, uid }: Reference): Reference {
   return { apiVersion, kind, name, uid };
 }

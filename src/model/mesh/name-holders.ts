@@ -1,14 +1,13 @@
 // Whether the catalog shows a name to be someone else's.
 import { unique } from '../../util/collections.ts';
-import type { Indexer, Objects } from '../../util/store.ts';
+import type { Indexer } from '../../util/store.ts';
 import { compareText } from '../../util/text.ts';
-import type { CatalogNode, Hosts } from '../consul/catalog.ts';
+import type { CatalogNode } from '../consul/catalog.ts';
 import type { Instance, Instances, NodeInstances } from '../consul/instance.ts';
-import { isLive, type Pod } from '../kubernetes/pod.ts';
+import { isLive } from '../kubernetes/pod.ts';
 import { inScope } from '../kubernetes/scope.ts';
-import type { Settings } from '../settings.ts';
 import { isEntryAt } from './entries.ts';
-import { ownershipIn } from './ownership.ts';
+import { ownershipIn, type Evidence } from './ownership.ts';
 
 /** A name that Pods of a namespace would take: in Consul, or for their Kubernetes Service. */
 export interface WantedName {
@@ -29,20 +28,13 @@ export interface NameEntry {
   readonly presumed?: { readonly pod: string; readonly address: string };
 }
 
-export interface Surroundings {
-  readonly pods: Objects<Pod> | undefined;
-  readonly hosts: Hosts | undefined;
-  readonly instances: Instances;
-  readonly settings: Settings;
-}
-
 /** The Consul names whose entries can show that it is taken. */
 export function namesToRead({ name, registeredAs = name }: WantedName): string[] {
   return unique([name, registeredAs]);
 }
 
 /** In words. `entries` are all of `namesToRead`. Without them it goes by the poll, which keeps only Pods' entries. */
-export function holderIn(wanted: WantedName, known: Surroundings, entries?: readonly NameEntry[]): string | undefined {
+export function holderIn(wanted: WantedName, known: Evidence, entries?: readonly NameEntry[]): string | undefined {
   const { pods, instances, settings } = known;
   const ownership = ownershipIn(known);
   const holderOf = ({ node, instance, presumed }: NameEntry): string | undefined => {

@@ -1,9 +1,9 @@
 import type { Installation } from '../../consul-k8s/installation.ts';
-import { getOrCreate, groupBy, memoised } from '../../util/collections.ts';
+import { getOrCreate, groupBy, memoised, unique } from '../../util/collections.ts';
 import type { Result } from '../../util/result.ts';
 import type { Indexer, Objects } from '../../util/store.ts';
 import { byName } from '../../util/text.ts';
-import { declaredNames, isLive, isMultiPort, registersItself, type Pod } from '../kubernetes/pod.ts';
+import { consulName, declaredNames, isLive, isMultiPort, registersItself, type Pod } from '../kubernetes/pod.ts';
 import { formatLabels, isEmpty, labelPairs, selects, type Labels } from '../kubernetes/selector.ts';
 import { isOurs, unpinnedSelector, type OwnService, type Service } from '../kubernetes/service.ts';
 import { honours } from './registration.ts';
@@ -106,6 +106,11 @@ export class Namespace {
     return this.selecting(pod).filter((service) => honours(service, pod, this.installation));
   }
 
+  /** The names that those Services give it in Consul, each once. */
+  consulNames(pod: Pod): string[] {
+    return unique(this.serving(pod).map(({ name }) => consulName(pod, name)));
+  }
+
   /** Our Services that select this Pod, or would if they were not pinned. */
   reaching(pod: Pod): readonly OwnService[] {
     const own = isLive(pod) ? this.#near(pod.labels).filter(isOurs) : [];
@@ -154,6 +159,8 @@ interface Endpoints {
 }
 
 export const byServiceName: Indexer<Service> = ({ name }) => [name];
+
+export const byDeclaredName: Indexer<Pod> = declaredNames;
 
 /** Whether one of these Pods was serving, and is now out of the mesh for want of a Service. */
 export function hasLostService(pods: readonly Pod[], namespace: Serving): boolean {

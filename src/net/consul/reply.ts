@@ -1,7 +1,7 @@
 // Consul gives one status several meanings, which only its words tell apart.
 import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
-import { isRecord } from '../../util/collections.ts';
+import { isRecord, unique } from '../../util/collections.ts';
 import { StatusError } from '../../util/errors.ts';
 import { jsonAs, parseJson, readText, retryAfterMs, validate } from '../http.ts';
 
@@ -79,7 +79,7 @@ function rollbackError(causes: readonly string[]): ConsulError {
   if (causes.some((cause) => FAILED_GUARD.test(cause))) return new ConsulError('lostRace', 409, 'a guard failed');
   if (causes.some((cause) => /permission denied/i.test(cause)))
     return new ConsulError('denied', 403, 'permission denied');
-  const words = [...new Set(causes)].join('; ').slice(0, 300);
+  const words = unique(causes).join('; ').slice(0, 300);
   return new ConsulError('other', 409, `Consul refused the transaction: ${words}`);
 }
 

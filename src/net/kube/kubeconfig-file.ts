@@ -6,13 +6,12 @@ import { describeError, UserError } from '../../util/errors.ts';
 import { readSetting } from '../../util/files.ts';
 import { validate } from '../http.ts';
 import { quoted } from '../../util/text.ts';
-import { optional } from './resource.ts';
+import { many, optional } from './resource.ts';
 import { YamlError, YamlText } from './yaml.ts';
 
 // To Go, null and absent are both the empty value.
 const text = optional(z.string('it must be text, so quote a number, a yes or a no'), '');
 const flag = optional(z.boolean(), false);
-const many = <T>(item: z.ZodType<T>): z.ZodType<T[]> => optional(z.array(item), []);
 const fields = <T extends z.ZodRawShape>(shape: T): z.ZodType<z.output<z.ZodObject<T>>> =>
   z.preprocess((value) => value ?? {}, z.object(shape));
 const data = text.transform((value) => value.replaceAll(/[\r\n]/g, '')).pipe(z.base64('it is not base64'));

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import * as z from 'zod';
-import { machineTime, pause, SYSTEM_CLOCK } from '../../util/clock.ts';
+import { machineTime, pause, SYSTEM_CLOCK, wallTimestamp } from '../../util/clock.ts';
 import { describeError, hasStatus, orAbsent } from '../../util/errors.ts';
 import { validate } from '../http.ts';
 import type { Logger } from '../../util/log.ts';
@@ -133,7 +133,7 @@ export class Lease {
   async #claim(record: LeaseRecord | undefined): Promise<void> {
     const sent = { monotonic: SYSTEM_CLOCK.now(), wall: machineTime() };
     // The field needs microseconds.
-    const now = new Date(SYSTEM_CLOCK.wall()).toISOString().replace('Z', '000Z');
+    const now = wallTimestamp().replace('Z', '000Z');
     const ours = record?.spec.holderIdentity === this.#identity;
     await this.#store(record?.metadata, {
       holderIdentity: this.#identity,

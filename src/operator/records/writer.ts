@@ -11,7 +11,7 @@ import type { KubeClient } from '../../net/kube/client.ts';
 import { Informer } from '../../net/kube/informer.ts';
 import { collectionPath, objectPath } from '../../net/kube/resource.ts';
 import { MESH_REPAIRS, type StoredRepair } from '../../sources/kubernetes/meshrepairs.ts';
-import { pause, SYSTEM_CLOCK } from '../../util/clock.ts';
+import { pause, SYSTEM_CLOCK, wallTimestamp } from '../../util/clock.ts';
 import { unique } from '../../util/collections.ts';
 import { describeError, hasStatus, isRefusal, StatusError } from '../../util/errors.ts';
 import type { Logger } from '../../util/log.ts';
@@ -162,7 +162,7 @@ export class RepairRecords extends EventEmitter<{ change: [] }> {
   }
 
   async #create(draft: Draft, status: RepairStatus): Promise<string> {
-    const time = new Date(SYSTEM_CLOCK.wall()).toISOString();
+    const time = wallTimestamp();
     const metadata = { name: nameOf(draft, time), labels: this.#labels };
     const record = factsOf(draft, time, await this.#isVouchedFor(draft));
     const { apiVersion, kind } = MESH_REPAIR;

@@ -6,7 +6,7 @@ import type { Sources } from '../../engine/sources.ts';
 import type { Settings } from '../../model/settings.ts';
 import { COMPONENTS } from '../../sources/kubernetes/components/index.ts';
 import { INJECTORS } from '../../sources/kubernetes/injectors.ts';
-import { groupBy } from '../../util/collections.ts';
+import { groupBy, sumOf } from '../../util/collections.ts';
 import { compareText } from '../../util/text.ts';
 
 /** Consul's release in a line: its version, and how many Pods of each part are ready. */
@@ -18,8 +18,8 @@ export function controlPlaneOf(sources: Sources, settings: Settings): ControlPla
     components: [...groupBy(parts, ({ role }) => role)]
       .map(([name, own]) => ({
         name,
-        ready: own.reduce((sum, { ready }) => sum + ready, 0),
-        wanted: own.reduce((sum, { wanted }) => sum + wanted, 0),
+        ready: sumOf(own, ({ ready }) => ready),
+        wanted: sumOf(own, ({ wanted }) => wanted),
       }))
       .toSorted((a, b) => stageOf(a.name) - stageOf(b.name) || compareText(a.name, b.name)),
   };

@@ -7,7 +7,7 @@ import { collectionPath, objectPath, stringMap } from '../../net/kube/resource.t
 import { isBefore } from '../../net/kube/timeline.ts';
 import { GROUP } from '../../api/meshhealth.ts';
 import { describeError, hasStatus, orAbsent } from '../../util/errors.ts';
-import { parseJson, validate } from '../../net/http.ts';
+import { jsonAs, validate } from '../../net/http.ts';
 
 const ANNOTATION = `${GROUP}/suspension`;
 /** A status write waits for it. */
@@ -109,9 +109,5 @@ export class Suspension {
 
 /** A record that cannot be read lifts nothing. */
 function standingIn(text: string): SuspensionState {
-  try {
-    return validate(standing, parseJson(text));
-  } catch {
-    return { uid: '', resourceVersion: '0', stated: true, suspended: true };
-  }
+  return jsonAs(standing, text) ?? { uid: '', resourceVersion: '0', stated: true, suspended: true };
 }

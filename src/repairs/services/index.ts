@@ -15,6 +15,7 @@ import { PODS } from '../../sources/kubernetes/pods/index.ts';
 import { SERVICES } from '../../sources/kubernetes/services/index.ts';
 import { servicesOf } from '../../sources/kubernetes/services/projection.ts';
 import { NAMESPACES, OWNERS } from '../../sources/kubernetes/workloads/index.ts';
+import { nulls } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
 import { writeRelease } from './release-writes.ts';
 
@@ -120,7 +121,7 @@ function kindOf(plan: ServicePlan | undefined): string {
 }
 
 async function select({ service, selector, pinnedBy }: Action<'select'>, writer: Writer): Promise<Written> {
-  const cleared = Object.fromEntries(Object.keys(service.selector).map((key) => [key, null]));
+  const cleared = nulls(Object.keys(service.selector));
   const stored = await writer.patch(servicesOf(writer.settings.operatorName), service, {
     metadata: { annotations: { [ownKey.pinnedBy]: pinnedBy ?? null } },
     spec: { selector: { ...cleared, ...selector } },

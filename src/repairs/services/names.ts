@@ -1,7 +1,7 @@
 // Who else has a name that a generated Service would take.
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import type { View } from '../../engine/module.ts';
-import { consulName, isLive, registersItself, type Pod } from '../../model/kubernetes/pod.ts';
+import { isLive, registersItself, type Pod } from '../../model/kubernetes/pod.ts';
 import { isOurs } from '../../model/kubernetes/service.ts';
 import { holderIn, namesToRead, type WantedName } from '../../model/mesh/name-holders.ts';
 import { byServiceName, Namespace } from '../../model/mesh/namespace.ts';
@@ -58,9 +58,7 @@ function namespaceUsing(name: string, own: Applicants['pods'], view: View): stri
   return others.toSorted().find((other) => {
     const namespace = new Namespace(other, view.installation(other), pods, services);
     const hasIt = (pod: Pod): boolean =>
-      registersItself(pod)
-        ? likelyConsulName(pod) === name
-        : namespace.serving(pod).some((by) => consulName(pod, by.name) === name);
+      registersItself(pod) ? likelyConsulName(pod) === name : namespace.consulNames(pod).includes(name);
     const wantsIt = (pod: Pod): boolean =>
       !hasRun && namespace.serving(pod).length === 0 && !unsafeReason(pod, namespace.installation);
     const byService = namesakes.get(other)?.some((service) => {

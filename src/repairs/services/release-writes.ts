@@ -8,7 +8,7 @@ import {
 } from '../../sources/kubernetes/services/stored.ts';
 import { MANAGER, ownKey } from '../../consul-k8s/annotations.ts';
 import { HALFWAY_NAME, isUnusedPort, type Leftovers, type ServiceAction } from '../../model/kubernetes/service.ts';
-import { valueAt } from '../../util/collections.ts';
+import { nulls, valueAt } from '../../util/collections.ts';
 import { StatusError } from '../../util/errors.ts';
 
 type Release = Extract<ServiceAction, { verb: 'release' }>;
@@ -90,8 +90,4 @@ function unmarked(
     annotations: nulls([...annotations, ownKey.setAside]),
     managedFields,
   };
-}
-
-function nulls(keys: readonly string[]): Record<string, null> {
-  return Object.fromEntries(keys.map((key) => [key, null]));
 }

@@ -16,6 +16,12 @@ const WAIT_DEADLINE_MS = 24_000;
 /** Asks the leader to confirm that it still leads. Every read that a write depends on does. */
 export const CONSISTENT = { consistent: '' } as const;
 
+/** The grants to read every node and every service. */
+export const CATALOG_READ = [
+  { consul: 'node', access: 'read' },
+  { consul: 'service', access: 'read' },
+] as const;
+
 /** The catalog's rows, by name. */
 export const CATALOG: Source<ReadonlyMap<string, CatalogNode>, undefined> = {
   name: 'catalog',

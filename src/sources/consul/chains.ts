@@ -8,7 +8,7 @@ import { many, optional } from '../../net/kube/resource.ts';
 import { isSome } from '../../util/collections.ts';
 import { orAbsent } from '../../util/errors.ts';
 import type { Lookup } from '../source.ts';
-import { meta, rawNode, tenant, toCatalogNode } from './catalog.ts';
+import { CATALOG_READ, meta, rawNode, tenant, toCatalogNode } from './catalog.ts';
 import { toInstance } from './instances/reads.ts';
 import { requestMatch } from './request-match.ts';
 
@@ -180,21 +180,16 @@ export async function readEndpoints(
   });
 }
 
-const permissions = [
-  { consul: 'node', access: 'read' },
-  { consul: 'service', access: 'read' },
-] as const;
-
 export const CHAINS: Lookup<Callee, Chain> = {
   name: 'discovery chain',
-  permissions,
+  permissions: CATALOG_READ,
   key: ({ name, peer, datacenter }) => JSON.stringify([name, peer, datacenter]),
   read: (callee, { consul }) => readChain(consul(), callee),
 };
 
 export const MESH_ENDPOINTS: Lookup<ChainTarget & { readonly of?: HealthListing }, readonly MeshEndpoint[]> = {
   name: 'list of endpoints',
-  permissions,
+  permissions: CATALOG_READ,
   key: ({ name, peer, datacenter, filter, onlyPassing, of }) =>
     JSON.stringify([name, peer, datacenter, filter, onlyPassing ?? false, of]),
   read: (target, { consul }) => readEndpoints(consul(), target, { of: target.of }),

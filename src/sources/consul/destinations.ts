@@ -11,6 +11,7 @@ import { unique } from '../../util/collections.ts';
 import type { Named } from '../../util/store.ts';
 import type { Lookup, Source } from '../source.ts';
 import { aboutCalls } from './calls.ts';
+import { CATALOG_READ } from './catalog.ts';
 import { readDetours, readKind, readRoutes, type ConfigEntry } from './config-entries.ts';
 import { readNames } from './names/reads.ts';
 
@@ -42,10 +43,7 @@ export const DESTINATIONS: Source<Destinations, undefined> = {
     calls.length > 0 ? readDestinations(consul(), calls, signal) : NONE,
   ),
   title: "Consul's services and routes",
-  permissions: [
-    { consul: 'node', access: 'read' },
-    { consul: 'service', access: 'read' },
-  ],
+  permissions: CATALOG_READ,
   // Files are seldom all of a mesh, so a name is absent only if it is one slip from one of theirs.
   declared({ workloads, names }) {
     const called = [...workloads.keys()].flatMap((pod) => callsOf(pod).map(({ name }) => name));

@@ -4,7 +4,7 @@ import type { Lookup } from '../source.ts';
 import { readObject } from '../../net/kube/read.ts';
 import { stringMap } from '../../net/kube/resource.ts';
 import type { Service } from '../../model/kubernetes/service.ts';
-import { hasStatus } from '../../util/errors.ts';
+import { orAbsent } from '../../util/errors.ts';
 import { validate } from '../../net/http.ts';
 import { listedPods } from '../kubernetes/endpoints.ts';
 import { timestamp } from '../kubernetes/metadata.ts';
@@ -40,12 +40,7 @@ export const MESH_GATEWAY_MODE: Lookup<undefined, string> = {
   permissions: [],
   key: () => '',
   async read(_, { consul }) {
-    try {
-      const { value } = await consul().call('/v1/config/proxy-defaults/global', proxyDefaults);
-      return value.MeshGateway?.Mode ?? '';
-    } catch (error) {
-      if (hasStatus(error, 404)) return '';
-      throw error;
-    }
+    const reply = await orAbsent(consul().call('/v1/config/proxy-defaults/global', proxyDefaults));
+    return reply?.value.MeshGateway?.Mode ?? '';
   },
 };

@@ -4,7 +4,7 @@ import { pollMs, type Peer } from '../../model/consul/servers.ts';
 import { mayRead } from '../../net/consul/acl.ts';
 import { anyOf, label, type ConsulClient, type Endpoint } from '../../net/consul/client.ts';
 import { pause, SYSTEM_CLOCK } from '../../util/clock.ts';
-import { polled } from '../polled.ts';
+import { polled, twiceInGrace } from '../polled.ts';
 import type { Source } from '../source.ts';
 
 /** At Consul's default timing, an election starts within 10 s of a leader's loss. */
@@ -54,7 +54,7 @@ export const PEERS: Source<readonly Peer[], undefined> = {
   ...SERVERS,
   watch: ({ consul, settings }, changed) =>
     polled(
-      { name: SERVERS.name, everyMs: pollMs(settings, 1 / 2), initial: [] },
+      { name: SERVERS.name, everyMs: twiceInGrace(settings), initial: [] },
       (signal) => readPeers(consul(), signal),
       changed,
     ),

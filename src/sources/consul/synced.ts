@@ -7,7 +7,7 @@ import { many } from '../../net/kube/resource.ts';
 import { groupBy, unique } from '../../util/collections.ts';
 import { polled } from '../polled.ts';
 import type { Source } from '../source.ts';
-import { CATALOG } from './catalog.ts';
+import { CATALOG, CATALOG_READ } from './catalog.ts';
 import { isOddName } from './instances/reads.ts';
 import { readServices, wholeServices } from './node-contents.ts';
 
@@ -23,10 +23,7 @@ export interface SyncedEntries {
 export const SYNCED: Source<readonly SyncedEntries[], undefined> = {
   name: 'sync',
   title: "catalog sync's entries",
-  permissions: [
-    { consul: 'node', access: 'read' },
-    { consul: 'service', access: 'read' },
-  ],
+  permissions: CATALOG_READ,
   optional: true,
   watch({ consul, follow, settings }, changed) {
     const catalog = follow(CATALOG);

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { slowPollMs, type LoginToken } from '../../model/consul/servers.ts';
 import { aclsAreOff, mayRead } from '../../net/consul/acl.ts';
 import type { ConsulClient } from '../../net/consul/client.ts';
-import { parseJson } from '../../net/http.ts';
+import { jsonAs } from '../../net/http.ts';
 import { SYSTEM_CLOCK } from '../../util/clock.ts';
 import { Absent, hasStatus } from '../../util/errors.ts';
 import { polled } from '../polled.ts';
@@ -76,9 +76,5 @@ export function loginToken(raw: unknown): LoginToken | undefined {
 
 /** Consul writes a login's metadata at the end of the description, as JSON. */
 function metaIn(description: string): z.infer<typeof loginMeta> | undefined {
-  try {
-    return loginMeta.parse(parseJson(description.slice(description.indexOf('{'))));
-  } catch {
-    return undefined;
-  }
+  return jsonAs(loginMeta, description.slice(description.indexOf('{')));
 }

@@ -1,11 +1,11 @@
 // The proxies' own word, read twice, a moment apart. It takes the right to port-forward, which the operator never has.
 import PQueue from 'p-queue';
 import { ADMIN_PORT, LOCAL_APP, parseCluster, type ProxyAddress, type ProxyReading } from '../../model/calls/envoy.ts';
-import type { Pod } from '../../model/kubernetes/pod.ts';
+import { controllerUid, type Pod } from '../../model/kubernetes/pod.ts';
 import { visitAdmin, type AdminGet } from '../../net/envoy-admin.ts';
 import type { KubeClient } from '../../net/kube/client.ts';
 import { pause } from '../../util/clock.ts';
-import { getOrCreate, groupBy } from '../../util/collections.ts';
+import { getOrCreate, sumOf, uniqueBy } from '../../util/collections.ts';
 import { describeError, hasStatus } from '../../util/errors.ts';
 import { known, unknown, type Result } from '../../util/result.ts';
 import { count } from '../../util/text.ts';
@@ -32,9 +32,7 @@ export const PROXIES: Source<ProxyReadings> = {
   },
   async read({ kube }, { get, onProgress, onGap }) {
     const running = [...(await get(PODS)).values()].filter(hasRunningProxy);
-    const pods = [...groupBy(running, ({ controller, uid }) => controller?.uid ?? uid).values()].map(
-      ([first]) => first,
-    );
+    const pods = uniqueBy(running, ({ controller, uid }) => controller?.uid ?? uid);
     const readings = await watchProxies(kube, pods.map(ownProxy), { onProgress });
     const [first] = readings;
     if (first?.known === false && !readings.some((each) => each.known))
@@ -114,8 +112,7 @@ function compared(
     if (cluster === LOCAL_APP || parseCluster(cluster))
       getOrCreate(rises, cluster, (): Record<string, number> => ({}))[counter] = rise;
   }
-  const sum = (suffix: string): number =>
-    risen.reduce((all, { name, rise }) => all + (name.endsWith(suffix) ? rise : 0), 0);
+  const sum = (suffix: string): number => sumOf(risen, ({ name, rise }) => (name.endsWith(suffix) ? rise : 0));
   const states = [before, after].flatMap((each) => each.get(CONNECTED) ?? []);
   return {
     // A stream is opened anew now and then, so one sight of it will do.

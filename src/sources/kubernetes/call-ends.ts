@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import type { Backend, CallPod, CallService } from '../../model/calls/ends.ts';
+import { isFinishedPhase } from '../../model/kubernetes/pod.ts';
 import { jsonAs, validate } from '../../net/http.ts';
 import { list } from '../../net/kube/list.ts';
 import { readObject } from '../../net/kube/read.ts';
@@ -107,7 +108,7 @@ function projectPod(raw: unknown): CallPod {
     labels,
     address: parsed.status.podIP || undefined,
     hostNetwork,
-    finished: /^(Succeeded|Failed)$/.test(parsed.status.phase),
+    finished: isFinishedPhase(parsed.status.phase),
     ports: podSettings(parsed, namespace).ports,
     mesh: mesh?.injected || mesh?.systemPod ? mesh : undefined,
     gateway: mesh?.gateway,

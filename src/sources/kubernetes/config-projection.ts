@@ -17,7 +17,7 @@ const source = z.object({
   partition: text,
   samenessGroup: text,
   action: text,
-  permissions: optional(z.array(z.unknown()), []),
+  permissions: many(z.unknown()),
 });
 
 const linked = z.object({ name: optional(z.string(), '') });

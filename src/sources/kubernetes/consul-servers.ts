@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { validate } from '../../net/http.ts';
 import type { KubeClient } from '../../net/kube/client.ts';
 import { list } from '../../net/kube/list.ts';
-import { optional, type Resource } from '../../net/kube/resource.ts';
+import { many, type Resource } from '../../net/kube/resource.ts';
 import { groupBy, unique } from '../../util/collections.ts';
 import { describeError, hasStatus, UserError } from '../../util/errors.ts';
 import type { Named } from '../../util/store.ts';
@@ -71,12 +71,12 @@ export async function findInstallation(kube: KubeClient, wanted: Wanted): Promis
 }
 
 const port = z.object({ name: z.string().nullish(), containerPort: z.number() });
-const secret = z.object({ secretName: z.string(), items: optional(z.array(z.object({ key: z.string() })), []) });
+const secret = z.object({ secretName: z.string(), items: many(z.object({ key: z.string() })) });
 const serverPod = z.object({
   metadata,
   spec: z.object({
-    containers: z.array(z.object({ name: z.string(), ports: optional(z.array(port), []) })),
-    volumes: optional(z.array(z.object({ name: z.string(), secret: secret.nullish() })), []),
+    containers: z.array(z.object({ name: z.string(), ports: many(port) })),
+    volumes: many(z.object({ name: z.string(), secret: secret.nullish() })),
   }),
   status: z.object({ phase: z.string().nullish() }),
 });

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Lookup } from '../source.ts';
 import { readObject } from '../../net/kube/read.ts';
-import { optional, stringMap } from '../../net/kube/resource.ts';
+import { many, optional, stringMap } from '../../net/kube/resource.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import { parseBool } from '../../util/text.ts';
 import type { Service } from '../../model/kubernetes/service.ts';
@@ -12,11 +12,11 @@ const targetRef = z.object({
   namespace: z.string().nullish(),
   name: optional(z.string(), ''),
 });
-const addresses = optional(z.array(z.object({ targetRef: targetRef.nullish() })), []);
+const addresses = many(z.object({ targetRef: targetRef.nullish() }));
 
 const endpoints = z.object({
   metadata: z.object({ namespace: z.string(), labels: stringMap }),
-  subsets: optional(z.array(z.object({ addresses, notReadyAddresses: addresses })), []),
+  subsets: many(z.object({ addresses, notReadyAddresses: addresses })),
 });
 
 /** The names of the Pods that consul-k8s registers from these Endpoints. It finds none without its namespace. */

@@ -5,7 +5,7 @@ import { parseVersion } from '../../consul-k8s/releases.ts';
 import { validate } from '../../net/http.ts';
 import { list } from '../../net/kube/list.ts';
 import { readObject } from '../../net/kube/read.ts';
-import { optional, stringMap, type Resource } from '../../net/kube/resource.ts';
+import { many, optional, stringMap, type Resource } from '../../net/kube/resource.ts';
 import { Absent, hasStatus } from '../../util/errors.ts';
 import type { Named } from '../../util/store.ts';
 import { polled } from '../polled.ts';
@@ -90,7 +90,7 @@ export async function injectorNamespaces(kube: Clients['kube']): Promise<string[
 }
 
 const ENDPOINTS = { apiVersion: 'v1', plural: 'endpoints' };
-const endpoints = z.object({ subsets: optional(z.array(z.object({ addresses: z.array(z.unknown()).nullish() })), []) });
+const endpoints = z.object({ subsets: many(z.object({ addresses: z.array(z.unknown()).nullish() })) });
 
 function hasReadyAddress(raw: unknown): boolean {
   return validate(endpoints, raw ?? {}).subsets.some(({ addresses }) => addresses?.length);
@@ -98,19 +98,16 @@ function hasReadyAddress(raw: unknown): boolean {
 
 const configuration = z.object({
   metadata: z.object({ name: z.string(), uid: z.string(), creationTimestamp: timestamp, annotations: stringMap }),
-  webhooks: optional(
-    z.array(
-      z.object({
-        name: z.string(),
-        failurePolicy: z.string().nullish(),
-        clientConfig: z.object({
-          caBundle: optional(z.string(), ''),
-          url: z.string().nullish(),
-          service: z.object({ namespace: z.string(), name: z.string(), port: optional(z.number(), 443) }).nullish(),
-        }),
+  webhooks: many(
+    z.object({
+      name: z.string(),
+      failurePolicy: z.string().nullish(),
+      clientConfig: z.object({
+        caBundle: optional(z.string(), ''),
+        url: z.string().nullish(),
+        service: z.object({ namespace: z.string(), name: z.string(), port: optional(z.number(), 443) }).nullish(),
       }),
-    ),
-    [],
+    }),
   ),
 });
 
@@ -155,7 +152,7 @@ function certificatesIn(bundle: string): X509Certificate[] {
   });
 }
 
-const words = optional(z.array(z.string()), []);
+const words = many(z.string());
 const amount = optional(z.number(), 0);
 
 const deployment = z.object({
@@ -180,7 +177,7 @@ const deployment = z.object({
     replicas: amount,
     updatedReplicas: amount,
     readyReplicas: amount,
-    conditions: optional(z.array(condition.extend({ lastUpdateTime: timestamp })), []),
+    conditions: many(condition.extend({ lastUpdateTime: timestamp })),
   }),
 });
 

@@ -5,7 +5,7 @@ import type { KubeClient } from '../../net/kube/client.ts';
 import { message, requiredText, type ValueOf } from '../../net/kube/fields.ts';
 import { list } from '../../net/kube/list.ts';
 import { collectionPath, many, type Resource } from '../../net/kube/resource.ts';
-import { groupBy, unique, valueAt } from '../../util/collections.ts';
+import { unique, uniqueBy, valueAt } from '../../util/collections.ts';
 import { digest } from '../../util/digest.ts';
 import { hasStatus, orAbsent } from '../../util/errors.ts';
 import type { Named } from '../../util/store.ts';
@@ -39,7 +39,7 @@ export async function kindsOfGroup(kube: KubeClient, group: string, signal?: Abo
   const { versions } = validate(apiGroup, (await orAbsent(kube.get(`/apis/${group}`, { signal }))) ?? {});
   const kinds: ServedKind[] = [];
   for (const { groupVersion } of versions) kinds.push(...(await kindsOfVersion(kube, groupVersion, signal)));
-  return [...groupBy(kinds, ({ plural }) => plural).values()].map(([newest]) => newest);
+  return uniqueBy(kinds, ({ plural }) => plural);
 }
 
 export interface KindToList<T extends Named> extends Resource<T> {

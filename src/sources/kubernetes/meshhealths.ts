@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { SYSTEM_CLOCK } from '../../util/clock.ts';
+import { wallTimestamp } from '../../util/clock.ts';
 import { valueAt } from '../../util/collections.ts';
 import { describeError } from '../../util/errors.ts';
 import { validate } from '../../net/http.ts';
@@ -86,7 +86,7 @@ export type StoredStatus = Pick<Status, 'conditions' | 'recentRepairs' | 'recent
 const storedRemoval = removalSchema.extend({
   name: z.string().catch(''),
   fingerprint: z.string().catch(''),
-  time: removalSchema.shape.time.catch(() => new Date(SYSTEM_CLOCK.wall()).toISOString()),
+  time: removalSchema.shape.time.catch(wallTimestamp),
   state: removalSchema.shape.state.catch('attempted'),
   awaiting: removalSchema.shape.awaiting.catch(undefined),
 });

@@ -2,14 +2,14 @@ import * as z from 'zod';
 import type { KubeNode } from '../../model/consul/catalog.ts';
 import { validate } from '../../net/http.ts';
 import { list } from '../../net/kube/list.ts';
-import { optional } from '../../net/kube/resource.ts';
+import { many } from '../../net/kube/resource.ts';
 import type { Lookup } from '../source.ts';
 import { condition, wordsOf } from './metadata.ts';
 import { NODES } from './nodes.ts';
 
 const node = z.object({
   metadata: z.object({ name: z.string(), uid: z.string() }),
-  status: z.object({ conditions: optional(z.array(condition), []) }).nullish(),
+  status: z.object({ conditions: many(condition) }).nullish(),
 });
 
 export interface NodeState {

@@ -5,7 +5,7 @@ import { message as fields, requiredText, text, time } from '../../net/kube/fiel
 import { readObject } from '../../net/kube/read.ts';
 import type { Resource } from '../../net/kube/resource.ts';
 import { causeOfRefusal, type Refusal } from '../../model/kubernetes/refusal.ts';
-import { isBuiltIn, type Workload } from '../../model/kubernetes/workload.ts';
+import { isBuiltIn, pluralOf, type Workload } from '../../model/kubernetes/workload.ts';
 import { SYSTEM_CLOCK } from '../../util/clock.ts';
 import type { Objects } from '../../util/store.ts';
 import { readObjects, watchObjects } from './objects.ts';
@@ -65,7 +65,7 @@ export const REPLICA_FAILURES: Lookup<Workload, string | null> = {
   key: ({ uid }) => uid,
   atHand: (workload) => (isBuiltIn(workload) && /^(Deployment|Replica)/.test(workload.kind) ? undefined : null),
   async read(workload, { kube }) {
-    const raw = await readObject(kube, { ...workload, plural: `${workload.kind.toLowerCase()}s` }, workload);
+    const raw = await readObject(kube, { ...workload, plural: pluralOf(workload.kind) }, workload);
     const conditions = withConditions.safeParse(raw).data?.status.conditions;
     return conditions?.find(({ type, status }) => type === 'ReplicaFailure' && status === 'True')?.message ?? null;
   },

@@ -6,7 +6,7 @@ import { GATEWAY_GROUP } from '../../model/kubernetes/custom-resource.ts';
 import type { Pod } from '../../model/kubernetes/pod.ts';
 import { inScope, requestNamespaces } from '../../model/kubernetes/scope.ts';
 import { filterLabels } from '../../model/kubernetes/selector.ts';
-import { WORKLOAD_KINDS, type Workload } from '../../model/kubernetes/workload.ts';
+import { pluralOf, WORKLOAD_KINDS, type Workload } from '../../model/kubernetes/workload.ts';
 import { validate } from '../../net/http.ts';
 import { readObject } from '../../net/kube/read.ts';
 import { stringMap } from '../../net/kube/resource.ts';
@@ -42,7 +42,7 @@ export async function readManifests(
   const builtIn = [...LASTING_KINDS, 'Service', 'ServiceAccount', 'Namespace'].map((kind) => ({
     kind,
     apiVersion: WORKLOAD_KINDS.get(kind)?.apiVersion ?? 'v1',
-    plural: `${kind.toLowerCase()}s`,
+    plural: pluralOf(kind),
     namespaced: kind !== 'Namespace',
   }));
   const groups = alsoKinds.length > 0 ? [CONFIG_GROUP, GATEWAY_GROUP] : [];
@@ -69,7 +69,7 @@ export async function manifestBehind(pod: Pod, workload: Workload, { kube }: Cli
   if (raw === undefined) return undefined;
   const { annotations, labels } = validate(saved, raw).metadata;
   // Early releases keep no copy, and change nothing that a check reads.
-  const [original = raw] = documentsIn(annotations[`${CONSUL}original-pod`] ?? '') ?? [];
+  const [original = raw] = documentsIn(annotations[consulKey.originalPod] ?? '') ?? [];
   const isOwn = (key: string): boolean => !/(-status|-managed-by|k8s-version)$/.test(key) || !key.startsWith(CONSUL);
   const template = {
     metadata: {

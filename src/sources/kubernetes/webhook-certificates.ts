@@ -8,6 +8,7 @@ import type { KubeClient } from '../../net/kube/client.ts';
 import { forwardPort } from '../../net/kube/port-forward.ts';
 import { readObject } from '../../net/kube/read.ts';
 import { many } from '../../net/kube/resource.ts';
+import { hostOf } from '../../net/proxy.ts';
 import { unknownBecause } from '../../util/errors.ts';
 import { known, type Result } from '../../util/result.ts';
 import { polled } from '../polled.ts';
@@ -65,7 +66,7 @@ async function readAll(
 async function directly({ url, service }: Injector, kube: KubeClient, signal?: AbortSignal): Promise<Handshake> {
   if (service && !kube.inCluster) throw new Error('its Service can be reached only from inside the cluster');
   const address = new URL(service ? `https://${service.name}.${service.namespace}.svc:${service.port}` : (url ?? ''));
-  return handshake(address, address.hostname.replaceAll(/[[\]]/g, ''), {}, signal);
+  return handshake(address, hostOf(address), {}, signal);
 }
 
 const endpoints = z.object({

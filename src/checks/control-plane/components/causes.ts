@@ -7,8 +7,8 @@ import type { Component, ComponentPod } from '../../../model/kubernetes/componen
 import { MEMBERS } from '../../../sources/consul/members.ts';
 import { CLAIMS, GATEWAY_KINDS, PENDING_BALANCERS } from '../../../sources/kubernetes/components/evidence.ts';
 import { INJECTORS } from '../../../sources/kubernetes/injectors.ts';
-import { NODE_STATES } from '../../../sources/kubernetes/node-readiness.ts';
 import { listOf, quoted } from '../../../util/text.ts';
+import { isLostNode } from '../../kinds/pods.ts';
 import { isPullFailure } from '../../workloads/container-failure.ts';
 import { eventsOf } from './state.ts';
 
@@ -105,8 +105,7 @@ const memory: CauseSearch = ({ container }, { role }) =>
   };
 
 const lostNode: CauseSearch = ({ nodeName }, _, view) => {
-  const node = nodeName === undefined ? undefined : view.ask(NODE_STATES, nodeName);
-  if (nodeName === undefined || !node?.known || !node.value.lost) return undefined;
+  if (nodeName === undefined || !isLostNode(nodeName, view)) return undefined;
   return {
     fact: `Its Node ${nodeName} is not ready.`,
     advice: [

@@ -4,16 +4,14 @@ import type { View } from '../../../engine/module.ts';
 import type { Component, ComponentPod } from '../../../model/kubernetes/component.ts';
 import { hasLooped, type ContainerFailure } from '../../../model/kubernetes/pod-failures.ts';
 import { EVENTS_OF, type Remark } from '../../../sources/kubernetes/components/evidence.ts';
-import { NODE_STATES } from '../../../sources/kubernetes/node-readiness.ts';
 import { byName } from '../../../util/text.ts';
+import { offLostNodes } from '../../kinds/pods.ts';
 import { currentFailure, isPullFailure } from '../../workloads/container-failure.ts';
 
 /** A server's Pod may have to wait for its volume to move, and the rest for its election. */
 export const GRACE_PERIODS = 3;
 /** The kubelet's waits before this many restarts add up to five minutes. */
 const LONG_LOOP = 5;
-/** A sample, so that a DaemonSet that fails on every Node does not read them all. */
-const NODES_READ = 10;
 /** Without these, nothing else comes or stays up. The injector has a finding of its own for this. */
 const NEVER_IDLE = /^(server|webhook-cert-manager)$/;
 
@@ -39,7 +37,7 @@ export function stateOf(component: Component, view: View): ComponentState | unde
   if (wanted === 0) return kind !== 'Job' && NEVER_IDLE.test(role) ? sound : undefined;
   const hasFailed = verdict?.type === 'Failed';
   const all = pods.flatMap((pod) => asFailing(pod, hasFailed, view) ?? []);
-  const failing = (kind === 'DaemonSet' ? offLostNodes(all, view) : all).toSorted(
+  const failing = (kind === 'DaemonSet' ? offLostNodes(all, ({ nodeName }) => nodeName, view) : all).toSorted(
     (a, b) => Number(isVague(a)) - Number(isVague(b)) || byName(a, b),
   );
   const refusal = hasFailed ? undefined : refusalOf(component, view);
@@ -80,15 +78,6 @@ function keepsCrashing(container: ContainerFailure, { settings }: View): boolean
   const { began, exit, restarts } = container;
   const hasLasted = restarts >= LONG_LOOP || (exit?.at ?? 0) >= began + GRACE_PERIODS * settings.graceMs;
   return hasLooped(container) && hasLasted;
-}
-
-/** The Pods of a Node that is gone or off say nothing of their DaemonSet. */
-function offLostNodes(pods: readonly FailingPod[], view: View): FailingPod[] {
-  const sample = pods.slice(0, NODES_READ).filter(({ nodeName }) => {
-    const node = nodeName === undefined ? undefined : view.ask(NODE_STATES, nodeName);
-    return !(node?.known && node.value.lost);
-  });
-  return sample.length > 0 ? [...sample, ...pods.slice(NODES_READ)] : [];
 }
 
 function refusalOf(component: Component, view: View): { words: string; since: number } | undefined {

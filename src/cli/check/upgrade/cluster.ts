@@ -22,7 +22,7 @@ import { PODS } from '../../../sources/kubernetes/pods/index.ts';
 import { LASTING_KINDS, manifestBehind, readManifests } from '../../../sources/kubernetes/templates.ts';
 import { workloadOf } from '../../../sources/kubernetes/workloads/index.ts';
 import type { Clients, Source } from '../../../sources/source.ts';
-import { groupBy, unique } from '../../../util/collections.ts';
+import { unique, uniqueBy } from '../../../util/collections.ts';
 import { describeError, UserError } from '../../../util/errors.ts';
 
 export interface Site extends Pick<Upgrade, 'from' | 'shown' | 'kubernetes' | 'consul' | 'agentNodes'> {
@@ -106,7 +106,7 @@ async function otherWorkloads(
   do pairs = rest.map((pod) => [pod, workloadOf(pod, lookups)]);
   while (await lookups.answered());
   const unlisted = pairs.filter(([, workload]) => !(isBuiltIn(workload) && LASTING_KINDS.includes(workload.kind)));
-  return [...groupBy(unlisted, ([, { uid }]) => uid).values()].map(([first]) => first);
+  return uniqueBy(unlisted, ([, { uid }]) => uid);
 }
 
 function valuesShownByRelease(components: readonly Component[]): Record<string, unknown> {

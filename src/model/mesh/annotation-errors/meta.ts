@@ -1,5 +1,6 @@
 // Consul's limits on a service's metadata. consul-k8s passes the annotations on unchecked.
 import { META_PREFIX } from '../../../consul-k8s/annotations.ts';
+import { nulls } from '../../../util/collections.ts';
 import type { PodSettings } from '../../kubernetes/pod.ts';
 import type { AnnotationError } from './error.ts';
 
@@ -14,7 +15,7 @@ export function metaErrors({ annotations }: PodSettings): AnnotationError[] {
   const room = MAX_PAIRS - SET_BY_CONSUL_K8S.length;
   const [first, ...more] = added.slice(room);
   if (first === undefined) return keys.flatMap((key) => pairError(key, annotations[key] ?? '') ?? []);
-  const correction = Object.fromEntries([first, ...more].map((key) => [key, null]));
+  const correction = nulls([first, ...more]);
   return [{ key: first, problem: `is one of more than ${room} such annotations, ${REFUSED}`, correction }];
 }
 

@@ -12,7 +12,7 @@ import type { Pod } from '../../../model/kubernetes/pod.ts';
 import { SYSTEM_CLOCK } from '../../../util/clock.ts';
 import { describeError } from '../../../util/errors.ts';
 import { Store } from '../../../util/store.ts';
-import { CATALOG, CONSISTENT } from '../catalog.ts';
+import { CATALOG, CATALOG_READ, CONSISTENT } from '../catalog.ts';
 import { isOddName, mayHoldPods, readCritical, readInstances } from './reads.ts';
 import { InstanceSightings } from './sightings.ts';
 import { InstanceWatch } from './watch.ts';
@@ -23,10 +23,7 @@ import { PODS } from '../../kubernetes/pods/index.ts';
 export const INSTANCES: Source<Instances, Pick<NodeInstances, 'name' | 'instances'>> = {
   name: 'instances',
   title: "Consul's service instances",
-  permissions: [
-    { consul: 'node', access: 'read' },
-    { consul: 'service', access: 'read' },
-  ],
+  permissions: CATALOG_READ,
   watch(clients, changed) {
     const { consul, follow, settings } = clients;
     const sightings = new InstanceSightings(follow(PODS), clients);

@@ -1,7 +1,7 @@
 // For a question about one workload. A read of every catalog node takes a second for each 45 of them.
 import { Installation } from '../../../consul-k8s/installation.ts';
 import { catalogNamesOf, type Instances } from '../../../model/consul/instance.ts';
-import { consulName, isLive, type Pod } from '../../../model/kubernetes/pod.ts';
+import { isLive, type Pod } from '../../../model/kubernetes/pod.ts';
 import { entriesOf, podOf } from '../../../model/mesh/entries.ts';
 import { lacksService, Namespace } from '../../../model/mesh/namespace.ts';
 import { requireRead } from '../../../net/consul/acl.ts';
@@ -44,7 +44,7 @@ async function readNear(vicinity: Vicinity, clients: Clients, reading: Reading):
   const installation = new Installation(clients.settings, await get(INJECTORS).catch(() => []), vicinity.namespace);
   const namespace = new Namespace(vicinity.namespace, installation, pods, services.store);
   const own = [...vicinity.pods, ...pods.in(namespace.name).filter((pod) => isOwnedBy(vicinity.owners, pod))];
-  const served = own.flatMap((pod) => namespace.serving(pod).map(({ name }) => consulName(pod, name)));
+  const served = own.flatMap((pod) => namespace.consulNames(pod));
   const names = unique([...vicinity.names, ...served]).flatMap((name) => [name, `${name}-sidecar-proxy`]);
   // The name of a Service that is suggested must be free on every node.
   if (own.some((pod) => isLive(pod) && lacksService(pod, namespace)) || names.some(isOddName)) return undefined;

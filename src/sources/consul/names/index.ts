@@ -3,13 +3,8 @@
 import { EventEmitter, once } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import type { Source, Watch, Watching } from '../../source.ts';
-import {
-  holderIn,
-  namesToRead,
-  type NameEntry,
-  type Surroundings,
-  type WantedName,
-} from '../../../model/mesh/name-holders.ts';
+import { holderIn, namesToRead, type NameEntry, type WantedName } from '../../../model/mesh/name-holders.ts';
+import type { Evidence } from '../../../model/mesh/ownership.ts';
 import { requireRead } from '../../../net/consul/acl.ts';
 import { SYSTEM_CLOCK } from '../../../util/clock.ts';
 import { getOrCreate, groupBy, unique } from '../../../util/collections.ts';
@@ -73,7 +68,7 @@ class NameWatch implements Watch<ConsulNames> {
   readonly #clients: Watching;
   readonly #changed: (namespaces: readonly string[]) => void;
   readonly #poll: Watch;
-  readonly #known: () => Surroundings;
+  readonly #known: () => Evidence;
   readonly #asked = new Map<string, AskedName>();
   readonly #due = new Set<AskedName>();
   readonly #wanting = new EventEmitter<{ due: [] }>();

@@ -6,7 +6,7 @@ import { ENDPOINTS_CONTROLLER } from '../../../model/consul/instance.ts';
 import type { NameEntry } from '../../../model/mesh/name-holders.ts';
 import { path, type Query } from '../../../net/http.ts';
 import type { Result } from '../../../util/result.ts';
-import { meta, rawNode, toCatalogNode } from '../catalog.ts';
+import { CATALOG_READ, meta, rawNode, toCatalogNode } from '../catalog.ts';
 import { toInstance } from '../instances/reads.ts';
 
 export interface ConsulName {
@@ -81,10 +81,7 @@ const NAME_LIST: Lookup<string | undefined, ReadonlySet<string>> = {
 /** For a check, and before a create. The operator's passes have `CONSUL_NAMES`, since they must not wait for Consul. */
 export const NAME_ENTRIES: Lookup<ConsulName, readonly NameEntry[]> = {
   name: 'Consul name',
-  permissions: [
-    { consul: 'node', access: 'read' },
-    { consul: 'service', access: 'read' },
-  ],
+  permissions: CATALOG_READ,
   consequence: "a suggested Service may take the name of someone else's",
   key: keyOf,
   read: async (wanted, { consul }, ask) =>

@@ -1,8 +1,9 @@
 // Polled, since they are few, and where to look for them depends on the webhook.
 import type { Injector } from '../../../consul-k8s/injector.ts';
 import type { Component, ComponentPod } from '../../../model/kubernetes/component.ts';
+import { controllerUid } from '../../../model/kubernetes/pod.ts';
 import { formatLabels, selects } from '../../../model/kubernetes/selector.ts';
-import { WORKLOAD_KINDS } from '../../../model/kubernetes/workload.ts';
+import { pluralOf, WORKLOAD_KINDS } from '../../../model/kubernetes/workload.ts';
 import { groupBy, unique } from '../../../util/collections.ts';
 import { StatusError } from '../../../util/errors.ts';
 import { parseBool } from '../../../util/text.ts';
@@ -77,7 +78,7 @@ async function readComponents(
 type Places = KindToList<Component>['namespaces'];
 
 function workloadsOf(kind: string, namespaces: Places, labelSelector: string): KindToList<Component> {
-  const type = { kind, apiVersion: WORKLOAD_KINDS.get(kind)?.apiVersion ?? '', plural: `${kind.toLowerCase()}s` };
+  const type = { kind, apiVersion: WORKLOAD_KINDS.get(kind)?.apiVersion ?? '', plural: pluralOf(kind) };
   return { ...type, namespaces, query: { labelSelector }, project: (raw) => projectComponent(type, raw) };
 }
 
@@ -91,7 +92,7 @@ function withPods(workloads: readonly Component[], pods: readonly ComponentPod[]
     workloads.find(({ uid }) => uid === pod.controller?.uid) ??
     workloads.find(({ namespace, selector }) => namespace === pod.namespace && selects(selector, pod.labels));
   const owned = groupBy(pods, ownerOf);
-  const rest = groupBy(owned.get(undefined) ?? [], ({ controller, uid }) => controller?.uid ?? uid);
+  const rest = groupBy(owned.get(undefined) ?? [], controllerUid);
   return [
     ...workloads.map((workload) => ({ ...workload, pods: owned.get(workload) ?? [] })),
     ...[...rest.values()].flatMap((own) => unlisted(own[0], own)),

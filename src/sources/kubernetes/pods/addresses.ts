@@ -3,6 +3,7 @@ import { listOf, message, requiredText, text } from '../../../net/kube/fields.ts
 import { list } from '../../../net/kube/list.ts';
 import type { Resource } from '../../../net/kube/resource.ts';
 import { plainAddress } from '../../../model/consul/catalog.ts';
+import { isFinishedPhase } from '../../../model/kubernetes/pod.ts';
 import { requestNamespaces } from '../../../model/kubernetes/scope.ts';
 import { hasStatus } from '../../../util/errors.ts';
 import { IDENTITY } from '../metadata.ts';
@@ -27,7 +28,7 @@ const LIVE_PODS: Resource<AddressedPod> = {
   project(raw) {
     const { metadata, status } = pod.parse(raw);
     // A finished Pod still shows the address that it has given back.
-    if (status.phase === 'Succeeded' || status.phase === 'Failed') return undefined;
+    if (isFinishedPhase(status.phase)) return undefined;
     return {
       ...metadata,
       addresses: [status.podIP, ...status.podIPs.map(({ ip }) => ip)].filter(Boolean).map(plainAddress),

@@ -4,6 +4,7 @@ import { list } from '../../../net/kube/list.ts';
 import { readObject } from '../../../net/kube/read.ts';
 import { optional, type Resource } from '../../../net/kube/resource.ts';
 import type { PodPlace } from '../../../model/consul/instance.ts';
+import { isFinishedPhase } from '../../../model/kubernetes/pod.ts';
 import { groupBy } from '../../../util/collections.ts';
 import { validate } from '../../../net/http.ts';
 import { condition, timestamp } from '../metadata.ts';
@@ -53,7 +54,7 @@ function project(raw: unknown): PodFacts {
     nodeName: spec.nodeName || undefined,
     address: status.podIP || undefined,
     secondAddress: status.podIPs?.[1]?.ip || undefined,
-    finished: status.phase === 'Succeeded' || status.phase === 'Failed',
+    finished: isFinishedPhase(status.phase),
     terminating: Boolean(metadata.deletionTimestamp),
     ready: conditions.get('Ready')?.status === 'True',
     placedAt: Math.max(

@@ -10,9 +10,6 @@ import {
 import { faultOf, joined, type Container } from './container-status.ts';
 import type { RawPod } from './fields.ts';
 
-/** The webhook adds this only where the CNI plugin is to redirect the Pod. */
-const REDIRECT_CONFIG = 'consul.hashicorp.com/redirect-traffic-config';
-
 /** A multi-port Pod has one of each for every service, with its name at the end. */
 const INIT =
   /^(consul-connect-inject-init(-.+)?|copy-consul-bin|consul-connect-init|(mesh|ingress|terminating)-gateway-init)$/;
@@ -32,7 +29,8 @@ export function failuresOf(raw: RawPod): PodFailures | undefined {
 }
 
 function awaitsPlugin(annotations: Labels): boolean {
-  return REDIRECT_CONFIG in annotations && annotations[consulKey.transparentProxyStatus] !== 'complete';
+  // The webhook adds the first only where the CNI plugin is to redirect the Pod.
+  return consulKey.redirection in annotations && annotations[consulKey.transparentProxyStatus] !== 'complete';
 }
 
 /** Its containers are being stopped from outside, so how they end says nothing of them. */

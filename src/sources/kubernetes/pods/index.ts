@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { isLive, type Pod } from '../../../model/kubernetes/pod.ts';
+import { isFinishedPhase, isLive, type Pod } from '../../../model/kubernetes/pod.ts';
 import { formatLabels, isEmpty, type Labels } from '../../../model/kubernetes/selector.ts';
 import { validate } from '../../../net/http.ts';
 import { list } from '../../../net/kube/list.ts';
@@ -83,7 +83,7 @@ export const POD_READS: Lookup<{ namespace: string; name: string; occasion: stri
     const raw = await readObject(kube, { apiVersion: 'v1', plural: 'pods' }, pod);
     if (raw === undefined) return null;
     const { metadata, status } = validate(anyPod, raw);
-    return { uid: metadata.uid, finished: status?.phase === 'Succeeded' || status?.phase === 'Failed' };
+    return { uid: metadata.uid, finished: isFinishedPhase(status?.phase) };
   },
   isFinal: (answer) => answer === null,
 };

@@ -1,7 +1,7 @@
 // What decides whether Consul's CNI plugin is called for a Pod, and whether it can say so.
 import * as z from 'zod';
 import type { Version } from '../../../consul-k8s/releases.ts';
-import type { Pod } from '../../../model/kubernetes/pod.ts';
+import { controllerUid, type Pod } from '../../../model/kubernetes/pod.ts';
 import { validate } from '../../../net/http.ts';
 import { readObject } from '../../../net/kube/read.ts';
 import { stringMap } from '../../../net/kube/resource.ts';
@@ -49,8 +49,7 @@ export const POD_NETWORKS: Lookup<Pod, PodNetwork | null> = {
   name: 'network of a Pod',
   permissions: [{ group: '', resources: ['pods'], verbs: ['get'] }],
   // One read serves the replicas of one template.
-  key: ({ uid, controller, labels, injectedVersion }) =>
-    `${controller?.uid ?? uid} ${labels['controller-revision-hash']} ${injectedVersion?.join('.')}`,
+  key: (pod) => `${controllerUid(pod)} ${pod.labels['controller-revision-hash']} ${pod.injectedVersion?.join('.')}`,
   async read(pod, { kube }) {
     const raw = await readObject(kube, { apiVersion: 'v1', plural: 'pods' }, pod);
     if (raw === undefined) return null;

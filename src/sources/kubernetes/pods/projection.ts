@@ -8,7 +8,13 @@ import {
   WEBHOOK_SWITCHES,
 } from '../../../consul-k8s/annotations.ts';
 import { parseVersion } from '../../../consul-k8s/releases.ts';
-import type { Pod, PodSettings, Port, Redirection } from '../../../model/kubernetes/pod.ts';
+import {
+  isFinishedPhase,
+  type Pod,
+  type PodSettings,
+  type Port,
+  type Redirection,
+} from '../../../model/kubernetes/pod.ts';
 import { filterLabels, type Labels } from '../../../model/kubernetes/selector.ts';
 import { mayBeUnused } from '../../../model/mesh/unused-annotations.ts';
 import { validate } from '../../../net/http.ts';
@@ -178,7 +184,7 @@ function uses(init: InitContainer, variable: string, scriptText: string): boolea
 }
 
 function stateOf({ metadata: { deletionTimestamp, annotations }, status }: RawPod): Pod['state'] {
-  if (status.phase === 'Succeeded' || status.phase === 'Failed') return 'finished';
+  if (isFinishedPhase(status.phase)) return 'finished';
   if (deletionTimestamp) return 'terminating';
   if (!annotations[consulKey.injectStatus]) return 'waiting';
   const inits = status.initContainerStatuses.filter(({ name }) => name.startsWith(CONSUL_INIT));

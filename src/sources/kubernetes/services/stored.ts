@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import type { Lookup } from '../../source.ts';
 import { list } from '../../../net/kube/list.ts';
-import { optional, stringMap, type Resource } from '../../../net/kube/resource.ts';
+import { many, optional, stringMap, type Resource } from '../../../net/kube/resource.ts';
 import { validate } from '../../../net/http.ts';
 import type { Named } from '../../../util/store.ts';
 
@@ -15,12 +15,9 @@ export const storedService = z.looseObject({
     resourceVersion: z.string(),
     labels: stringMap,
     annotations: stringMap,
-    ownerReferences: optional(z.array(z.looseObject({ uid: z.string() })), []),
-    managedFields: optional(
-      z.array(
-        z.looseObject({ manager: optional(z.string(), ''), fieldsV1: z.record(z.string(), z.unknown()).nullish() }),
-      ),
-      [],
+    ownerReferences: many(z.looseObject({ uid: z.string() })),
+    managedFields: many(
+      z.looseObject({ manager: optional(z.string(), ''), fieldsV1: z.record(z.string(), z.unknown()).nullish() }),
     ),
   }),
   spec: z.looseObject({

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { podReference, type Pod, type Reference } from '../../../model/kubernetes/pod.ts';
 import { filterLabels, stableLabels } from '../../../model/kubernetes/selector.ts';
-import { isBuiltIn, referenceTo, type Workload } from '../../../model/kubernetes/workload.ts';
+import { isBuiltIn, pluralOf, referenceTo, type Workload } from '../../../model/kubernetes/workload.ts';
 import { validate } from '../../../net/http.ts';
 import { readObject } from '../../../net/kube/read.ts';
 import { unknownBecause } from '../../../util/errors.ts';
@@ -25,7 +25,7 @@ export const OWNERS: Lookup<Owner, Workload> = {
   key: ({ uid }) => uid,
   expiresWith: { source: ANNOTATED_WORKLOADS, key: ({ uid }: Workload) => uid },
   async read(owner, { kube }) {
-    const raw = await readObject(kube, { ...owner, plural: `${owner.kind.toLowerCase()}s` }, owner);
+    const raw = await readObject(kube, { ...owner, plural: pluralOf(owner.kind) }, owner);
     const workload = raw === undefined ? undefined : projectWorkload(raw);
     return workload?.uid === owner.uid ? workload : { ...outline(owner), terminating: true };
   },

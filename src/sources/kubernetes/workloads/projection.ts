@@ -9,7 +9,7 @@ import {
 } from '../../../model/kubernetes/selector.ts';
 import { WORKLOAD_KINDS, type Workload } from '../../../model/kubernetes/workload.ts';
 import { validate } from '../../../net/http.ts';
-import { optional, stringMap } from '../../../net/kube/resource.ts';
+import { many, stringMap } from '../../../net/kube/resource.ts';
 import { valueAt } from '../../../util/collections.ts';
 import { controllerOf, metadata } from '../metadata.ts';
 import { podTemplate } from '../pods/fields.ts';
@@ -18,10 +18,7 @@ import { lacksPods } from './shortfall.ts';
 
 const labelSelector = z.strictObject({
   matchLabels: stringMap,
-  matchExpressions: optional(
-    z.array(z.object({ key: z.string(), operator: z.string(), values: optional(z.array(z.string()), []) })),
-    [],
-  ),
+  matchExpressions: many(z.object({ key: z.string(), operator: z.string(), values: many(z.string()) })),
 });
 
 // A ReplicationController's selector is a plain map.

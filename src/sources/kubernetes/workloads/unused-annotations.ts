@@ -10,7 +10,7 @@ import {
   type Levels,
   type AnnotatedWorkload,
 } from '../../../model/mesh/unused-annotations.ts';
-import { isBuiltIn, WORKLOAD_KINDS } from '../../../model/kubernetes/workload.ts';
+import { isBuiltIn, pluralOf, WORKLOAD_KINDS } from '../../../model/kubernetes/workload.ts';
 import { Store, type Objects } from '../../../util/store.ts';
 import { readObjects, watchObjects } from '../objects.ts';
 import { controllerOf, objectMeta, templateMeta } from '../metadata.ts';
@@ -44,7 +44,7 @@ export const WORKLOAD_RESOURCES = Object.entries(FIELDS).map(([kind, fields]): R
   // The items of a list do not name their type.
   return {
     apiVersion,
-    plural: `${kind.toLowerCase()}s`,
+    plural: pluralOf(kind),
     fields,
     project: (raw) => project({ apiVersion, kind }, fields.parse(raw)),
   };
