@@ -96,7 +96,7 @@ describe('the version that runs decides', () => {
   test('after a rollback, a port list that 2.x wrote gets no Service, and ours steps back from it', async () => {
     const [{ finding }, ...rest] = await problemsIn([web({ ...ports, ...V2 })], ON_1);
     expect([finding.reason, ...rest]).toEqual(['InvalidAnnotation']);
-    expect(finding.message).toContain('--consul-k8s-version 1.9.11, though 2.0.3 injected');
+    expect(finding.message).toContain('by consul-k8s 1.9.11, though 2.0.3 injected');
     expect(await briefs([web({ state: 'running' }, { ...ports, ...V2 }), ours], ON_1)).toEqual([
       'InvalidAnnotation web, pin web app=web,pod-template-hash=r0, at once',
     ]);

@@ -53,6 +53,7 @@ describe('the name web is held by', () => {
     [OTHER, "whose CronJob's run does", [pod('web-29000000-x', { owner: job })]],
     [OTHER, 'whose ServiceAccount has it', [deployment('api', { acls: true, spec: { serviceAccountName: 'web' } })]],
     [OTHER, 'that declares it', [deployment('api', { consul: { 'connect-service': 'web' } })]],
+    [OTHER, 'that spells out the default Consul namespace', [web({ consul: { 'consul-namespace': 'default' } })]],
     [OTHER, 'that has lost its Service', [web({ state: 'running' })]],
     [OTHER, 'with a generated Service', [web({ state: 'running' }), ours]],
     [OTHER, 'with a generated Service and no Pods just now', [ours]],

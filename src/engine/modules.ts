@@ -23,8 +23,13 @@ export function fileModules(checks: readonly Check[]): Module[] {
 }
 
 function modulesOf(checks: readonly Check[]): Module[] {
+  const sources = unique(checks.flatMap(({ needs = [] }) => needs));
   const passOf = ({ scope, needs = [], triggers }: Check): string =>
-    [scope.name, checks.findIndex((each) => each.triggers === triggers), ...needs.map(({ title }) => title)].join();
+    [
+      scope.name,
+      checks.findIndex((each) => each.triggers === triggers),
+      ...needs.map((each) => sources.indexOf(each)),
+    ].join();
   return [...groupBy(checks, passOf).values()].map(moduleOf);
 }
 

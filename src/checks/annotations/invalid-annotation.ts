@@ -108,5 +108,5 @@ function protocolError(pod: Pod, namespace: Namespace): AnnotationError | undefi
 function versionNote(pod: Pod, installation: Installation): string | undefined {
   const [version, { injectedVersion }] = [installation.versionFor(pod), pod];
   if (!version || !injectedVersion || version[0] === injectedVersion[0]) return undefined;
-  return `This goes by --consul-k8s-version ${version.join('.')}, though ${injectedVersion.join('.')} injected the Pod.`;
+  return `This goes by consul-k8s ${version.join('.')}, though ${injectedVersion.join('.')} injected the Pod.`;
 }

@@ -27,7 +27,9 @@ export const portMismatch = objectCheck({
     const registered = portValue(pod, annotated);
     const services = namespace.serving(pod);
     const mismatch = mismatchOf(registered, { ports: services.flatMap(({ ports }) => ports) }, pod.ports);
-    const service = services.find(({ ports }) => ports.length > 0)?.name;
+    const service =
+      mismatch &&
+      services.find((each) => mismatchOf(registered, each, pod.ports)?.expected === mismatch.expected)?.name;
     const isChosen =
       mismatch &&
       (mismatch.meant || ![...USUAL_PORTS, ...pod.ports.map(({ number }) => number)].includes(mismatch.expected));

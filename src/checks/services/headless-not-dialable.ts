@@ -88,7 +88,7 @@ function takesPodAddresses(name: string, view: CheckView): boolean | undefined {
   if (resources?.some((each) => each.takesPodAddresses)) return true;
   if (!view.lastKnown(CATALOG)) {
     // The ProxyDefaults may be in a namespace that is not read.
-    const seesAll = resources && !view.settings.scope.namespaces;
+    const seesAll = view.lastKnown(CONFIG_RESOURCES)?.refused.length === 0 && !view.settings.scope.namespaces;
     return seesAll
       ? false
       : view.skip('Whether a service has dialedDirectly takes a Consul address, or every ProxyDefaults, to see.');

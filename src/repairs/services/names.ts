@@ -1,7 +1,7 @@
 // Who else has a name that a generated Service would take.
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import type { View } from '../../engine/module.ts';
-import { isLive, registersItself, type Pod } from '../../model/kubernetes/pod.ts';
+import { consulNamespaceOf, isLive, registersItself, type Pod } from '../../model/kubernetes/pod.ts';
 import { isOurs } from '../../model/kubernetes/service.ts';
 import { holderIn, namesToRead, type WantedName } from '../../model/mesh/name-holders.ts';
 import { byServiceName, Namespace } from '../../model/mesh/namespace.ts';
@@ -48,8 +48,7 @@ const byLikelyName: Indexer<Pod> = (pod) => (isLive(pod) && !pod.exempt ? [likel
 function namespaceUsing(name: string, own: Applicants['pods'], view: View): string | undefined {
   const [pods, services] = [view.lastKnown(PODS), view.lastKnown(SERVICES)?.store];
   if (!pods || !services) return undefined;
-  const consulNamespace = own[0].annotations[consulKey.namespace];
-  const isRival = (pod: Pod): boolean => !pod.systemPod && pod.annotations[consulKey.namespace] === consulNamespace;
+  const isRival = (pod: Pod): boolean => !pod.systemPod && consulNamespaceOf(pod) === consulNamespaceOf(own[0]);
   // Of two that wait, nothing tells which is meant, so both are held. Pods that have run come before any that wait.
   const hasRun = own.some(({ state }) => state === 'started');
   const namesakes = groupBy(services.find(byServiceName, name), ({ namespace }) => namespace);
@@ -64,7 +63,7 @@ function namespaceUsing(name: string, own: Applicants['pods'], view: View): stri
     const byService = namesakes.get(other)?.some((service) => {
       const selected = namespace.livePods(service.selector);
       // A generated Service keeps its name between runs, and at no replicas.
-      if (selected.length === 0) return isOurs(service) && consulNamespace === undefined;
+      if (selected.length === 0) return isOurs(service) && consulNamespaceOf(own[0]) === 'default';
       return selected.some((pod) => isRival(pod) && hasIt(pod));
     });
     return byService === true || likely.get(other)?.some((pod) => isRival(pod) && (hasIt(pod) || wantsIt(pod)));
