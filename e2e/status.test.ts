@@ -186,6 +186,9 @@ describe.concurrent('while no replica runs', () => {
 
 test('a compaction of etcd, which ends the watch on Events, changes no condition', async () => {
   const kube = await lab.kubeProxy();
+  // The watch lasts half an hour. Until the compaction each one ends at once, so that the next starts from before it.
+  const isWatch = ({ path, query }) => path.endsWith('/events') && query.has('watch');
+  const letItLast = kube.add({ match: isWatch, answer: { status: 200, body: '' } });
   const { ns, operator } = await stage(lab, 'compacted', { through: { kube } });
   const before = statusWrites(operator).length;
   const lists = () =>
@@ -200,6 +203,7 @@ test('a compaction of etcd, which ends the watch on Events, changes no condition
     metadata: { namespace: ns.name, name: 'a' },
   });
   await lab.controlPlane.etcdctl('compact', metadata.resourceVersion);
+  letItLast();
   await eventually('a new list', () => lists() > listed, { timeoutMs: 60_000 });
   await ns.witness();
   await operator.waitForFinding({ reason: 'SidecarMissing' });
