@@ -32,7 +32,7 @@ export const PROXIES: Source<ProxyReadings> = {
   },
   async read({ kube }, { get, onProgress, onGap }) {
     const running = [...(await get(PODS)).values()].filter(hasRunningProxy);
-    const pods = uniqueBy(running, ({ controller, uid }) => controller?.uid ?? uid);
+    const pods = uniqueBy(running, controllerUid);
     const readings = await watchProxies(kube, pods.map(ownProxy), { onProgress });
     const [first] = readings;
     if (first?.known === false && !readings.some((each) => each.known))
