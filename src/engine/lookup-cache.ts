@@ -14,7 +14,7 @@ const PRUNE_MS = 10_000;
 
 /**
  * Up to this many answers of one lookup are read again at each poll. Each one more makes them all last longer, so that
- * an outage of any size costs a dozen reads a minute for each lookup.
+ * hundreds of them cost a dozen reads a minute.
  */
 const FEW = 10;
 const MS_FOR_EACH = 5000;
