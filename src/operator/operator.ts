@@ -20,7 +20,7 @@ import type { Config } from './config.ts';
 import { countDeletions } from './deleted-services.ts';
 import { serve, type Page, type Pages } from './http-servers.ts';
 import { Metrics, type Readings } from './metrics.ts';
-import { requireCrd, requirePermissions } from './preflight.ts';
+import { preflight } from './preflight.ts';
 import { RepairRecords } from './records/writer.ts';
 import { Report } from './report.ts';
 import { controlPlaneOf } from './status/control-plane.ts';
@@ -51,7 +51,8 @@ export async function runOperator(
   });
   const consul = config.consul && new ConsulClient(config.consul, fence);
   const leaseName = { namespace: config.election?.namespace ?? client.namespace, name: `meshhealth-${name}` };
-  await requireCrd(client);
+  await preflight(client, modules, config, config.election && leaseName, log);
+  lease = config.election && new Lease(client, leaseName, log);
 
   const ledger = new Ledger(policy.budget.windowMs, clock);
   const clients = clientsOf(client, consul, settings);
@@ -79,6 +80,7 @@ export async function runOperator(
   sources.on('change', (source) => source === COMPONENTS && report.touch());
   const ofKubernetes = [...sources.statuses(watched.filter((source) => !needsConsul(source))), report.status];
   const statuses = [...ofKubernetes, ...sources.statuses(watched.filter(needsConsul))];
+  for (const status of statuses) status.on('change', () => logChange(status, log));
   const readings = (): Readings => {
     const members = sources.watchOf(MEMBERS);
     return {
@@ -96,33 +98,25 @@ export async function runOperator(
     report.status,
   ];
   const isReady = (): boolean => essential.every(({ lastSuccess }) => lastSuccess) && Boolean(lease ?? controller);
+  await serve(
+    '--metrics-bind-address',
+    config.metricsAddress,
+    new Map([['/metrics', () => metrics.render(readings())]]),
+  );
+  await serve('--health-probe-bind-address', config.probeAddress, probePages(isReady));
 
   // This outlasts the controller, so that a repair in hand keeps its Lease and its sources.
   const running = new AbortController();
   setMaxListeners(0, running.signal);
-  // The lists take longest, so they are asked for before all else.
   const watching = Promise.all([
     sources.run(running.signal),
     report.watch(running.signal),
     records.watch(running.signal),
   ]);
-  let keeping: Promise<unknown> | undefined;
+  log.info({ name, repairs: policy.repairs }, 'started');
+  await lease?.acquire(stop);
+  const keeping = lease?.keep(running.signal).finally(() => ending.abort());
   try {
-    await requirePermissions(client, modules, config, config.election && leaseName, log);
-    lease = config.election && new Lease(client, leaseName, log);
-    await serve(
-      '--metrics-bind-address',
-      config.metricsAddress,
-      new Map([['/metrics', () => metrics.render(readings())]]),
-    );
-    await serve('--health-probe-bind-address', config.probeAddress, probePages(isReady));
-    log.info({ name, repairs: policy.repairs }, 'started');
-    for (const status of statuses) {
-      if (status.wasTried) logChange(status, log);
-      status.on('change', () => logChange(status, log));
-    }
-    await lease?.acquire(stop);
-    keeping = lease?.keep(running.signal).finally(() => ending.abort());
     if (!stop.aborted) {
       await report.start().catch((error: unknown) => {
         throw new UserError(

@@ -1,4 +1,3 @@
-// Stops at the start for what no retry will fix.
 import type { Source } from '../sources/source.ts';
 import type { Module } from '../engine/module.ts';
 import { hasStatus, UserError } from '../util/errors.ts';
@@ -13,7 +12,14 @@ import { requestNamespaces } from '../model/kubernetes/scope.ts';
 import type { Config } from './config.ts';
 import { sourcesOf } from '../engine/sources.ts';
 
-export async function requireCrd(client: KubeClient): Promise<void> {
+/** Stops at start for what no retry will fix. A repair that lacks a permission is only held. */
+export async function preflight(
+  client: KubeClient,
+  modules: readonly Module[],
+  { settings: { operatorName: name, scope }, policy }: Config,
+  lease: LeaseName | undefined,
+  log: Logger,
+): Promise<void> {
   try {
     await client.get(`/apis/${API_VERSION}`);
   } catch (error) {
@@ -21,16 +27,6 @@ export async function requireCrd(client: KubeClient): Promise<void> {
     const fix = suggest('Install the Helm chart, or', sh`kubectl apply -f crds/meshhealths.yaml`, client.target);
     throw new UserError(`the MeshHealth CRD is not installed. ${fix}`);
   }
-}
-
-/** A repair that lacks one is only held. */
-export async function requirePermissions(
-  client: KubeClient,
-  modules: readonly Module[],
-  { settings: { operatorName: name, scope }, policy }: Config,
-  lease: LeaseName | undefined,
-  log: Logger,
-): Promise<void> {
   const each = (verbs: readonly string[], what: Omit<ResourceAttributes, 'verb'>): ResourceAttributes[] =>
     verbs.map((verb) => ({ ...what, verb }));
   const declared = ({ permissions }: Pick<Source, 'permissions'>): ResourceAttributes[] =>
@@ -51,13 +47,13 @@ export async function requirePermissions(
     ...(lease ? each(['get', 'update'], { group: 'coordination.k8s.io', resource: 'leases', ...lease }) : []),
   ];
   const repairs = modules.flatMap(({ repair }) => (repair && policy.repairs.includes(repair.name) ? repair : []));
-  const lacking = (wanted: ResourceAttributes[]): Promise<string | undefined> =>
-    missingPermissions(client, wanted).catch((error: unknown) => Promise.reject(unreachable(client, error)));
-  const cannotObserve = await lacking(toObserve);
+  const [cannotObserve, ...cannotRepair] = await Promise.all(
+    [toObserve, ...repairs.map(declared)].map((wanted) => missingPermissions(client, wanted)),
+  ).catch((error: unknown) => Promise.reject(unreachable(client, error)));
   if (cannotObserve)
     throw new UserError(`missing permission to ${cannotObserve}. Grant it to this account with a role and a binding.`);
-  for (const repair of repairs) {
-    const missing = await lacking(declared(repair));
-    if (missing) log.warn(`missing permission to ${missing}. Grant it, or leave ${repair.name} out of --repair.`);
+  for (const [index, missing] of cannotRepair.entries()) {
+    if (missing)
+      log.warn(`missing permission to ${missing}. Grant it, or leave ${repairs[index]?.name} out of --repair.`);
   }
 }

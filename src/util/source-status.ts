@@ -34,10 +34,6 @@ export class SourceStatus extends EventEmitter<{ change: [] }> {
     return this.failure !== undefined && !this.failure.denied && this.#wasSteady;
   }
 
-  get wasTried(): boolean {
-    return this.failure !== NOT_READ;
-  }
-
   succeed(): void {
     this.lastSuccess = SYSTEM_CLOCK.wall();
     this.#become(undefined);
@@ -61,7 +57,7 @@ export class SourceStatus extends EventEmitter<{ change: [] }> {
 
   /** Resolves once the source has been tried, however that went, or on abort. */
   async tried(signal: AbortSignal): Promise<void> {
-    if (!this.wasTried) await once(this, 'change', { signal }).catch(() => {});
+    if (this.failure === NOT_READ) await once(this, 'change', { signal }).catch(() => {});
   }
 
   #become(failure: Unknown | undefined, absence?: string): void {
