@@ -24,7 +24,7 @@ interface Cost {
 
 const times = <T>(length: number, make: (index: number) => T): T[] => Array.from({ length }, (_, index) => make(index));
 
-const INJECTED = { 'connect-inject-status': 'injected', 'consul-k8s-version': 'v1.9.11' };
+const INJECTED = { 'connect-inject-status': 'injected', 'consul-k8s-version': 'v1.9.11', 'connect-service-port': '80' };
 
 /** `version` is no part of a generated selector, so all these Pods would get the same one. */
 const replica = (namespace: string, index: number): V1Pod =>
@@ -107,6 +107,8 @@ async function costOfChange(lab: Lab, operator: Operator, namespace: string): Pr
     await Promise.all([lab.api.patch(`/api/v1/namespaces/${namespace}/pods/web-${index}`, { metadata }), sleep(20)]);
   }
   const cost = ((cpuSeconds(operator.process) - before) * 1000) / CHANGES;
+  const [finding] = await operator.findings({ namespace });
+  if (finding) throw new Error(`the changed Pods are not sound: ${finding.message}`);
   await operator.stop();
   return cost;
 }
@@ -148,8 +150,6 @@ export async function scaling(): Promise<void> {
       costs.push(await costOf(await observe(lab, 'team', 1)));
     }
     compare("another cluster's entries", costs);
-    const beside = await costOfChange(lab, await observe(lab, 'team,owner-1000', 1), 'owner-1000');
-    note(`one Pod's change beside those entries: ${beside.toFixed(2)} ms`);
   } finally {
     await lab.stop();
   }
