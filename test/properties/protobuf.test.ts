@@ -125,3 +125,14 @@ test('a watch gives its whole events however it is split, and fails if it ends i
     );
   }
 });
+
+test('nor is text in Latin-1 taken for the same text in UTF-8', () => {
+  const word = message({ text: [1, text] });
+  const read = (bytes: Buffer) => word.parse(word.decode(field(1, bytes))).text;
+  // Among so many words, a few hash alike in both encodings.
+  const words = Array.from({ length: 128 * 128 }, (_, index) =>
+    String.fromCharCode(128 + (index >> 7), 128 + (index % 128), 0xe9),
+  );
+  const mistaken = words.filter((each) => read(Buffer.from(each)) === read(Buffer.from(each, 'latin1')));
+  expect(mistaken).toEqual([]);
+});
