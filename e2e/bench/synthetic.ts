@@ -56,7 +56,8 @@ export async function synthetic(): Promise<void> {
     const server = createServer(certificate, (request: IncomingMessage, response: ServerResponse) => {
       const url = new URL(request.url ?? '', controlPlane.url);
       const isPods = url.pathname === '/api/v1/pods';
-      if (!isPods && url.pathname !== '/api/v1/services') {
+      // No replayed Pod is one of Consul's own, which are listed by their labels.
+      if ((!isPods && url.pathname !== '/api/v1/services') || url.searchParams.has('labelSelector')) {
         const { method, headers } = request;
         const onward = forward(url, { method, headers, ca: certificate.cert }, (reply) => {
           response.writeHead(reply.statusCode ?? 502, reply.headers).flushHeaders();
