@@ -99,6 +99,15 @@ export class Metrics implements Measuring {
     'name',
     'controller',
   ]);
+  readonly #readAfresh = [
+    this.#findings,
+    this.#held,
+    this.#servicesLost,
+    this.#silenced,
+    this.#members,
+    this.#sourceUp,
+    this.#sourceSuccess,
+  ];
 
   constructor() {
     // The default precision would wake an idle process a hundred times a second.
@@ -138,7 +147,8 @@ export class Metrics implements Measuring {
     leader,
     queue,
   }: Readings): Promise<{ contentType: string; text: string }> {
-    for (const gauge of [this.#findings, this.#held, this.#members, this.#servicesLost, this.#silenced]) gauge.reset();
+    // A series that is not set again must go, or it would keep an alert firing.
+    for (const gauge of this.#readAfresh) gauge.reset();
     for (const { finding, serviceLost } of entries)
       if (serviceLost) this.#servicesLost.inc({ namespace: finding.subject.namespace ?? '' });
     for (const { reason, namespace = '' } of silenced) this.#silenced.inc({ reason, namespace });
