@@ -20,8 +20,10 @@ export function polled<T>(
     }
     status.succeed();
   };
+  // Polls that start together would stay in step, and a repair would wait behind all of them at once.
+  const firstMs = everyMs * (0.5 + Math.random() / 2);
   const run = (signal: AbortSignal): Promise<void> =>
-    forever(() => poll(signal), { signal, everyMs, onError: (error) => status.fail(error) });
+    forever(() => poll(signal), { signal, everyMs, firstMs, onError: (error) => status.fail(error) });
   const watch = { value: initial, statuses: [status], run };
   return watch;
 }

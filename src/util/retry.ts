@@ -27,18 +27,24 @@ export interface Loop {
   readonly signal: AbortSignal;
   /** The least time from one start to the next, so that a server that answers at once causes no busy loop. */
   readonly everyMs: number;
+  /** The same from the first start, where that differs. */
+  readonly firstMs?: number;
   readonly onError: (error: unknown) => void;
 }
 
 /** Runs `step` again and again until the signal aborts. No error ends it. */
-export async function forever(step: () => Promise<void>, { signal, everyMs, onError }: Loop): Promise<void> {
-  let failures = 0;
+export async function forever(
+  step: () => Promise<void>,
+  { signal, everyMs, firstMs = everyMs, onError }: Loop,
+): Promise<void> {
+  let [failures, periodMs] = [0, firstMs];
   while (!signal.aborted) {
     const started = SYSTEM_CLOCK.now();
     try {
       await step();
       failures = 0;
-      await pause(Math.max(started + everyMs - SYSTEM_CLOCK.now(), 0), signal);
+      await pause(Math.max(started + periodMs - SYSTEM_CLOCK.now(), 0), signal);
+      periodMs = everyMs;
     } catch (error) {
       if (signal.aborted) return;
       onError(error);
