@@ -78,6 +78,8 @@ export class ModuleRunner implements Parent {
   }
 
   evaluateAll(): void {
+    // This covers them, and after a first list they are the whole cluster.
+    this.#gathered.length = 0;
     const present = this.failure || this.absence ? [] : this.module.keys(this.#view());
     for (const key of unique([...this.#keys.keys(), ...present])) {
       const reconciler = this.#reconciler(key);
