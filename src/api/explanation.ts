@@ -33,6 +33,8 @@ export interface CallVerdict {
   /** Where a broken one breaks. */
   readonly hop?: StepName;
   readonly evidence: string;
+  /** Whether a call of our own was made. */
+  readonly probed: boolean;
 }
 
 /** Why one workload does not work. */

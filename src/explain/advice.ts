@@ -43,7 +43,7 @@ function onwards({ subject: { namespace }, typed, lead, hasPods, hasConsul, call
     return step("To check Consul's side too, give its address", sh`${same} --consul-address HOST:8500`);
   }
   if (!call) return step('If its calls to another service fail, name that service', sh`${again} --to SERVICE`);
-  return call.verdict === 'untried'
+  return call.verdict === 'untried' && !call.probed
     ? step('To make one real call from its Pod', sh`${again} --to ${call.probeTarget} --probe`)
     : step('If other calls fail, ask every sidecar', sh`meshhealth check --proxies`);
 }

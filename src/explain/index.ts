@@ -57,7 +57,13 @@ export async function explain(live: LiveCheck, wanted: WantedTarget, to: WantedC
   const reading = container && (await readLog(kube, { namespace, installation }, container));
   return {
     subject,
-    call: call && { target: call.target, verdict: call.verdict, hop: call.hop, evidence: call.evidence },
+    call: call && {
+      target: call.target,
+      verdict: call.verdict,
+      hop: call.hop,
+      evidence: call.evidence,
+      probed: call.probed,
+    },
     steps,
     broken: steps.find(({ name }) => name === broken?.name),
     findings: lead ? unique([lead, ...findings]) : findings,

@@ -50,11 +50,12 @@ function headline(explanation: Explanation): string {
   return `${truncate(title, WIDTH - verdict.length - 2)}: ${verdict}`;
 }
 
-function onCall({ verdict, hop }: CallVerdict, { broken, findings }: Explanation): string {
+function onCall({ verdict, hop, probed }: CallVerdict, { broken, findings }: Explanation): string {
   if (hop) return `broken at "${hop}"`;
   if (broken) return `untried; the caller fails "${broken.name}"`;
   const found = findings.length > 0 ? ` (${count(findings.length, 'finding')})` : '';
-  return verdict === 'works' ? `works${found}` : `untried${found}; --probe tries it`;
+  if (verdict === 'works') return `works${found}`;
+  return `untried${found}; ${probed ? 'the probe proved nothing' : '--probe tries it'}`;
 }
 
 function onWorkload({ steps, broken, findings, unseen }: Explanation): string {

@@ -134,6 +134,13 @@ test('a probe sends the query and never the password, and prints neither', async
   expect(text + json).not.toContain(CANARY);
 });
 
+test('a probe that proved nothing is not advised again', async () => {
+  const { call, text } = await explainCall(API, [probed('HTTP/1.1 401 Unauthorized')]);
+  expect(call).toMatchObject({ verdict: 'untried', probed: true });
+  expect(text).toContain('untried; the probe proved nothing');
+  expect(text).not.toContain('--probe');
+});
+
 test('without --probe nothing is sent', async () => {
   const sent = [];
   for (const to of [API, 'localhost:1235']) await explainCall(to, [DECLARED, { sent }]);

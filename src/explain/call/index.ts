@@ -39,6 +39,7 @@ export interface FollowedCall {
   readonly plain: boolean;
   /** Set where a call was seen to succeed. */
   readonly success: string | undefined;
+  readonly probed: boolean;
   readonly probeTarget: string;
   readonly readings: ProxyReadings;
 }
@@ -70,6 +71,7 @@ export async function startCall({ dialled, probe }: WantedCall, from: Caller): P
       services: [dialled.host],
       plain: false,
       success: undefined,
+      probed: false,
       probeTarget: dialled.shown,
       readings: new Map(),
     });
@@ -134,6 +136,7 @@ async function watch(
     services: services.length > 0 ? services : [traced.address?.callee?.name ?? tracing.dialled.host],
     plain: !route?.callee,
     success: seen.by && seen.step.detail,
+    probed: outcome !== undefined && outcome.is !== 'not sent',
     probeTarget: probeTarget(traced, tracing),
     readings: byUid(near, readings),
   };

@@ -9,7 +9,7 @@ export function blockingStep(own: readonly JudgedStep[], call: FollowedCall): Ju
   return [...own.filter(blocks), ...call.steps].find(({ failure }) => failure);
 }
 
-export function verdictOf(target: string, own: readonly JudgedStep[], call: FollowedCall): CallVerdict {
+export function verdictOf(target: string, own: readonly JudgedStep[], call: FollowedCall): Omit<CallVerdict, 'probed'> {
   const broken = blockingStep(own, call);
   if (broken) return { target, verdict: 'broken', hop: broken.name, evidence: broken.detail };
   const failing = own.find(({ failure }) => failure);
