@@ -253,7 +253,7 @@ groups:
               reason!~"GhostInstance|PodNotRegistered|RegistrationWrong|PodsRefused",
               reason!~"InitFailing|SidecarFailing|RedirectionMissing|SidecarOutdated",
               reason!~"ConfigConflict|ConfigNotSynced|ConfigStuckDeleting|NameMisspelled",
-              reason!~"ValueIgnored|ResourceNotReady"}
+              reason!~"ValueIgnored|ResourceNotReady|ProxyStale|CallsFailing"}
           ) > 0
         for: 15m
         labels:
@@ -272,7 +272,7 @@ groups:
               reason!~"UpgradeUnsupported|ComponentFailing|QuorumAtRisk|CertificateExpiring",
               reason!~"GhostInstance|ConfigConflict|ConfigNotSynced|ConfigStuckDeleting",
               reason!~"NameMisspelled|ValueIgnored|ResourceNotReady|SyncConflict",
-              reason!~"MemberFailed|TokensLeaked"}
+              reason!~"ProxyStale|CallsFailing|MemberFailed|TokensLeaked"}
           ) > 0
         for: 1h
         labels:

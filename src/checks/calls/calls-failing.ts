@@ -16,6 +16,7 @@ export const callsFailing = objectCheck({
   severity: 'error',
   steps: ['traffic'],
   on: livePods,
+  alerts: { error: false, warning: false },
   needs: [PROXIES],
   find(pod, view) {
     const reading = readingOf(pod, view);

@@ -24,6 +24,7 @@ export const proxyStale = objectCheck({
   severity: 'error',
   steps: ['proxies in sync'],
   on: livePods,
+  alerts: { error: false, warning: false },
   needs: [PROXIES],
   find(pod, view) {
     const reading = readingOf(pod, view);
