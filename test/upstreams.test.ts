@@ -101,6 +101,7 @@ test.for([
   ['suond.svc.dc1.dc:1', /"suond"/],
   ['nothing:1:dc1', /^Its upstream "nothing" .* fail\.$/],
   ['nothing:1', /"nothing"/, { groups: [{ Name: 'all', DefaultForFailover: false }] }],
+  ['suond:3', /"suond"/, { caller: { consul: { 'consul-namespace': '' } } }],
   ['suond:2', /Did you mean "sound"/, SCOPED],
   ['plain:1', /has no sidecar or terminating gateway/],
   ['sound.shop.svc.cluster.local:1', /Did you mean "sound"/, { flags: { 'log-level': ['info'] } }],

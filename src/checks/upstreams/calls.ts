@@ -3,7 +3,7 @@ import { consulKey } from '../../consul-k8s/annotations.ts';
 import type { CheckView, Description } from '../../engine/check.ts';
 import type { View } from '../../engine/module.ts';
 import type { NamespaceView } from '../../engine/namespace-view.ts';
-import { isLive, type Pod } from '../../model/kubernetes/pod.ts';
+import { consulNamespaceOf, isLive, type Pod } from '../../model/kubernetes/pod.ts';
 import { callsOf, type Call } from '../../model/mesh/upstreams.ts';
 import type { Destinations } from '../../sources/consul/destinations.ts';
 import type { Some } from '../../util/collections.ts';
@@ -44,12 +44,12 @@ export function onUpstreams(
 
 /** The Pod's upstreams in the datacenter and the Consul namespace that are read. */
 export function localCalls(pod: Pod, { datacenter }: Pick<Destinations, 'datacenter'>, view: CallerView): Call[] {
-  const own = pod.annotations[consulKey.namespace];
-  if ((own ?? 'default') !== (view.settings.consulNamespace ?? 'default')) {
+  if (consulNamespaceOf(pod) !== (view.settings.consulNamespace ?? 'default')) {
     view.skip('Some Pods are in another Consul namespace than the one that is read.');
     return [];
   }
-  const dotIsText = (): boolean => own === undefined && view.namespace.installation.isOn('enable-namespaces') === false;
+  const dotIsText = (): boolean =>
+    !(consulKey.namespace in pod.annotations) && view.namespace.installation.isOn('enable-namespaces') === false;
   return callsOf(pod).filter(
     (call) => (call.datacenter ?? datacenter) === datacenter && (!call.name.includes('.') || dotIsText()),
   );
