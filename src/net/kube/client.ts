@@ -6,7 +6,7 @@ import { TLSSocket } from 'node:tls';
 import { PatchStrategy } from '@kubernetes/client-node/dist/patch.js';
 import { setWallClock, SYSTEM_CLOCK } from '../../util/clock.ts';
 import { describeError, hasStatus, StatusError, UserError } from '../../util/errors.ts';
-import { parseJson, readText, retryAfterMs, send, urlOf, type Query, type Request } from '../http.ts';
+import { chunksOf, parseJson, readText, retryAfterMs, send, urlOf, type Query, type Request } from '../http.ts';
 import { Connection, type KubeAccess } from './connection.ts';
 import type { KubeTarget } from './kubeconfig.ts';
 import { failureIn, isProtobuf } from './protobuf.ts';
@@ -139,7 +139,7 @@ export async function refusalIn(reply: http.IncomingMessage): Promise<StatusErro
   const status = reply.statusCode ?? 0;
   return new StatusError(
     status,
-    `Kubernetes answered ${status}: ${explain(await buffer(reply), reply)}`,
+    `Kubernetes answered ${status}: ${explain(await buffer(chunksOf(reply)), reply)}`,
     retryAfterMs(reply),
   );
 }
