@@ -25,7 +25,7 @@ export interface Repair<A = unknown> {
   /** Read live before each write. The checks must then call for the same action. */
   readonly rereads: readonly Source[];
   focus(actions: readonly A[], key: string): Focus;
-  /** Starts lookups that the checks will ask, where their order does not matter. Only for a repair with one key a batch. */
+  /** Starts lookups that the checks will ask, where their order does not matter. */
   readAhead?(actions: readonly A[], ask: Asking['ask']): void;
   /** Carries a precondition that the server checks. */
   write(action: A, writer: Writer): Promise<Written>;

@@ -83,13 +83,11 @@ export async function reread<A>(
   if (repair.rereads.some(needsConsul)) clients.consul().setup.forget();
   const focus = repair.focus(actions, keys[0] ?? '');
   const get = reader(clients, { ...focus, lastKnown: viewOf({ settings: clients.settings, ...known() }).lastKnown });
-  const lookups = new Lookups(clients);
-  repair.readAhead?.(actions, lookups.ask);
+  const passes = keys.map((key) => ({ key, lookups: new Lookups(clients) }));
+  for (const { lookups } of passes) repair.readAhead?.(actions, lookups.ask);
   const live = await Promise.all(repair.rereads.map(async (source) => [source, await get(source)] as const));
   const { values: lastKnown, ...time } = known();
   const parts = { settings: clients.settings, ...time, focus, values: new Map([...lastKnown, ...live]), lastKnown };
-  const evaluations = await Promise.all(
-    keys.map((key) => evaluate(module, { key }, parts, repair.readAhead ? lookups : new Lookups(clients))),
-  );
+  const evaluations = await Promise.all(passes.map(({ key, lookups }) => evaluate(module, { key }, parts, lookups)));
   return evaluations.flatMap(({ problems }) => problems);
 }

@@ -1,7 +1,7 @@
 // Finds the Pods whose registration is wrong, looking only at those that a change can affect, and times each.
 import type { CheckView, Reads } from '../../engine/check.ts';
 import { on, type View } from '../../engine/module.ts';
-import { catalogNamesOf, nodesWithEntriesOf } from '../../model/consul/instance.ts';
+import { catalogNamesOf, catalogNodesOf } from '../../model/consul/instance.ts';
 import { isApiGateway, isLive, registersItself, type Pod } from '../../model/kubernetes/pod.ts';
 import { inScope } from '../../model/kubernetes/scope.ts';
 import type { Service } from '../../model/kubernetes/service.ts';
@@ -73,10 +73,7 @@ export function overduePods<F extends Discrepancy>(
   for (const candidate of candidates) {
     const { pod, discrepancy, dueAt } = candidate;
     const due = Math.min(dueAt, (began.get(pod) ?? Infinity) + inquiry.graceMs - wall + now);
-    const places = [
-      ...catalogNamesOf(pod.nodeName ?? ''),
-      ...nodesWithEntriesOf(pod, instances).map(({ name }) => name),
-    ];
+    const places = catalogNodesOf(pod, instances);
     if (now < due) view.again(due - now);
     else if (instances.readAt(places) < due) view.refresh(places);
     else if (discrepancy.ofHealth && (instances.healthReadAt?.() ?? due) < due) view.again(HEALTH_POLL_MS);
@@ -118,6 +115,7 @@ function candidatesOf<F extends Discrepancy>(
       return { ...timer, pod, discrepancy, services: namespace.serving(pod) };
     })
     .toSorted((a, b) => byName(a.pod, b.pod));
+  // Those that stand are not due yet, so their order is never seen.
   return [...judged, ...(before.get(true) ?? [])];
 }
 

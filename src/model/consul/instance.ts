@@ -80,6 +80,11 @@ export function catalogNamesOf(nodeName: string): string[] {
   return [`${nodeName}-virtual`, nodeName];
 }
 
+/** Where a Pod's entries should be, and where they are. */
+export function catalogNodesOf(pod: Pod, instances: Instances): string[] {
+  return [...catalogNamesOf(pod.nodeName ?? ''), ...nodesWithEntriesOf(pod, instances).map(({ name }) => name)];
+}
+
 /** Takes a Pod's service and proxy out together, and only if neither has been registered again since it was read. */
 export function removalOperations({ node, instances }: Registration): object[] {
   return instances.map(({ id, service, modifyIndex, consulNamespace }) => {

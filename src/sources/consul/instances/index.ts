@@ -3,12 +3,11 @@ import { requireRead } from '../../../net/consul/acl.ts';
 import type { Source, Lookup, Reading, Clients } from '../../source.ts';
 import {
   catalogNamesOf,
-  nodesWithEntriesOf,
+  catalogNodesOf,
   type Instance,
   type Instances,
   type NodeInstances,
 } from '../../../model/consul/instance.ts';
-import type { Pod } from '../../../model/kubernetes/pod.ts';
 import { SYSTEM_CLOCK } from '../../../util/clock.ts';
 import { describeError } from '../../../util/errors.ts';
 import { Store } from '../../../util/store.ts';
@@ -37,11 +36,7 @@ export const INSTANCES: Source<Instances, Pick<NodeInstances, 'name' | 'instance
     const pods = follow(PODS, (changes) => {
       sightings.sawPods(changes);
       const deleted = changes.filter(({ namespace, name, uid }) => pods.value.get(namespace, name)?.uid !== uid);
-      const nodesOf = (pod: Pod): string[] => [
-        ...catalogNamesOf(pod.nodeName ?? ''),
-        ...nodesWithEntriesOf(pod, watch.value).map(({ name }) => name),
-      ];
-      watch.podsLeft(deleted.flatMap(nodesOf));
+      watch.podsLeft(deleted.flatMap((pod) => catalogNodesOf(pod, watch.value)));
     });
     const hosts = follow(NODES, (changes) => {
       const deleted = changes.filter(({ name }) => !hosts.value(name).some((host) => 'uid' in host));

@@ -152,16 +152,8 @@ class NameWatch implements Watch<ConsulNames> {
   /** One list answers for every free name. Only a name that is on it takes a read, whose failure holds no other. */
   async #readIn(consulNamespace: string | undefined, due: readonly AskedName[], signal: AbortSignal): Promise<void> {
     const client = this.#clients.consul();
-    if (this.#listed > MANY_NAMES && due.length > 0 && due.length <= FEW_NAMES) {
-      try {
-        const found = await Promise.all(due.map((asked) => readEntries(client, asked, signal)));
-        await requireRead(client, 'service');
-        return due.forEach((asked, index) => this.#answer([asked], known(found[index] ?? [])));
-      } catch (error) {
-        // The list tells one name's failure from Consul's.
-        if (!(error instanceof StatusError)) throw error;
-      }
-    }
+    const areFew = this.#listed > MANY_NAMES && due.length > 0 && due.length <= FEW_NAMES;
+    if (areFew && (await this.#readEach(due, signal))) return;
     const names = await readNames(client, signal, consulNamespace);
     this.#listed = names.size;
     const listed = groupBy(due, ({ name, read }) => {
@@ -171,6 +163,20 @@ class NameWatch implements Watch<ConsulNames> {
     this.#answer(listed.get('no') ?? [], known([]));
     for (const asked of [...(listed.get('unread') ?? []), ...(listed.get('read')?.slice(0, MOST_REREADS) ?? [])]) {
       this.#answer([asked], await readEntries(client, asked, signal).then(known, unknownBecause));
+    }
+  }
+
+  /** False if Consul refuses a read, since only the list tells one name's failure from Consul's. */
+  async #readEach(due: readonly AskedName[], signal: AbortSignal): Promise<boolean> {
+    const client = this.#clients.consul();
+    try {
+      const found = await Promise.all(due.map((asked) => readEntries(client, asked, signal)));
+      await requireRead(client, 'service');
+      due.forEach((asked, index) => this.#answer([asked], known(found[index] ?? [])));
+      return true;
+    } catch (error) {
+      if (error instanceof StatusError) return false;
+      throw error;
     }
   }
 
