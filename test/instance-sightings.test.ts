@@ -82,3 +82,20 @@ test.for([
   pods.remove('shop', 'a');
   expect(sightings.hadPod(VIRTUAL, entries('a', changes)[0])).toBe(expected);
 });
+
+test('about 10,000 deleted Pods are remembered, and one whose entry is still read outlasts them', () => {
+  const { pods, sightings, isSharedAfter } = watching();
+  const comeAndGo = (...names) => {
+    for (const name of names) {
+      pods.put(podNamed(name));
+      pods.remove('shop', name);
+    }
+  };
+  const others = (prefix, length) => Array.from({ length }, (_, index) => `${prefix}-${index}`);
+  const remembered = () => [a, b].map(([entry]) => sightings.hadPod(VIRTUAL, entry));
+  comeAndGo('a', 'b', ...others('early', 9998));
+  expect(remembered()).toEqual([true, true]);
+  isSharedAfter(a);
+  comeAndGo(...others('late', 10));
+  expect(remembered()).toEqual([true, false]);
+});

@@ -107,6 +107,7 @@ describe('PortMismatch', () => {
     ['a health port', /to port 8080 .* registered with port 8081.*connect-service-port":"8080"/, app('api', WRONG)],
     ['a target that no container declares', /to port 9000/, app('api', { ports: { 80: 9000 }, spec: ONLY_8080 })],
     ['a target by its name', /to port 9000/, app('api', { ports: { 80: 'web' }, spec: declaring([{ containerPort: 8080 }, { name: 'web', containerPort: 9000 }]) })],
+    ['the second of two Services', /Service more .*to port 8081/, app('api', { ports: { 80: 20_200 }, annotations: { 'meshhealth.dev/ignore': 'MultipleServices' } }), second()],
     ['the same port', undefined, app('api')],
     ['one of two', undefined, app('api', { ports: { 80: 9090, 81: 8080 } })],
     ['a default target that nothing declares', undefined, app('api', { ports: { 80: 80 }, spec: ONLY_8080 })],

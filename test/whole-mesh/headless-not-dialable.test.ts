@@ -11,6 +11,7 @@ const FOUND = ['warning HeadlessNotDialable db'];
 describe('a headless Service', () => test.for([
   ['of a StatefulSet', [db()], FOUND, 'db-pods', '"dialedDirectly":true', 'declared upstream'],
   ['the same, without Consul', [db(), NO_CONSUL], FOUND],
+  ['the same, where the ProxyDefaults may not be listed', [db(), NO_CONSUL, { forbidden: ['proxydefaults'] }], []],
   ['with a ServiceDefaults to patch', [db(), configEntry('ServiceDefaults', 'db', {})], FOUND, 'patch servicedefaults'],
   ['with dialedDirectly, as the advice has it', [db(), configEntry('ServiceDefaults', 'db', { transparentProxy: { dialedDirectly: true } })], []],
   ['with it for every service, in Consul alone', [db(), config('proxy-defaults', 'global', DIRECTLY)], []],
