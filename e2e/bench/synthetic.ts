@@ -53,6 +53,8 @@ export async function synthetic(): Promise<void> {
     const { controlPlane } = lab;
     const certificate = controlPlane.servingCertificate();
     let podWatch: ServerResponse | undefined;
+    // A relist that is quick enough is not logged, so only the watch that follows shows that a list has been taken in.
+    let [listsSent, listsTaken] = [0, 0];
     const server = createServer(certificate, (request: IncomingMessage, response: ServerResponse) => {
       const url = new URL(request.url ?? '', controlPlane.url);
       const isPods = url.pathname === '/api/v1/pods';
@@ -67,18 +69,20 @@ export async function synthetic(): Promise<void> {
       } else if (url.searchParams.has('watch')) {
         response.flushHeaders();
         setTimeout(() => response.end(), Number(url.searchParams.get('timeoutSeconds')) * 1000).unref();
-        if (isPods) podWatch = response;
+        if (isPods) [podWatch, listsTaken] = [response, listsSent];
       } else if (url.searchParams.get('limit') === '1') {
         response.end('{"metadata":{"resourceVersion":"1"},"items":[]}');
       } else {
+        if (isPods) listsSent++;
         (isPods ? pods : services)().pipe(response.setHeader('content-type', PROTOBUF));
       }
     });
     await once(server.listen(6444, controlPlane.address), 'listening');
     try {
-      await measure(lab, `https://${controlPlane.address}:6444`, () =>
-        podWatch?.end('{"type":"ERROR","object":{"code":410}}\n'),
-      );
+      await measure(lab, `https://${controlPlane.address}:6444`, {
+        expireWatch: () => podWatch?.end('{"type":"ERROR","object":{"code":410}}\n'),
+        listsTaken: () => listsTaken,
+      });
     } finally {
       server.close().closeAllConnections();
     }
@@ -87,7 +91,12 @@ export async function synthetic(): Promise<void> {
   }
 }
 
-async function measure(lab: Lab, url: string, expireWatch: () => void): Promise<void> {
+interface Replay {
+  expireWatch: () => void;
+  listsTaken: () => number;
+}
+
+async function measure(lab: Lab, url: string, { expireWatch, listsTaken }: Replay): Promise<void> {
   const kubeconfig = lab.controlPlane.writeKubeconfig(
     'replay',
     (await grantAccess(lab.controlPlane, 'cluster')).token,
@@ -109,7 +118,7 @@ async function measure(lab: Lab, url: string, expireWatch: () => void): Promise<
   })();
   for (const [lists, phase] of ['the first list', 'a relist'].entries()) {
     if (lists > 0) expireWatch();
-    const listed = (): boolean => child.stdout().split('watching pods').length > lists + 1;
+    const listed = (): boolean => listsTaken() > lists;
     const time = await seconds(() => eventually(phase, listed, { timeoutMs: 600_000, intervalMs: 250 }));
     await eventually(
       'every namespace to be surveyed',
