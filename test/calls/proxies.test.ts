@@ -134,6 +134,11 @@ test('a probe sends the query and never the password, and prints neither', async
   expect(text + json).not.toContain(CANARY);
 });
 
+test("an answer from whatever has taken an upstream's port does not make the call work", async () => {
+  const { call } = await explainCall('http://localhost:1234/', [DECLARED, TAKEN, probed()]);
+  expect(call).toMatchObject({ verdict: 'broken', hop: SYNC, probed: true });
+});
+
 test('a probe that proved nothing is not advised again', async () => {
   const { call, text } = await explainCall(API, [probed('HTTP/1.1 401 Unauthorized')]);
   expect(call).toMatchObject({ verdict: 'untried', probed: true });

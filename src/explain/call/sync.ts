@@ -27,6 +27,11 @@ type Harm = ProxyFault | string | undefined;
 
 export function inSync({ near, far, here }: Heard, trace: Trace, tracing: Tracing): JudgedStep {
   const isPermitted = trace.steps.some(({ name, result }) => name === 'allowed' && result === 'ok');
+  // Whatever answers on a port that the proxy does not hold is something else, such as the caller itself.
+  const port = trace.route?.listener?.port;
+  const missesProxy =
+    port !== undefined &&
+    heardOf(near).some(({ said }) => !said.listeners.some((each) => each.active && each.port === port));
   const judge = (pod: Pod, said: ProxyReading, harmOf: (faults: ProxyFault[]) => Harm): JudgedStep => {
     const faults = faultsOf(said, SYSTEM_CLOCK.wall());
     const harm = harmOf(faults);
@@ -36,7 +41,7 @@ export function inSync({ near, far, here }: Heard, trace: Trace, tracing: Tracin
     const why = `the proxy of Pod ${pod.name} ${[fault?.what ?? [], typeof harm === 'string' ? harm : []].flat().join(', and ')}`;
     if (!fault && !isPermitted && !trace.route?.listener)
       return unchecked(NAME, `${why}, as when no intention allows it`);
-    const overruledBy = near.length > 1 || far.length > 1 ? 'nothing' : 'a probe';
+    const overruledBy = near.length > 1 || far.length > 1 || missesProxy ? 'nothing' : 'a probe';
     return failed(NAME, { why, next: cureFor(fault ?? { kind: 'cut off' }, pod), overruledBy });
   };
   const nearHarm = (said: ProxyReading, faults: readonly ProxyFault[]): Harm =>
