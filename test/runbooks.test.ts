@@ -7,7 +7,6 @@ import { CHECKS, REASONS } from '../src/checks/index.ts';
 import { liveModules } from '../src/engine/modules.ts';
 import { sourcesOf } from '../src/engine/sources.ts';
 import { needsConsul } from '../src/sources/source.ts';
-import { OPERATOR_REASONS } from './support/faults.ts';
 
 interface Rule {
   alert: string;
@@ -86,7 +85,15 @@ function alertsFor(finding: Record<string, string>) {
 }
 
 describe('a finding', () => {
-  const kinds = OPERATOR_REASONS.flatMap((reason) => SEVERITIES.map((severity) => ({ reason, severity })));
+  const reported = new Set(liveModules(CHECKS).flatMap(({ reasons }) => reasons));
+  const all = REASONS.flatMap((reason) => SEVERITIES.map((severity) => ({ reason, severity })));
+  const kinds = all.filter(({ reason }) => reported.has(reason));
+
+  test('that the operator never reports has no alert', () => {
+    const others = all.filter((kind) => !kinds.includes(kind));
+    expect(others).not.toEqual([]);
+    expect(others.filter((kind) => alertsFor(kind).length > 0)).toEqual([]);
+  });
 
   test('is counted by exactly one alert, but for a ghost that gets no traffic', () => {
     const others = kinds.filter((kind) => alertsFor(kind).length !== 1);

@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { describeSubject } from '../../src/api/finding.ts';
-import { FAULTS, MESH_FAULTS, TEAM_FAULTS, OPERATOR_REASONS } from '../support/faults.ts';
+import { FAULTS, MESH_FAULTS, TEAM_FAULTS, LIVE_REASONS } from '../support/faults.ts';
 import { checkMesh } from '../support/mesh.ts';
 import { holds } from './run.ts';
 
@@ -30,7 +30,7 @@ test("a team's fault removes no error of another team, and never makes the mesh 
       shop: faultsAmong(TEAM_FAULTS, 2),
       added: fc.constantFrom(...Object.keys(TEAM_FAULTS)),
     }),
-    { runs: 200, reaching: OPERATOR_REASONS },
+    { runs: 200, reaching: LIVE_REASONS },
     async ({ mesh, bank, shop, added }, reach) => {
       const parts = [...partsOf(mesh, 'mesh'), ...partsOf(bank, 'bank'), ...partsOf(shop, 'shop')];
       const before = await errorsOf(parts, reach);

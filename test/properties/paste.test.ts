@@ -17,7 +17,7 @@ import {
   resolver,
   router,
 } from '../support/calls.ts';
-import { FAULTS, OPERATOR_REASONS } from '../support/faults.ts';
+import { FAULTS, LIVE_REASONS } from '../support/faults.ts';
 import { checkMesh, explainMesh } from '../support/mesh.ts';
 import { service, workload } from '../support/objects.ts';
 import { holds, onceForEach } from './run.ts';
@@ -135,7 +135,7 @@ test('whatever a team writes, each command runs our program, with our options, o
     fc.record({ text: fc.constantFrom(...HOSTILE), owner: fc.option(owner, { freq: 3, nil: undefined }) }),
     {
       runs: HOSTILE.length + 4,
-      reaching: OPERATOR_REASONS,
+      reaching: LIVE_REASONS,
       first: HOSTILE.map((text, index) => ({ text, owner: OWNERS[index] })),
     },
     async (team, reach) => {

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { KNOWN_KEYS } from '../../src/consul-k8s/known-keys.ts';
 import { findings, stream } from '../support/check.ts';
 import { CANARY, CREDENTIAL_FORMS } from '../support/credentials.ts';
-import { FAULTS, OPERATOR_REASONS } from '../support/faults.ts';
+import { FAULTS, LIVE_REASONS } from '../support/faults.ts';
 import { checkMesh } from '../support/mesh.ts';
 import { C, deployment } from '../support/objects.ts';
 import { holds, onceForEach } from './run.ts';
@@ -36,7 +36,7 @@ test('a credential in any annotation, and in any words that a finding passes on,
       secret: fc.constantFrom(...SECRETS.filter(isWhole)),
       key: fc.option(fc.constantFrom(...KEYS), { freq: 2 }),
     }),
-    { runs: 20, reaching: OPERATOR_REASONS },
+    { runs: 20, reaching: LIVE_REASONS },
     async ({ secret, key }, reach) => {
       const team = { text: secret, consul: key ? { [key]: secret } : {} };
       for (const fault of Object.keys(FAULTS)) expect(await leaks(fault, team, reach), fault).toEqual([]);

@@ -314,6 +314,6 @@ export const soundApp = app;
 export const refusedPods = refused;
 
 /** All but those that only files or a step can have. */
-export const OPERATOR_REASONS = REASONS.filter(
+export const LIVE_REASONS = REASONS.filter(
   (reason) => !/^(UpgradeUnsupported|NameMisspelled|ValueIgnored)$/.test(reason),
 );
