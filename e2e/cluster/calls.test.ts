@@ -67,7 +67,7 @@ describe.concurrent('by the counters', () => {
     expect(steps.filter(({ result }) => result !== 'ok')).toMatchObject([{ name: 'traffic', result: 'unchecked' }]);
     expect([code, call]).toEqual([
       0,
-      { target: 'localhost:1234', verdict: 'untried', evidence: 'no call was seen in 2 s' },
+      { target: 'localhost:1234', verdict: 'untried', evidence: 'no call was seen in 2 s', probed: false },
     ]);
   });
 
