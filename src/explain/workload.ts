@@ -62,8 +62,7 @@ export async function walkWorkload(
     called,
     // These gateways only pass on the calls of others.
     inMesh: facts.pods.some(({ mesh }) => !/^(mesh|terminating)-gateway$/.test(mesh.gateway?.kind ?? '')),
-    call: to &&
-      call && { ...verdictOf(to.dialled.shown, own, call), probed: call.probed, probeTarget: call.probeTarget },
+    call: to && call && { ...verdictOf(to.dialled.shown, own, call), probeTarget: call.probeTarget },
   };
 }
 

@@ -28,10 +28,7 @@ type Harm = ProxyFault | string | undefined;
 export function inSync({ near, far, here }: Heard, trace: Trace, tracing: Tracing): JudgedStep {
   const isPermitted = trace.steps.some(({ name, result }) => name === 'allowed' && result === 'ok');
   // Whatever answers on a port that the proxy does not hold is something else, such as the caller itself.
-  const port = trace.route?.listener?.port;
-  const missesProxy =
-    port !== undefined &&
-    heardOf(near).some(({ said }) => !said.listeners.some((each) => each.active && each.port === port));
+  const missesProxy = trace.route?.listener && heardOf(near).some(({ said }) => !listenerFor(trace.route, said));
   const judge = (pod: Pod, said: ProxyReading, harmOf: (faults: ProxyFault[]) => Harm): JudgedStep => {
     const faults = faultsOf(said, SYSTEM_CLOCK.wall());
     const harm = harmOf(faults);
@@ -64,6 +61,15 @@ function waitsForDns({ route, address }: Trace, { caller, dialled: { host } }: T
   return caller.consulDns && isLookedUp && (!host.endsWith('.') || host.endsWith('.consul.'));
 }
 
+/** The active listener that takes this call: on the port that is dialled, or the one for redirected calls. */
+function listenerFor(
+  route: Trace['route'],
+  { listeners }: ProxyReading,
+): ProxyReading['listeners'][number] | undefined {
+  const wanted = route?.listener?.port;
+  return listeners.find(({ port, role, active }) => active && (wanted ? port === wanted : role === 'outbound'));
+}
+
 function outboundHarm(
   said: ProxyReading,
   faults: readonly ProxyFault[],
@@ -72,9 +78,7 @@ function outboundHarm(
 ): Harm {
   if (!route?.callee) return undefined;
   const wanted = route.listener?.port;
-  const listener = said.listeners.find(
-    ({ port, role, active }) => active && (wanted ? port === wanted : role === 'outbound'),
-  );
+  const listener = listenerFor(route, said);
   const fault = faults.find(({ kind, port }) => kind === 'expired' || (!listener && wanted && port === wanted));
   // What Consul itself does not give a proxy is no fault of the proxy.
   if (fault || legs.length === 0 || steps.some(({ failure }) => failure)) return fault;

@@ -9,12 +9,13 @@ export function blockingStep(own: readonly JudgedStep[], call: FollowedCall): Ju
   return [...own.filter(blocks), ...call.steps].find(({ failure }) => failure);
 }
 
-export function verdictOf(target: string, own: readonly JudgedStep[], call: FollowedCall): Omit<CallVerdict, 'probed'> {
+export function verdictOf(target: string, own: readonly JudgedStep[], call: FollowedCall): CallVerdict {
+  const facts = { target, probed: call.probed };
   const broken = blockingStep(own, call);
-  if (broken) return { target, verdict: 'broken', hop: broken.name, evidence: broken.detail };
+  if (broken) return { ...facts, verdict: 'broken', hop: broken.name, evidence: broken.detail };
   const failing = own.find(({ failure }) => failure);
-  if (call.success === undefined) return { target, verdict: 'untried', evidence: call.steps.at(-1)?.detail ?? '' };
+  if (call.success === undefined) return { ...facts, verdict: 'untried', evidence: call.steps.at(-1)?.detail ?? '' };
   return failing
-    ? { target, verdict: 'untried', evidence: `${call.success}, but the caller fails "${failing.name}"` }
-    : { target, verdict: 'works', evidence: call.success };
+    ? { ...facts, verdict: 'untried', evidence: `${call.success}, but the caller fails "${failing.name}"` }
+    : { ...facts, verdict: 'works', evidence: call.success };
 }
