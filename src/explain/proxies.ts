@@ -3,18 +3,17 @@ import { follow } from '../checks/calls/calls-failing.ts';
 import { cureFor } from '../checks/calls/proxy-stale.ts';
 import { faultsOf, type ProxyReading } from '../model/calls/envoy.ts';
 import { describeUpstream, isFailingTraffic, upstreamsOf } from '../model/calls/traffic.ts';
-import type { Pod } from '../model/kubernetes/pod.ts';
 import type { KubeClient } from '../net/kube/client.ts';
 import {
-  byUid,
   hasRunningProxy,
-  ownProxy,
+  readingsOf,
   WATCH_MS,
   watchProxies,
+  type Asked,
   type ProxyReadings,
+  type Sidecar,
 } from '../sources/envoy/index.ts';
 import { SYSTEM_CLOCK } from '../util/clock.ts';
-import type { Result } from '../util/result.ts';
 import { listOf } from '../util/text.ts';
 import type { TargetPod } from './members.ts';
 import { failed, forEachPod, ok, unchecked, type JudgedStep, type StepFailure } from './step.ts';
@@ -24,13 +23,8 @@ const PODS_ASKED = 5;
 
 export const NO_TRAFFIC = `no call was seen in ${WATCH_MS / 1000} s`;
 
-export interface Asked {
-  readonly pod: Pod;
-  readonly reading: Result<ProxyReading>;
-}
-
-export function podsToAsk(members: readonly TargetPod[]): Pod[] {
-  return members.flatMap(({ mesh }) => (mesh && hasRunningProxy(mesh) ? mesh : [])).slice(0, PODS_ASKED);
+export function sidecarsToAsk(members: readonly TargetPod[]): Sidecar[] {
+  return members.flatMap(({ mesh }) => (mesh && hasRunningProxy(mesh) ? { pod: mesh } : [])).slice(0, PODS_ASKED);
 }
 
 export function heardOf<A extends Asked>(asked: readonly A[]): (A & { readonly said: ProxyReading })[] {
@@ -45,16 +39,8 @@ export async function watchOwn(
   members: readonly TargetPod[],
   kube: KubeClient,
 ): Promise<{ steps: readonly JudgedStep[]; readings: ProxyReadings }> {
-  const pods = podsToAsk(members);
-  const readings = byUid(pods, await watchProxies(kube, pods.map(ownProxy)));
-  return { steps: proxySteps(askedOf(pods, readings)), readings };
-}
-
-function askedOf(pods: readonly Pod[], readings: ProxyReadings): Asked[] {
-  return pods.flatMap((pod) => {
-    const reading = readings.get(pod.uid);
-    return reading ? { pod, reading } : [];
-  });
+  const asked = await watchProxies(kube, sidecarsToAsk(members));
+  return { steps: proxySteps(asked), readings: readingsOf(asked) };
 }
 
 function proxySteps(asked: readonly Asked[]): JudgedStep[] {

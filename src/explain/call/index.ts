@@ -7,12 +7,12 @@ import { isBypassed } from '../../model/calls/ends.ts';
 import { ADMIN_PORT } from '../../model/calls/envoy.ts';
 import { requireCatalogRead } from '../../net/consul/acl.ts';
 import { DATACENTERS } from '../../sources/consul/places.ts';
-import { byUid, ownProxy, watchProxies, type ProxyReadings } from '../../sources/envoy/index.ts';
+import { readingsOf, watchProxies, type ProxyReadings } from '../../sources/envoy/index.ts';
 import { needsConsul, type Clients } from '../../sources/source.ts';
 import { unique, uniqueBy } from '../../util/collections.ts';
 import { unknown, type Result } from '../../util/result.ts';
 import type { TargetPod } from '../members.ts';
-import { podsToAsk } from '../proxies.ts';
+import { sidecarsToAsk } from '../proxies.ts';
 import { attempt, failed, NEEDS_CONSUL, unchecked, type JudgedStep } from '../step.ts';
 import type { Seen } from './counters.ts';
 import { farPodsOf } from './legs.ts';
@@ -103,7 +103,7 @@ async function watch(
   { kube }: Clients,
 ): Promise<FollowedCall> {
   const { route, legs } = traced;
-  const near = podsToAsk(callers);
+  const near = sidecarsToAsk(callers).map((sidecar) => ({ ...sidecar, leg: undefined }));
   const ends = farPodsOf(legs).flatMap(({ pod: { mesh }, endpoint, leg }) => {
     const adminPort = ADMIN_PORT + (endpoint.kind === 'connect-proxy' ? endpoint.port - INBOUND_PORT : 0);
     return mesh && adminPort >= ADMIN_PORT && adminPort < INBOUND_PORT ? { pod: mesh, leg, adminPort } : [];
@@ -114,14 +114,12 @@ async function watch(
   );
   let outcome: ProbeOutcome | undefined;
   const meanwhile = send && (async (): Promise<boolean> => (outcome = await send()).is !== 'not sent');
-  const proxies = [...near.map(ownProxy), ...far.map(({ pod, adminPort }) => ({ ...ownProxy(pod), adminPort }))];
-  const readings = await watchProxies(kube, proxies, { services, meanwhile });
-  const readingAt = (index: number): (typeof readings)[number] => readings[index] ?? unknown('it was not asked');
+  const asked = await watchProxies(kube, [...near, ...far], { services, meanwhile });
   const datacenters = await tracing.look(DATACENTERS, undefined, SERVICE_READ);
   const heard = {
     here: datacenters.known ? datacenters.value[0] : undefined,
-    near: near.map((pod, index) => ({ pod, reading: readingAt(index) })),
-    far: far.map((each, index) => ({ ...each, reading: readingAt(near.length + index) })),
+    near: asked.filter((each) => each.leg === undefined),
+    far: asked.filter((each) => each.leg !== undefined),
   };
 
   const unserved = unservedBy(heard);
@@ -138,7 +136,7 @@ async function watch(
     success: seen.by && seen.step.detail,
     probed: outcome !== undefined && outcome.is !== 'not sent',
     probeTarget: probeTarget(traced, tracing),
-    readings: byUid(near, readings),
+    readings: readingsOf(heard.near),
   };
 }
 

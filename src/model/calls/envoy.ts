@@ -2,13 +2,6 @@
 import { count } from '../../util/text.ts';
 import type { ChainTarget } from './chain.ts';
 
-/** A proxy's admin port. */
-export interface ProxyAddress {
-  readonly namespace: string;
-  readonly name: string;
-  readonly adminPort: number;
-}
-
 /** The sidecar of a Pod's second service has the next port. */
 export const ADMIN_PORT = 19_000;
 

@@ -1,6 +1,6 @@
 // The proxies' own word, read twice, a moment apart. It takes the right to port-forward, which the operator never has.
 import PQueue from 'p-queue';
-import { ADMIN_PORT, LOCAL_APP, parseCluster, type ProxyAddress, type ProxyReading } from '../../model/calls/envoy.ts';
+import { ADMIN_PORT, LOCAL_APP, parseCluster, type ProxyReading } from '../../model/calls/envoy.ts';
 import { controllerUid, type Pod } from '../../model/kubernetes/pod.ts';
 import { visitAdmin, type AdminGet } from '../../net/envoy-admin.ts';
 import type { KubeClient } from '../../net/kube/client.ts';
@@ -21,7 +21,17 @@ export const PORT_FORWARD = 'get and create on pods/portforward';
 /** By the UID of each Pod that was asked. */
 export type ProxyReadings = ReadonlyMap<string, Result<ProxyReading>>;
 
-/** One sidecar of each workload. */
+export interface Sidecar {
+  readonly pod: Pod;
+  /** Default: that of the Pod's first, which has its upstreams. */
+  readonly adminPort?: number;
+}
+
+export interface Asked extends Sidecar {
+  readonly reading: Result<ProxyReading>;
+}
+
+/** One sidecar of each workload, or of each of its revisions during a rollout. */
 export const PROXIES: Source<ProxyReadings> = {
   name: 'proxies',
   title: 'the sidecars',
@@ -32,12 +42,12 @@ export const PROXIES: Source<ProxyReadings> = {
   },
   async read({ kube }, { get, onProgress, onGap }) {
     const running = [...(await get(PODS)).values()].filter(hasRunningProxy);
-    const pods = uniqueBy(running, controllerUid);
-    const readings = await watchProxies(kube, pods.map(ownProxy), { onProgress });
-    const [first] = readings;
-    if (first?.known === false && !readings.some((each) => each.known))
+    const sidecars = uniqueBy(running, controllerUid).map((pod) => ({ pod }));
+    const asked = await watchProxies(kube, sidecars, { onProgress });
+    const first = asked[0]?.reading;
+    if (first?.known === false && !asked.some(({ reading }) => reading.known))
       onGap?.({ message: `cannot read any sidecar: ${first.why}` });
-    return byUid(pods, readings);
+    return readingsOf(asked);
   },
   covered: (readings) => count([...readings.values()].filter((each) => each.known).length, 'sidecar'),
 };
@@ -47,13 +57,8 @@ export function hasRunningProxy({ injected, systemPod, state, address }: Pod): b
   return systemPod && state === 'waiting' ? address !== undefined : (injected || systemPod) && state === 'started';
 }
 
-/** Of a Pod with several, the first has its upstreams. */
-export function ownProxy({ namespace, name }: Pod): ProxyAddress {
-  return { namespace, name, adminPort: ADMIN_PORT };
-}
-
-export function byUid(pods: readonly Pod[], readings: readonly Result<ProxyReading>[]): ProxyReadings {
-  return new Map(pods.map(({ uid }, index) => [uid, readings[index] ?? unknown('it was not asked')]));
+export function readingsOf(asked: readonly Asked[]): ProxyReadings {
+  return new Map(asked.map(({ pod, reading }) => [pod.uid, reading]));
 }
 
 interface ProxyWatch {
@@ -64,37 +69,40 @@ interface ProxyWatch {
   readonly onProgress?: (step: string) => void;
 }
 
-/** One reading for each proxy, in their order. */
-export async function watchProxies(
+export async function watchProxies<S extends Sidecar>(
   kube: KubeClient,
-  proxies: readonly ProxyAddress[],
+  proxies: readonly S[],
   { services = [], meanwhile, onProgress }: ProxyWatch = {},
-): Promise<Result<ProxyReading>[]> {
+): Promise<(S & Asked)[]> {
   const visits = new PQueue({ concurrency: AT_ONCE });
   let done = 0;
-  const visit = <T>(proxy: ProxyAddress, read: (get: AdminGet) => Promise<T>): Promise<Result<T>> =>
+  const visit = <T>(
+    { pod, adminPort = ADMIN_PORT }: Sidecar,
+    read: (get: AdminGet) => Promise<T>,
+  ): Promise<Result<T>> =>
     visits
-      .add(() => visitAdmin(kube, proxy, proxy.adminPort, read))
+      .add(() => visitAdmin(kube, pod, adminPort, read))
       .then(known, (error: unknown) =>
         hasStatus(error, 403)
-          ? unknown(`needs ${PORT_FORWARD} in ${proxy.namespace}`, true)
+          ? unknown(`needs ${PORT_FORWARD} in ${pod.namespace}`, true)
           : unknown(describeError(error)),
       )
       .finally(() => onProgress?.(`asking sidecars, read ${++done} of ${2 * proxies.length}`));
 
   const first = await Promise.all(proxies.map(async (proxy) => ({ proxy, before: await visit(proxy, readStats) })));
   if (!(await meanwhile?.()) && first.some(({ before }) => before.known)) await pause(WATCH_MS);
+  const readAgain = (proxy: Sidecar, before: ReadonlyMap<string, number>): Promise<Result<ProxyReading>> =>
+    visit(proxy, async (get) => ({
+      ...compared(before, await readStats(get)),
+      certificate: await readCertificate(get),
+      listeners: await readListeners(get),
+      hosts: await readHosts(get, services),
+    }));
   return Promise.all(
-    first.map(async ({ proxy, before }) =>
-      before.known
-        ? visit(proxy, async (get) => ({
-            ...compared(before.value, await readStats(get)),
-            certificate: await readCertificate(get),
-            listeners: await readListeners(get),
-            hosts: await readHosts(get, services),
-          }))
-        : before,
-    ),
+    first.map(async ({ proxy, before }) => ({
+      ...proxy,
+      reading: before.known ? await readAgain(proxy, before.value) : before,
+    })),
   );
 }
 
