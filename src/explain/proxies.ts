@@ -2,7 +2,7 @@
 import { follow } from '../checks/calls/calls-failing.ts';
 import { cureFor } from '../checks/calls/proxy-stale.ts';
 import { faultsOf, type ProxyReading } from '../model/calls/envoy.ts';
-import { describeUpstream, isFailingTraffic, upstreamsOf } from '../model/calls/traffic.ts';
+import { describeUpstream, failingUpstreams, upstreamsOf } from '../model/calls/traffic.ts';
 import type { KubeClient } from '../net/kube/client.ts';
 import {
   hasRunningProxy,
@@ -14,9 +14,10 @@ import {
   type Sidecar,
 } from '../sources/envoy/index.ts';
 import { SYSTEM_CLOCK } from '../util/clock.ts';
+import { unique } from '../util/collections.ts';
 import { listOf } from '../util/text.ts';
 import type { TargetPod } from './members.ts';
-import { failed, forEachPod, ok, unchecked, type JudgedStep, type StepFailure } from './step.ts';
+import { forEachPod, ok, unchecked, type JudgedStep, type StepFailure } from './step.ts';
 
 /** Of one workload, newest first. */
 const PODS_ASKED = 5;
@@ -51,13 +52,15 @@ function proxySteps(asked: readonly Asked[]): JudgedStep[] {
   };
   const inSync = forEachPod(heard, faultOf, why ? unchecked('proxies in sync', why) : ok('proxies in sync', ''));
 
-  const upstreams = upstreamsOf(heard.map(({ said }) => said));
-  const failing = upstreams.filter(({ traffic }) => isFailingTraffic(traffic));
-  const working = upstreams.flatMap(({ service, traffic }) => (service && traffic.answered ? service : []));
-  if (failing[0] && heard[0]) {
-    const failure = { why: failing.map(describeUpstream).join('; '), next: follow(failing[0], heard[0].pod) };
-    return [inSync, failed('traffic', failure)];
-  }
-  const quiet = unchecked('traffic', (heard.length === 0 && why) || NO_TRAFFIC);
-  return [inSync, working.length > 0 ? ok('traffic', `its calls to ${listOf(working, 3)} succeed`) : quiet];
+  const failureOf = ({ pod, said }: (typeof heard)[number]): StepFailure | undefined => {
+    const failing = failingUpstreams(said);
+    return failing[0] && { why: failing.map(describeUpstream).join('; '), next: follow(failing[0], pod) };
+  };
+  const upstreams = heard.flatMap(({ said }) => upstreamsOf(said));
+  const working = unique(upstreams.flatMap(({ service, traffic }) => (service && traffic.answered ? service : [])));
+  const otherwise =
+    working.length > 0
+      ? ok('traffic', `its calls to ${listOf(working, 3)} succeed`)
+      : unchecked('traffic', (heard.length === 0 && why) || NO_TRAFFIC);
+  return [inSync, forEachPod(heard, failureOf, otherwise)];
 }

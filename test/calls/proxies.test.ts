@@ -29,6 +29,7 @@ const DECLARED = app('web', { upstreams: 'api:1234,db:1235' });
 const SPLIT = [app('v2'), http('v2'), splitter('api', { api: 50, v2: 50 })];
 const CUT_OFF = proxy('web', { cutOff: true });
 const MOVED = proxy('web', { hosts: { db: ['192.0.2.66'] } });
+const CLOSED = proxy('web', { error: new Error('port 19000 is closed') });
 const TAKEN = proxy('web', { refused: { 1234: "cannot bind '127.0.0.1:1234': Address already in use" } });
 
 // prettier-ignore
@@ -48,16 +49,19 @@ describe('both proxies', () => test.for<CallRow>([
   ["the callee's has", DB, SYNC, 'db-r0-0 has a certificate that has expired', proxy('db', { hoursLeft: -1 })],
   ['one is about to', DB, 'works', 'ends within 3 hours', proxy('db', { hoursLeft: 3 }), bytes('db')],
   ["the callee's listener is refused", DB, SYNC, 'for port 20000', proxy('db', { refused: { 20_000: 'bad filter' } })],
-  ['an admin port that is closed', DB, 'untried', 'is closed', proxy('web', { error: new Error('port 19000 is closed') })],
+  ['an admin port that is closed', DB, 'untried', 'is closed', CLOSED],
 ])('%s', expectRow));
 
 const failing = (rises) => counters('api', { upstream_rq_5xx: 4, ...rises });
 const dropped = (rises) => counters('db', { upstream_cx_total: 4, ...rises });
+const PAIR = app('web', { replicas: 2 });
+const BUSY_REPLICA = { proxies: [{ ...counters('api', { upstream_rq_2xx: 96 }).proxies[0], pod: 'web-r0-1' }] };
 const DEAF = (at) => counters('local_app', { upstream_cx_connect_fail: 4 }, at);
 
 // prettier-ignore
 describe('the counters', () => test.for<CallRow>([
   ['no healthy host', API, 'traffic', '4 of 4 requests to api failed: the sidecar has no healthy host', failing({ upstream_cx_none_healthy: 4 })],
+  ['the same, beside a busy replica whose calls succeed', API, 'traffic', '4 of 4 requests', PAIR, BUSY_REPLICA, failing({ upstream_cx_none_healthy: 4 })],
   ['the same, for TCP', DB, 'traffic', 'no healthy host', counters('db', { upstream_cx_none_healthy: 4 })],
   ["another service's certificate", DB, 'traffic', 'TLS', dropped({ upstream_cx_connect_fail: 4, 'ssl.fail_verify_san': 4 })],
   ['another CA', API, 'traffic', 'TLS', failing({ upstream_cx_connect_fail: 4, 'ssl.fail_verify_error': 4 })],
@@ -90,6 +94,8 @@ describe('the counters', () => test.for<CallRow>([
 describe('a probe', () => test.for<CallRow>([
   ['a 200', API, 'works', 'got HTTP 200', probed()],
   ['a 200, by port-forward', 'http://localhost:1234/', 'works', 'got HTTP 200', DECLARED, probed()],
+  ['the same, where the proxy cannot say that it holds the port', 'http://localhost:1234/', 'untried', 'holds port 1234', DECLARED, CLOSED, probed()],
+  ['the same, for a connection', 'localhost:1235', 'untried', 'holds port 1235', DECLARED, CLOSED, probed('silent')],
   ['a lucky one, on a split', API, 'traffic', 'requests to v2 failed', ...SPLIT, probed(), counters('v2', { upstream_rq_5xx: 4 })],
   ['a 503', API, 'traffic', 'got HTTP 503', probed('HTTP/1.1 503')],
   ["the application's 404", API, 'untried', 'only the application can judge', probed('HTTP/1.1 404')],
@@ -180,6 +186,11 @@ test.for([
   expect((await checkMesh(parts)).findings.map((each) => each.reason)).toEqual(reason ? [reason] : []);
   const { broken, lead } = await explainMesh(parts, 'deploy', 'web');
   expect([broken?.name, lead?.reason]).toEqual([hop, reason]);
+});
+
+test('with no call in mind, a busy replica does not hide one whose calls fail', async () => {
+  const { broken, lead } = await explainMesh([PAIR, proxy('web', {}), BUSY_REPLICA, failing()], 'deploy', 'web');
+  expect([broken?.name, lead?.reason]).toEqual(['traffic', 'CallsFailing']);
 });
 
 test('a token with a dot, as the name of an upstream, is not printed in part', async () => {

@@ -2,7 +2,7 @@ import { describePod, explainPod, step, type Step } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
 import { objectCheck } from '../../engine/object-check.ts';
-import { describeUpstream, isFailingTraffic, upstreamsOf, type UpstreamTraffic } from '../../model/calls/traffic.ts';
+import { describeUpstream, failingUpstreams, type UpstreamTraffic } from '../../model/calls/traffic.ts';
 import type { Pod } from '../../model/kubernetes/pod.ts';
 import { PROXIES } from '../../sources/envoy/index.ts';
 import { isSome } from '../../util/collections.ts';
@@ -20,7 +20,7 @@ export const callsFailing = objectCheck({
   needs: [PROXIES],
   find(pod, view) {
     const reading = readingOf(pod, view);
-    const failing = reading ? upstreamsOf([reading]).filter(({ traffic }) => isFailingTraffic(traffic)) : [];
+    const failing = reading ? failingUpstreams(reading) : [];
     return isSome(failing) && failing;
   },
   describe: ({ objects: [pod], found: [failing] }) => ({

@@ -84,7 +84,9 @@ export function byCounters(heard: Heard, trace: Trace, tracing: Tracing): Seen {
         route && !route.callee ? 'no proxy counts plain TCP by its address' : 'the call is not followed this far',
       ),
     };
-  const failing = flows.find((each) => isFailingTraffic(each.traffic));
+  // A busy replica would hide one whose calls all fail. The callee's counters do not tell the replicas apart.
+  const ofEachPod = near.flatMap((each) => flowsOf({ ...heard, near: [each], far: [] }, trace));
+  const failing = [...flows, ...ofEachPod].find((each) => isFailingTraffic(each.traffic));
   if (failing) {
     const { answered, cause } = failing.traffic;
     const why = describeFailures(failing.traffic, describeTarget(failing.target));

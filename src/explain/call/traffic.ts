@@ -15,10 +15,18 @@ const NAME = 'traffic';
 export function traffic(heard: Heard, trace: Trace, probe: ProbeOutcome | undefined, tracing: Tracing): Seen {
   const counted = byCounters(heard, trace, tracing);
   const seen = probe ? withProbe(probe, counted, heard, trace, tracing) : counted;
-  const unproven = seen.by && unprovenShare(heard, trace);
-  if (!unproven) return seen;
-  const why = `${seen.step.detail}, but no call to ${describeTarget(unproven)} was seen to succeed`;
-  return counted.step.failure ? counted : { step: unchecked(NAME, why) };
+  const doubt = seen.by && doubtOf(heard, trace, tracing, probe);
+  if (!doubt) return seen;
+  return counted.step.failure ? counted : { step: unchecked(NAME, `${seen.step.detail}, but ${doubt}`) };
+}
+
+/** Why a success that was seen may not be this call's. */
+function doubtOf(heard: Heard, trace: Trace, { caller }: Tracing, probe: ProbeOutcome | undefined): string | undefined {
+  const port = probe && trace.route?.listener?.port;
+  if (port && !heardOf(heard.near).some(({ pod }) => pod.uid === caller.uid))
+    return `its proxy could not be asked whether it holds port ${port}`;
+  const unproven = unprovenShare(heard, trace);
+  return unproven && `no call to ${describeTarget(unproven)} was seen to succeed`;
 }
 
 function withProbe(probe: ProbeOutcome, counted: Seen, heard: Heard, trace: Trace, tracing: Tracing): Seen {

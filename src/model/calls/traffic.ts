@@ -101,15 +101,18 @@ export interface UpstreamTraffic {
   readonly traffic: Traffic;
 }
 
-/** Of each upstream that these sidecars have called. */
-export function upstreamsOf(readings: readonly ProxyReading[]): UpstreamTraffic[] {
-  const clusters = readings.flatMap(({ rises }) => [...rises]);
-  return [...groupBy(clusters, ([name]) => serviceOf(name))].flatMap(([service, own]): UpstreamTraffic[] => {
+/** Of each upstream that this sidecar has called. */
+export function upstreamsOf(reading: ProxyReading): UpstreamTraffic[] {
+  return [...groupBy([...reading.rises], ([name]) => serviceOf(name))].flatMap(([service, own]): UpstreamTraffic[] => {
     const traffic = trafficOf(own.map(([, rises]) => rises));
     if (service !== undefined) return [{ service, traffic }];
     // What the application answers is its own business.
     return traffic.cause === 'connect' ? [{ service, traffic: { ...traffic, cause: 'not listening' } }] : [];
   });
+}
+
+export function failingUpstreams(reading: ProxyReading): UpstreamTraffic[] {
+  return upstreamsOf(reading).filter(({ traffic }) => isFailingTraffic(traffic));
 }
 
 /** A name with a dot is cut there, after which a secret in it would no longer look like one. */
