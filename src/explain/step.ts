@@ -59,6 +59,13 @@ export function worstOf(steps: readonly JudgedStep[], otherwise: JudgedStep): Ju
   return steps.find(({ failure }) => failure) ?? steps.find(({ result }) => result === 'unchecked') ?? otherwise;
 }
 
+/** Of the Pods that share a call. One that gets through says nothing of a Pod that differs from the rest. */
+export function worstOfPods(steps: readonly JudgedStep[], otherwise: JudgedStep): JudgedStep {
+  const worst = worstOf(steps, otherwise);
+  const isAlike = steps.every(({ failure }) => failure && failure.overruledBy === worst.failure?.overruledBy);
+  return worst.failure && !isAlike ? failed(worst.name, { ...worst.failure, overruledBy: 'nothing' }) : worst;
+}
+
 export function whyUnread(error: unknown, permission: string): string {
   return hasStatus(error, 403) ? `needs ${permission}` : describeError(error);
 }

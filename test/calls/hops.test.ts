@@ -40,6 +40,7 @@ const ADMIN = router('api', [{ PathPrefix: '/admin' }, { Service: 'dead' }]);
 const CANARY = router('api', [{ Header: [{ Name: 'x-canary', Present: true }] }, { Service: 'dead' }]);
 const withoutPod = (part, pod) => ({ ...part, objects: part.objects.filter(({ metadata }) => metadata.name !== pod) });
 const ghosts = (entry = {}) => ({ entries: app('db-old', { namespace: 'data', as: 'db', entry }).entries });
+const MANY_GHOSTS = { entries: app('api-old', { as: 'api', replicas: 8 }).entries };
 const OTHER_CLUSTER = {
   nodes: [{ Node: 'm-virtual', ID: '', Address: '192.0.2.9', Meta: { 'synthetic-node': 'true' } }],
 };
@@ -74,6 +75,7 @@ describe('the chain', () => test.for<CallRow>([
   ['a name that is only for routes', 'edge', 'works', 'leads to api', virtualService('edge'), http('edge'), router('edge', [{ PathPrefix: '/v1' }, { Service: 'api' }]), requests('api')],
   ['a path that it has no route for', 'http://edge/v2', PASSING, 'edge has no instance', virtualService('edge'), http('edge'), router('edge', [{ PathPrefix: '/v1' }, { Service: 'api' }])],
   ['only a ghost', 'db', PASSING, 'whose Pod db-r0-0 is gone', withoutPod(db(), 'db-r0-0')],
+  ['so many that only ghosts are read, where a probe is lucky', API, PASSING, 'is gone', MANY_GHOSTS, app('api'), probed()],
   ['a ghost beside a live Pod', DB, PASSING, 'whose Pod db-old-r0-0 is gone', ghosts(), bytes('db')],
   ['a ghost that is critical', DB, 'works', '1 of 2', ghosts({ Status: 'critical' }), bytes('db')],
   ["another cluster's entries", DB, 'works', '2 of 2', OTHER_CLUSTER, ghosts({ Node: 'm-virtual' }), bytes('db')],
@@ -161,6 +163,7 @@ describe('a gateway', () => test.for<CallRow>([
 
 const opening = (port, from?) => policy('data', { ingress: [{ ports: [{ port }], from }] });
 const DNS = { ports: [{ protocol: 'UDP', port: 53 }] };
+const replica = (port) => app('api-next', { as: 'api', port, ports: { 80: 8080 } });
 const l7 = (...permissions) => intention('web', 'api', permissions);
 const PATHS = l7(['deny', { PathPrefix: '/admin' }], ['allow', { PathPrefix: '/public' }]);
 const DENY = { deniesByDefault: true };
@@ -193,6 +196,8 @@ describe('the way, the permission and the far end', () => test.for<CallRow>([
   ['a permission that asks for a header', API, 'untried', 'more than the path', DENY, l7(['allow', { Header: [{ Name: 'x' }] }]), requests('api')],
   ['a Pod that is registered with its health port', API, 'delivered', 'delivers to port 8081', app('api', { port: 8081, ports: { 80: 8080 } }), requests('api')],
   ['one with no port', API, 'delivered', 'no port', app('api', { port: 0, ports: { 80: 8080 } })],
+  ['the same, beside a sound one that answers a probe', API, 'delivered', 'no port', replica(0), probed()],
+  ['one with the wrong port, beside a sound one that answers calls', API, 'delivered', 'delivers to port 8081', replica(8081), requests('api')],
   ["a Service's second port", 'http://api:9090/metrics', 'delivered', 'expects port 9090', app('api', { ports: { 80: 8080, 9090: 9090 } }), requests('api')],
   ['the same, for TCP', 'db.data.svc:9187', 'delivered', 'expects port 9187', db({ ports: { 5432: 5432, 9187: 9187 } }), bytes('db')],
 ])('%s', expectRow));

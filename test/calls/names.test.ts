@@ -97,6 +97,7 @@ describe('the route', () => test.for<CallRow>([
   ['one over IPv6', '[::1]:1235', 'untried', 'listens on 127.0.0.1', web({ upstreams: 'db:1235' }), bytes('db')],
   ['a local port with no upstream', 'localhost:4321', 'routed', 'it has db:1235', web({ upstreams: 'db:1235' })],
   ['a container of its own', 'http://localhost:8080/', 'works', 'a container of its own', probed()],
+  ['the same, which is no matter for its proxy', 'http://localhost:8080/', 'works', 'got HTTP 200', proxy('web', { error: new Error('closed') }), probed()],
   ['no transparent proxy', 'http://api/', 'routed', 'the transparent proxy is off', web({ redirect: false })],
   ['a sidecar that is not registered as transparent', 'http://api/', 'routed', 'refuses them', web({ headless: true, mode: '' })],
   ["the caller's own service", 'http://web/', 'routed', "the caller's own service"],

@@ -6,7 +6,7 @@ import type { CallPod } from '../../model/calls/ends.ts';
 import { mismatchOf } from '../../model/calls/ports.ts';
 import { unique } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
-import { failed, ok, unchecked, worstOf, type JudgedStep } from '../step.ts';
+import { failed, ok, unchecked, worstOfPods, type JudgedStep } from '../step.ts';
 import type { Address } from './address.ts';
 import { farPodsOf, type Leg } from './legs.ts';
 import { serviceAt, type Tracing } from './tracing.ts';
@@ -17,7 +17,7 @@ export async function delivered(legs: readonly Leg[], address: Address, tracing:
   const sidecars = farPodsOf(legs).filter(({ endpoint }) => endpoint.appPort !== undefined);
   if (sidecars.length === 0) return unchecked(NAME, 'no sidecar of it is seen in this cluster');
   const steps = await Promise.all(sidecars.map(({ endpoint, pod }) => onPod(endpoint, pod, address, tracing)));
-  return worstOf(
+  return worstOfPods(
     steps,
     ok(NAME, `to port ${listOf(unique(sidecars.map(({ endpoint }) => String(endpoint.appPort))), 3)}`),
   );

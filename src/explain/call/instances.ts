@@ -82,7 +82,8 @@ async function onLeg(leg: Leg, { form }: Route, { look }: Tracing): Promise<Judg
     const { namespace, pod } = gone[0];
     const next = step('See how to remove its entries', sh`meshhealth check -n ${namespace}`);
     const why = `${subject} has a passing instance whose Pod ${pod} is gone`;
-    return failed(PASSING, { why, next, overruledBy: gone.length < ends.length ? 'nothing' : 'a probe' });
+    const hasOthers = gone.length < endpoints.value.filter(({ passing }) => passing).length;
+    return failed(PASSING, { why, next, overruledBy: hasOthers ? 'nothing' : 'a probe' });
   }
   // Consul lists a terminating gateway as passing whether or not anything is behind it.
   if (form !== 'destination' && endpoints.value.every(({ kind }) => kind === 'terminating-gateway')) {

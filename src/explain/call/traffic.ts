@@ -22,7 +22,7 @@ export function traffic(heard: Heard, trace: Trace, probe: ProbeOutcome | undefi
 
 /** Why a success that was seen may not be this call's. */
 function doubtOf(heard: Heard, trace: Trace, { caller }: Tracing, probe: ProbeOutcome | undefined): string | undefined {
-  const port = probe && trace.route?.listener?.port;
+  const port = probe && trace.route?.callee && trace.route.listener?.port;
   if (port && !heardOf(heard.near).some(({ pod }) => pod.uid === caller.uid))
     return `its proxy could not be asked whether it holds port ${port}`;
   const unproven = unprovenShare(heard, trace);

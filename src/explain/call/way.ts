@@ -16,7 +16,7 @@ import { NAMESPACE_LABELS, NETWORK_POLICIES } from '../../sources/kubernetes/net
 import { unique } from '../../util/collections.ts';
 import type { Result } from '../../util/result.ts';
 import { listOf } from '../../util/text.ts';
-import { failed, ok, unchecked, worstOf, type JudgedStep, type StepFailure } from '../step.ts';
+import { failed, ok, unchecked, worstOf, worstOfPods, type JudgedStep, type StepFailure } from '../step.ts';
 import type { Address } from './address.ts';
 import { farPodsOf, isPassing, type Leg } from './legs.ts';
 import type { Tracing } from './tracing.ts';
@@ -30,13 +30,8 @@ export async function reachable(legs: readonly Leg[], tracing: Tracing): Promise
   const policies = await Promise.all(far.map(({ pod, endpoint }) => toPod(pod, endpoint.port, tracing)));
   const gateways = far.flatMap(({ pod: { gateway } }) => (gateway ? `${gateway.kind} ${gateway.name}` : []));
   const through = unique([...gateways, ...places.flatMap(({ detail }) => detail || [])]);
-  // A call that gets through shows only that some of them are open.
-  const blocked = policies.map((each) =>
-    each.failure && policies.some(({ result }) => result === 'ok')
-      ? failed(NAME, { ...each.failure, overruledBy: 'nothing' })
-      : each,
-  );
-  return worstOf([...places, ...blocked], through.length > 0 ? ok(NAME, `through ${listOf(through, 2)}`) : OPEN);
+  const open = through.length > 0 ? ok(NAME, `through ${listOf(through, 2)}`) : OPEN;
+  return worstOf([...places, worstOfPods(policies, open)], open);
 }
 
 function toPlace(leg: Leg): JudgedStep {
