@@ -27,6 +27,7 @@ import {
   type CallRow,
 } from '../support/calls.ts';
 import { clusterOf } from '../support/proxies.ts';
+import { apiGateway, route } from '../support/whole-mesh.ts';
 
 const DB = 'db.data.svc:5432';
 const API = 'http://api/';
@@ -155,9 +156,12 @@ describe('a gateway', () => test.for<CallRow>([
   ["the same, while only the caller's own calls succeed", `${GATEWAY}:8443`, 'untried', '', ...INGRESS(), bytes('db')],
   ['through a port with no listener', `${GATEWAY}:9000`, 'routed', 'has port 9000', ...INGRESS()],
   ['through its HTTP listener', `http://${GATEWAY}:8080/`, 'works', 'to port 8080', ...hosting('api', GATEWAY), probed()],
+  ['the same, to a splitter', `http://${GATEWAY}:8080/`, 'untried', 'the gateway splits', ...hosting('api', GATEWAY), app('v2'), http('v2'), splitter('api', { api: 50, v2: 50 }), probed()],
   ['with a Host that it does not know', `http://${GATEWAY}:8080/`, 'routed', 'by the Host header api.ingress.*', ...INGRESS()],
   ['with no Host given', `${GATEWAY}:8080`, 'untried', 'give a URL', ...INGRESS(), probed('silent')],
   ['behind a policy', `${GATEWAY}:8443`, 'reachable', 'no ingress to TCP port 8443', ...INGRESS(), policy('consul', { ingress: [] })],
+  ["through an API gateway's route", 'http://edge:8080/', 'works', 'to port 8080', apiGateway(), route('shop', ['api']), probed()],
+  ['the same, with two backends', 'http://edge:8080/', 'untried', 'the gateway splits', apiGateway(), app('v2'), route('shop', ['api', 'v2']), probed()],
   ['an API gateway with no Gateway in sight', 'api', 'untried', 'its Gateway is not seen', gateway('api-gateway', { 80: 8080 }), from('api-gateway', 'consul')],
 ])('%s', expectRow));
 

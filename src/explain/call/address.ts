@@ -30,6 +30,8 @@ export interface Route {
   readonly ip?: string;
   /** It goes to one Pod, or to a destination outside, and so follows no chain. */
   readonly form?: 'direct' | 'destination';
+  /** A gateway divides the calls, and no counter that is read tells the shares apart. */
+  readonly split?: boolean;
 }
 
 /** With no route, the call cannot be followed further. */

@@ -81,7 +81,9 @@ export function byCounters(heard: Heard, trace: Trace, tracing: Tracing): Seen {
     return {
       step: unchecked(
         NAME,
-        route && !route.callee ? 'no proxy counts plain TCP by its address' : 'the call is not followed this far',
+        address && route && !route.callee
+          ? 'no proxy counts plain TCP by its address'
+          : 'the call is not followed this far',
       ),
     };
   // A busy replica would hide one whose calls all fail. The callee's counters do not tell the replicas apart.

@@ -70,7 +70,7 @@ function onRoute(route: IngressRoute, { routes }: Served, host: string | undefin
   const shares = unique(routes.flatMap(({ match, service }) => (match === route.match ? service : [])));
   return [
     [ok('resolves', 'a route of the gateway')],
-    [unchecked(NAME, `it is split among ${listOf(shares, 3)}: give each to --to`)],
+    [unchecked(NAME, `it is split among ${listOf(shares, 3)}: give each to --to`), { split: true }],
   ];
 }
 

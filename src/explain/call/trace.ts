@@ -116,7 +116,8 @@ async function throughGateway(first: Trace, tracing: Tracing): Promise<Trace> {
     if (near.name === 'resolves') return near;
     return near.name === 'routed' || near.failure ? worstOf([near, far], far) : far;
   });
-  return { ...first, steps };
+  const split = rest.route?.split ?? rest.legs.some(({ branch }) => branch.weight < 100);
+  return { ...first, steps, route: { ...first.route, split } };
 }
 
 export function completed(steps: readonly JudgedStep[], why: string): JudgedStep[] {

@@ -25,6 +25,7 @@ function doubtOf(heard: Heard, trace: Trace, { caller }: Tracing, probe: ProbeOu
   const port = probe && trace.route?.callee && trace.route.listener?.port;
   if (port && !heardOf(heard.near).some(({ pod }) => pod.uid === caller.uid))
     return `its proxy could not be asked whether it holds port ${port}`;
+  if (trace.route?.split) return 'the gateway splits such calls, and that was one share';
   const unproven = unprovenShare(heard, trace);
   return unproven && `no call to ${describeTarget(unproven)} was seen to succeed`;
 }
