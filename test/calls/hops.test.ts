@@ -72,6 +72,7 @@ describe('the chain', () => test.for<CallRow>([
   ['that router, with no path', 'api', PASSING, 'calls to /admin', ADMIN, requests('api')],
   ['a dead route that asks for a header', API, 'works', 'with other headers, the calls of one route go to dead', CANARY, probed()],
   ['the same, with no path', 'api', PASSING, 'go to dead', CANARY],
+  ['a live one, which alone has calls', API, 'untried', 'no call was seen', CANARY, app('dead'), http('dead'), requests('dead')],
   ['a dead route that may ask for this query', 'http://api/?v=2', PASSING, 'go to dead', router('api', [{ QueryParam: [{ Name: 'v' }] }, { Service: 'dead' }]), requests('api')],
   ['a name that is only for routes', 'edge', 'works', 'leads to api', virtualService('edge'), http('edge'), router('edge', [{ PathPrefix: '/v1' }, { Service: 'api' }]), requests('api')],
   ['a path that it has no route for', 'http://edge/v2', PASSING, 'edge has no instance', virtualService('edge'), http('edge'), router('edge', [{ PathPrefix: '/v1' }, { Service: 'api' }])],

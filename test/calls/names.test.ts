@@ -86,6 +86,16 @@ const ignored = { labels: { [`${C}service-ignore`]: 'true' } };
 const METRICS = {
   objects: front('db-metrics', db().pods, { namespace: 'data', ports: { 9187: 9187 }, metadata: ignored }),
 };
+const REVISIONS = [app('before', { as: 'both', redirect: false }), app('after', { as: 'both' })];
+const HALF_WAY = [
+  ...REVISIONS,
+  {
+    objects: front(
+      'both',
+      REVISIONS.flatMap(({ pods }) => pods),
+    ),
+  },
+];
 const TWO_PORTS = multiPort('both', { store: 8080, admin: 9090 });
 
 // prettier-ignore
@@ -116,6 +126,7 @@ describe('the route', () => test.for<CallRow>([
   ['a second Service that consul-k8s ignores', 'db-metrics.data:9187', 'routed', 'as an address of db', METRICS],
   ['the same, to an excluded port', 'db-metrics.data:9187', 'works', 'as plain TCP', db({ rules: { ExcludeInboundPorts: ['9187'] } }), METRICS, probed('silent')],
   ['a callee with no transparent proxy', DB, 'works', 'as plain TCP', db({ redirect: false }), probed('silent')],
+  ['the same, in a rollout that turns it on, where a probe is lucky', 'http://both/', 'routed', 'gets plain TCP and closes it', web({ redirect: false }), ...HALF_WAY, probed()],
   ['an excluded port, to the mesh', DB, 'routed', 'port 5432 is excluded', web({ rules: { ExcludeOutboundPorts: ['5000:6000'] } })],
   ['an excluded range', DB, 'routed', 'is excluded', web({ rules: { ExcludeOutboundCIDRs: ['198.18.0.0/16'] } })],
   ['an excluded user', DB, 'routed', 'user 5995 is excluded', web({ spec: { securityContext: { runAsUser: 5995 } } })],

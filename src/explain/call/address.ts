@@ -16,6 +16,8 @@ export interface Address {
   /** One Pod that is behind it, and the port on that Pod. */
   readonly pod?: CallPod;
   readonly podPort?: number;
+  /** Only some of the Pods behind it have the transparent proxy. */
+  readonly mixed?: boolean;
 }
 
 /** With no address, the call cannot be followed further. */

@@ -1,7 +1,7 @@
 // What is behind a Service or a Pod's address, and the name by which Consul knows that.
 import { step } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
-import type { CallPod, CallService } from '../../model/calls/ends.ts';
+import { isRedirected, type CallPod, type CallService } from '../../model/calls/ends.ts';
 import { targetOf } from '../../model/calls/ports.ts';
 import { consulName, declaredNames } from '../../model/kubernetes/pod.ts';
 import { ENTRIES_ON_NODE } from '../../sources/consul/places.ts';
@@ -9,7 +9,7 @@ import { BACKENDS } from '../../sources/kubernetes/call-ends.ts';
 import { listOf } from '../../util/text.ts';
 import { failed, ok, unchecked, type JudgedStep } from '../step.ts';
 import type { Resolved } from './address.ts';
-import { podAt, SERVICE_READ, type Tracing } from './tracing.ts';
+import { podAt, PODS_READ, SERVICE_READ, type Tracing } from './tracing.ts';
 
 const NAME = 'resolves';
 
@@ -34,12 +34,19 @@ export async function byService(
   }
   if (ready === 0 && hostname) return undefined;
 
-  const [{ pod: podName, ip } = {}] = backends;
-  const read = podName ? await podAt({ namespace, name: podName }, look) : undefined;
-  if (read?.known === false) return [unchecked(NAME, read.why)];
-  const pod = read?.value ?? undefined;
+  const sample = backends.slice(0, Math.min(ready || 1, PODS_READ));
+  const reads = await Promise.all(
+    sample.map(async ({ pod }) => (pod ? podAt({ namespace, name: pod }, look) : undefined)),
+  );
+  const unread = reads.find((read) => read?.known === false);
+  if (unread) return [unchecked(NAME, unread.why)];
+  const pods = reads.map((read) => (read?.known && read.value) || undefined);
+  // During a rollout into the mesh, the Pods that demand a certificate decide.
+  const guarded = pods.map((each) => each !== undefined && isRedirected(each));
+  const index = Math.max(guarded.indexOf(true), 0);
+  const [pod, ip] = [pods[index], sample[index]?.ip];
   const callee = { name: (pod && (await nameOf(pod, name, tracing))) ?? name };
-  const behind = { callee, service, ready, pod };
+  const behind = { callee, service, ready, pod, mixed: guarded.includes(true) && guarded.includes(false) };
   if (clusterIp === undefined || hostname)
     return [
       ok(NAME, `the Pods of the headless ${title}`),

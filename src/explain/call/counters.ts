@@ -96,7 +96,9 @@ export function byCounters(heard: Heard, trace: Trace, tracing: Tracing): Seen {
     if (mayBeOthers) return { step: unchecked(NAME, `${why}, perhaps on other paths`) };
     return { step: failed(NAME, { why, next: adviceOn(cause, heard, tracing) }), cause };
   }
-  const working = flows.filter((each) => each.traffic.answered);
+  // Calls on a route that asks for more than the path are not this one.
+  const own = flows.filter((_, index) => !trace.legs[index]?.branch.perhaps);
+  const working = own.filter((each) => each.traffic.answered);
   const [first] = working;
   if (!first && heardOf(near).some(({ said }) => said.clusterless)) {
     const why = 'its own proxy answers 503, since a route leads to a cluster that Consul has not given it';
@@ -107,7 +109,7 @@ export function byCounters(heard: Heard, trace: Trace, tracing: Tracing): Seen {
     return { step: failed(NAME, { why, next }) };
   }
   if (!first) {
-    const calls = sumOf(flows, (each) => each.traffic.calls);
+    const calls = sumOf(own, (each) => each.traffic.calls);
     const unheard = heardOf(near).length === 0 && whyUnheard(near);
     return {
       step: unchecked(

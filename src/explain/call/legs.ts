@@ -9,10 +9,7 @@ import { NODES } from '../../sources/kubernetes/nodes.ts';
 import { known, unknown, type Result } from '../../util/result.ts';
 import { Store } from '../../util/store.ts';
 import { crossingTo, placed, type Crossing } from './places.ts';
-import { podAt, SERVICE_READ, type Tracing } from './tracing.ts';
-
-/** Of one target's passing instances, so that a service with hundreds costs no more. */
-const PODS_READ = 8;
+import { podAt, PODS_READ, SERVICE_READ, type Tracing } from './tracing.ts';
 
 export interface FarEnd {
   readonly endpoint: MeshEndpoint;

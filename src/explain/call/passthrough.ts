@@ -40,7 +40,7 @@ export function isUnresolved({ via, host = '' }: Address): boolean {
 
 /** Plain TCP gets to anything but the port on which a sidecar demands a certificate. */
 export async function plainly(address: Address, cause: StepFailure, tracing: Tracing): Promise<Routed> {
-  const { via, podPort, callee } = address;
+  const { via, podPort, callee, mixed } = address;
   const plain = (note = ''): Routed => [ok(NAME, `as plain TCP${note}: ${cause.why}`), {}];
   if (via === 'name' || via === 'virtual IP') return [failed(NAME, cause)];
   if (!isGuarded(address, tracing)) return plain();
@@ -50,9 +50,9 @@ export async function plainly(address: Address, cause: StepFailure, tracing: Tra
   const isPermissive =
     endpoints.some(({ appPort, transparent }) => transparent !== false && appPort === (podPort ?? appPort)) &&
     (await settingOf(callee?.name, (entry) => entry.MutualTLSMode, tracing)) === 'permissive';
-  return isPermissive
-    ? plain(', to a permissive callee')
-    : [failed(NAME, { ...cause, why: `${cause.why}, so the callee's sidecar gets plain TCP and closes it` })];
+  if (isPermissive) return plain(', to a permissive callee');
+  const why = `${cause.why}, so the callee's sidecar gets plain TCP and closes it`;
+  return [failed(NAME, { ...cause, why, overruledBy: mixed ? 'nothing' : 'a probe' })];
 }
 
 function isGuarded({ via, pod, podPort, service, callee }: Address, { caller }: Tracing): boolean {

@@ -23,6 +23,9 @@ export interface Tracing {
 
 export const SERVICE_READ = 'service:read and node:read in Consul';
 
+/** Of one target or Service, so that one with hundreds costs no more. */
+export const PODS_READ = 8;
+
 export function podAt(place: NamespacedName, look: Look): Promise<Result<CallPod | null>> {
   return look(CALL_PODS, place, `get on pods in ${place.namespace}`);
 }
