@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { Losses } from '../src/model/kubernetes/losses.ts';
 import { CONSUL_NAMES } from '../src/sources/consul/names/index.ts';
+import { entry, inside, NODE, outside, virtual } from './support/instances.ts';
 import { services } from './support/modules.ts';
 import { C, deployment, generated, pod, reference, service, workload } from './support/objects.ts';
 import { briefs, consulWith, evaluated, problemsIn, projected, serverWith, sourcesWith } from './support/rules.ts';
@@ -252,4 +253,48 @@ describe('the selector for a custom owner', () => {
     const runs = workload('CronJob', 'web', ...['1', '2'].map((sha) => ({ labels: { app: 'web', sha } })));
     expect(await briefs([runs])).toEqual(['ServiceMissing web, create web app=web for CronJob']);
   });
+});
+
+/** The same entry, as the read of one name gives it. */
+function rowOf({ id, service: name, address, namespace, pod: podName, kubernetesService }) {
+  const ServiceMeta = {
+    'managed-by': 'consul-k8s-endpoints-controller',
+    'k8s-namespace': namespace,
+    'k8s-service-name': kubernetesService,
+    'pod-name': podName,
+  };
+  const node = {
+    Node: 'n-virtual',
+    ID: '',
+    Address: '192.0.2.9',
+    ModifyIndex: 1,
+    NodeMeta: { 'synthetic-node': 'true' },
+  };
+  return { ...node, ServiceID: id, ServiceName: name, ServiceAddress: address, ServiceMeta };
+}
+
+test.for([
+  ['its Consul name', {}, entry({ namespace: 'other' }), true],
+  [
+    "its Service's name and namespace",
+    { 'connect-service': 'x' },
+    entry({ service: 'x', kubernetesService: 'web-mesh' }),
+    true,
+  ],
+  ['only a Consul name that the user chose', { 'connect-service': 'web' }, entry(), false],
+])('a Service, when another cluster has %s', async ([, consul, instance, held]) => {
+  const [line] = await briefs([deployment('web', { consul })], {
+    catalog: [{ node: virtual(), instances: [instance] }],
+    entries: [rowOf(instance)],
+  });
+  expect(line.includes('held NameInUse')).toBe(held);
+});
+
+test.for([
+  [outside, true],
+  [inside, false],
+])('on a virtual node that two clusters share, an entry at %s holds the name: %s', async ([address, held]) => {
+  const catalog = [{ node: virtual(), instances: [entry({ address })] }];
+  const [line] = await briefs([deployment('web')], { catalog, hosts: [NODE], entries: [rowOf(entry({ address }))] });
+  expect(line.includes('held NameInUse')).toBe(held);
 });

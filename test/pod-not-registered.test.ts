@@ -1,12 +1,15 @@
 import { describe, expect, test } from 'vitest';
+import { isWidespread } from '../src/checks/registration/pod-not-registered.ts';
 import { Lookups } from '../src/engine/lookups.ts';
 import { evaluate } from '../src/engine/view.ts';
 import { INJECTORS } from '../src/sources/kubernetes/injectors.ts';
 import { CLIENT_AGENTS } from '../src/sources/kubernetes/pods/facts.ts';
 import { StatusError } from '../src/util/errors.ts';
+import { entry, virtual } from './support/instances.ts';
 import { unregistered } from './support/modules.ts';
+import { pod, service } from './support/objects.ts';
 import { ago, elsewhere, pair, registrable, VIRTUAL } from './support/registrations.ts';
-import { rendered, serverWith, SETTINGS, sourcesWith, WALL } from './support/rules.ts';
+import { evaluated, rendered, serverWith, SETTINGS, sourcesWith, WALL } from './support/rules.ts';
 
 const V0 = { version: null };
 const agent = (ready, seconds = 600) => ({
@@ -151,4 +154,52 @@ describe('the wait', () => {
     expect(problems).toEqual([]);
     expect((await judged(objects, { settings, memo, now: 120_000 })).problems).toHaveLength(1);
   });
+});
+
+test.for([
+  ['with an address, a Service and no entry', { state: 'running' }, [], true],
+  ["with only its predecessor's entry", { state: 'running' }, [entry({ podUid: 'old' })], true],
+  ['with an entry', { state: 'running' }, [entry()], false],
+  ['with an entry that has no UID', { state: 'running' }, [entry({ podUid: undefined })], false],
+  ['with no address', {}, [], false],
+  ['with no Service', { state: 'running', labels: { app: 'other' } }, [], false],
+  ['that is terminating', { state: 'terminating' }, [], false],
+  ['that was not injected', { state: 'running', injected: false }, [], false],
+  ['in another Consul namespace', { state: 'running', consul: { 'consul-namespace': 'x' } }, [], false],
+  ['in the Consul namespace default', { state: 'running', consul: { 'consul-namespace': 'default' } }, [], true],
+  ['in the Consul namespace being read', { state: 'running', consul: { 'consul-namespace': 'x' } }, [], true, 'x'],
+  ['in default, while another is being read', { state: 'running' }, [], false, 'x'],
+  ['whose annotation is the cause', { state: 'addressed', consul: { 'service-meta-a.b': '1' } }, [], false],
+])('a Pod %s', async ([, options, instances, isFound, consulNamespace]) => {
+  const objects = [pod('web', options), service('web', { app: 'web' })];
+  const found = await unregisteredIn(objects, [{ node: virtual(), instances }], { consulNamespace });
+  expect(found).toEqual(isFound ? ['Pod web'] : []);
+});
+
+async function unregisteredIn(objects, catalog = [], settings = {}) {
+  const options = { kube: serverWith(objects), settings };
+  const { problems } = await evaluated(unregistered, 'all', sourcesWith(objects, { catalog }), options);
+  return problems.map(({ finding: { subject } }) => `${subject.kind} ${subject.name}`);
+}
+
+test.for([
+  ['count', {}, 5, ['Controller consul-connect-injector']],
+  [
+    'do not count when silenced',
+    { annotations: { 'meshhealth.dev/ignore': 'PodNotRegistered' } },
+    5,
+    ['Deployment web'],
+  ],
+  ['do not count when deleted', { deletionTimestamp: '2030-01-01T00:00:00Z' }, 5, ['Deployment web']],
+  ['do not count past the sample either', { deletionTimestamp: '2030-01-01T00:00:00Z' }, 70, ['Deployment web']],
+])('toward a stalled controller, other workloads %s', async ([, metadata, length, expected]) => {
+  const others = Array.from({ length }, (_, i) => registrable(`other-${i}`));
+  for (const [top] of others) Object.assign(top.metadata, metadata);
+  expect(await unregisteredIn([...registrable('web'), ...others.flat()])).toEqual(expected);
+});
+
+test('many Pods of one workload do not blame the controller; of several, they do', () => {
+  const pods = (controllers, each) =>
+    Array.from({ length: controllers * each }, (_, i) => ({ controller: { uid: i % controllers } }));
+  expect([pods(1, 50), pods(4, 1), pods(5, 1), pods(3, 4)].map(isWidespread)).toEqual([false, false, true, true]);
 });

@@ -130,3 +130,13 @@ test.for([
 ])('what a node with %s may lose for good', ([, sessions, losses]) => {
   expect(judge([row()], [[live()]], sessions)[0].plan.destroys).toHaveLength(losses);
 });
+
+test('live members that differ only in case are one finding', () => {
+  const member = (name, status = 'alive') => ({ name, status, address: '192.0.2.1' });
+  const duplicateNodeNames = (gossip) => judgeNodes({ gossip }, 'DuplicateNodeName').problems;
+  const found = duplicateNodeNames([[member('Web'), member('web'), member('db'), member('DB', 'failed')]]);
+  expect(found.map(({ finding }) => finding.subject.name)).toEqual(['web']);
+  const [lagging, current] = [[member('web')], [member('Web'), member('web')]];
+  expect(duplicateNodeNames([lagging, current])).toEqual(found);
+  expect(duplicateNodeNames([current, lagging])).toEqual(found);
+});
