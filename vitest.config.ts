@@ -14,6 +14,7 @@ const LONGEST = [
     'released-state',
     'rollback',
     'status',
+    'suspension',
     'injector',
     'handover',
     'consul-servers',

@@ -20,10 +20,7 @@ const valuesFor = ({ name, consul }: Site) => ({
   settle: { services: '1s', instances: '1s' },
   instances: { sweepInterval: '1s' },
 });
-async function undo(words: string) {
-  const { code, stdout, stderr } = await lab.meshhealth(`undo ${words}`);
-  return `${stdout}${stderr}exit ${code}\n`;
-}
+const undo = (words: string) => lab.outcomeOf(`undo ${words}`);
 /** `script` gives the command a terminal. */
 const undoAtTerminal = (words: string, answer: string) =>
   lab.shell(`echo ${answer} | script -qec 'meshhealth undo ${words}' /dev/null; echo "exit $?"`);

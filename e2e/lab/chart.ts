@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { V1Deployment, V1PodSpec, V1Secret } from '@kubernetes/client-node';
+import { loadAll } from 'js-yaml';
 import { OPERATOR_NAMESPACE } from './audit.ts';
 import { eventually } from './eventually.ts';
 import type { Lab } from './index.ts';
@@ -115,4 +116,16 @@ export class Release {
       input: values && JSON.stringify(values),
     });
   }
+}
+
+/** The Pods of the chart, as Helm renders them when it can look at the cluster. */
+export async function renderedPods(lab: Lab, namespace: string, values: object) {
+  const args = ['template', 'meshhealth', chart, '--dry-run=server', '--namespace', namespace, '--values=-'];
+  const options = {
+    env: { KUBECONFIG: lab.controlPlane.kubeconfig },
+    input: JSON.stringify({ ...values, crds: { enabled: false } }),
+  };
+  const objects = loadAll(await lab.processes.output('helm', tool('helm'), args, options));
+  const pods = objects.flatMap((object) => (object?.kind === 'Pod' ? object : (object?.spec?.template ?? [])));
+  return { pods, job: objects.find((object) => object?.kind === 'Job')?.spec.template.spec };
 }

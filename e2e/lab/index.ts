@@ -167,6 +167,12 @@ export class Lab {
     return runMeshhealth(this.processes, args, { env: this.#environment(variables), input });
   }
 
+  /** All that `meshhealth` prints, and then its exit code. */
+  async outcomeOf(words: string, variables?: Record<string, string>): Promise<string> {
+    const { code, stdout, stderr } = await this.meshhealth(words, variables);
+    return `${stdout}${stderr}exit ${code}\n`;
+  }
+
   /** The findings of `meshhealth check` with these flags. */
   async check(flags = '', variables?: Record<string, string>, input?: string): Promise<Finding[]> {
     const { code, stdout, stderr } = await this.meshhealth(`check -o json ${flags}`, variables, input);
