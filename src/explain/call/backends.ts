@@ -1,15 +1,16 @@
 // What is behind a Service or a Pod's address, and the name by which Consul knows that.
 import { step } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
-import { isRedirected, type CallPod, type CallService } from '../../model/calls/ends.ts';
+import { isRedirected, type Backend, type CallPod, type CallService } from '../../model/calls/ends.ts';
 import { targetOf } from '../../model/calls/ports.ts';
 import { consulName, declaredNames } from '../../model/kubernetes/pod.ts';
 import { ENTRIES_ON_NODE } from '../../sources/consul/places.ts';
 import { BACKENDS } from '../../sources/kubernetes/call-ends.ts';
+import { known, type Result } from '../../util/result.ts';
 import { listOf } from '../../util/text.ts';
 import { failed, ok, unchecked, type JudgedStep } from '../step.ts';
-import type { Resolved } from './address.ts';
-import { podAt, PODS_READ, SERVICE_READ, type Tracing } from './tracing.ts';
+import type { Address, Resolved } from './address.ts';
+import { podAt, PODS_READ, SERVICE_READ, type Look, type Tracing } from './tracing.ts';
 
 const NAME = 'resolves';
 
@@ -34,27 +35,33 @@ export async function byService(
   }
   if (ready === 0 && hostname) return undefined;
 
-  const sample = backends.slice(0, Math.min(ready || 1, PODS_READ));
-  const reads = await Promise.all(
-    sample.map(async ({ pod }) => (pod ? podAt({ namespace, name: pod }, look) : undefined)),
-  );
-  const unread = reads.find((read) => read?.known === false);
-  if (unread) return [unchecked(NAME, unread.why)];
-  const pods = reads.map((read) => (read?.known && read.value) || undefined);
-  // During a rollout into the mesh, the Pods that demand a certificate decide.
-  const guarded = pods.map((each) => each !== undefined && isRedirected(each));
-  const index = Math.max(guarded.indexOf(true), 0);
-  const [pod, ip] = [pods[index], sample[index]?.ip];
+  const deciding = await decidingPod(backends.slice(0, Math.min(ready || 1, PODS_READ)), namespace, look);
+  if (!deciding.known) return [unchecked(NAME, deciding.why)];
+  const { pod, host, mixed } = deciding.value;
   const callee = { name: (pod && (await nameOf(pod, name, tracing))) ?? name };
-  const behind = { callee, service, ready, pod, mixed: guarded.includes(true) && guarded.includes(false) };
+  const behind = { callee, service, ready, pod, mixed };
   if (clusterIp === undefined || hostname)
-    return [
-      ok(NAME, `the Pods of the headless ${title}`),
-      { ...behind, via: 'Pod IP', host: ip, podPort: dialled.port },
-    ];
+    return [ok(NAME, `the Pods of the headless ${title}`), { ...behind, via: 'Pod IP', host, podPort: dialled.port }];
   const port = ports.find(({ number, protocol }) => protocol === 'TCP' && number === (dialled.port ?? number));
   const podPort = port && targetOf(port, pod?.ports ?? []);
   return [ok(NAME, `${title} at ${clusterIp}`), { ...behind, via: 'cluster IP', host: clusterIp, podPort }];
+}
+
+/** During a rollout into the mesh, a Pod that demands a certificate decides. Else the first does. */
+async function decidingPod(
+  backends: readonly Backend[],
+  namespace: string,
+  look: Look,
+): Promise<Result<Pick<Address, 'pod' | 'host' | 'mixed'>>> {
+  const reads = await Promise.all(
+    backends.map(async ({ pod }) => (pod ? podAt({ namespace, name: pod }, look) : known(null))),
+  );
+  const unread = reads.find((read) => !read.known);
+  if (unread) return unread;
+  const pods = reads.map((read) => (read.known && read.value) || undefined);
+  const guarded = pods.map((pod) => pod !== undefined && isRedirected(pod));
+  const index = Math.max(guarded.indexOf(true), 0);
+  return known({ pod: pods[index], host: backends[index]?.ip, mixed: new Set(guarded).size > 1 });
 }
 
 export async function byPod(pod: CallPod, tracing: Tracing): Promise<Resolved> {
