@@ -3,7 +3,7 @@ import { describePod, explainPod, step, type Step } from '../../api/advice.ts';
 import { sh } from '../../api/command.ts';
 import type { StepName } from '../../api/steps.ts';
 import { consulKey } from '../../consul-k8s/annotations.ts';
-import { describeTarget, type ChainTarget } from '../../model/calls/chain.ts';
+import { describeTarget, type Branch, type ChainTarget } from '../../model/calls/chain.ts';
 import { isClusterOf, LOCAL_APP } from '../../model/calls/envoy.ts';
 import {
   describeFailures,
@@ -34,6 +34,8 @@ export interface Seen {
 
 interface Flow {
   readonly target: ChainTarget;
+  /** Undefined without Consul. */
+  readonly branch?: Branch;
   readonly traffic: Traffic;
 }
 
@@ -58,20 +60,20 @@ function flowsOf({ near, far, here }: Heard, { route, legs }: Trace): Flow[] {
   });
   const callee = route?.listener && route.callee;
   if (legs.length === 0) return callee ? [flowOf(callee, (cluster) => isClusterOf(cluster, callee, here))] : [];
-  return legs.map((leg) =>
-    flowOf(
-      leg.target,
-      (cluster) => isClusterOf(cluster, leg.branch.targets[0], here),
-      far.filter((each) => each.leg.target.name === leg.target.name),
+  return legs.map(({ target, branch }) => ({
+    ...flowOf(
+      target,
+      (cluster) => isClusterOf(cluster, branch.targets[0], here),
+      far.filter(({ leg }) => leg.target.name === target.name),
     ),
-  );
+    branch,
+  }));
 }
 
 /** A target with a share of the calls, of which none was seen to succeed. Success elsewhere says nothing of that share. */
 export function unprovenShare(heard: Heard, trace: Trace): ChainTarget | undefined {
-  return flowsOf(heard, trace).find(
-    ({ traffic }, index) => !traffic.answered && (trace.legs[index]?.branch.weight ?? 100) < 100,
-  )?.target;
+  return flowsOf(heard, trace).find(({ traffic, branch }) => !traffic.answered && branch && branch.weight < 100)
+    ?.target;
 }
 
 export function byCounters(heard: Heard, trace: Trace, tracing: Tracing): Seen {
@@ -97,7 +99,7 @@ export function byCounters(heard: Heard, trace: Trace, tracing: Tracing): Seen {
     return { step: failed(NAME, { why, next: adviceOn(cause, heard, tracing) }), cause };
   }
   // Calls on a route that asks for more than the path are not this one.
-  const own = flows.filter((_, index) => !trace.legs[index]?.branch.perhaps);
+  const own = flows.filter(({ branch }) => !branch?.perhaps);
   const working = own.filter((each) => each.traffic.answered);
   const [first] = working;
   if (!first && heardOf(near).some(({ said }) => said.clusterless)) {
