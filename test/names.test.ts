@@ -257,20 +257,9 @@ describe('the selector for a custom owner', () => {
 
 /** The same entry, as the read of one name gives it. */
 function rowOf({ id, service: name, address, namespace, pod: podName, kubernetesService }) {
-  const ServiceMeta = {
-    'managed-by': 'consul-k8s-endpoints-controller',
-    'k8s-namespace': namespace,
-    'k8s-service-name': kubernetesService,
-    'pod-name': podName,
-  };
-  const node = {
-    Node: 'n-virtual',
-    ID: '',
-    Address: '192.0.2.9',
-    ModifyIndex: 1,
-    NodeMeta: { 'synthetic-node': 'true' },
-  };
-  return { ...node, ServiceID: id, ServiceName: name, ServiceAddress: address, ServiceMeta };
+  const own = ofPod(namespace, podName);
+  const ServiceMeta = { ...own.ServiceMeta, 'k8s-service-name': kubernetesService };
+  return { ...own, ServiceID: id, ServiceName: name, ServiceAddress: address, ServiceMeta };
 }
 
 test.for([
