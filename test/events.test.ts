@@ -1,15 +1,12 @@
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { EventSender } from '../src/operator/events.ts';
 import { FindingStore } from '../src/operator/findings/store.ts';
 import { Metrics } from '../src/operator/metrics.ts';
 import { Reporter } from '../src/operator/reporter.ts';
 import { StatusError } from '../src/util/errors.ts';
+import { useFakeTimers } from './support/clock.ts';
 
-// These are the timers that `pause` uses, which Vitest does not fake.
-vi.mock('node:timers/promises', () => ({ setTimeout: (ms) => new Promise((resolve) => setTimeout(resolve, ms)) }));
-
-beforeEach(() => void vi.useFakeTimers());
-afterEach(() => void vi.useRealTimers());
+useFakeTimers();
 
 const log = { warn() {}, info() {} };
 

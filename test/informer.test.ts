@@ -1,4 +1,5 @@
 import { writeFileSync } from 'node:fs';
+import timers from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { path } from '../src/net/http.ts';
 import { KubeClient } from '../src/net/kube/client.ts';
@@ -7,14 +8,13 @@ import { Informer } from '../src/net/kube/informer.ts';
 import { sourceStates } from '../src/operator/status/status.ts';
 import { POD_RESOURCE } from '../src/sources/kubernetes/pods/projection.ts';
 import { Store } from '../src/util/store.ts';
+import { replacePause } from './support/clock.ts';
 import { pod } from './support/objects.ts';
 import { fakeServer, kubeconfigText, scratchFile } from './support/server.ts';
 
 // The pauses between rounds pass fifty times as fast.
-vi.mock('node:timers/promises', async (original) => {
-  const { setTimeout, setImmediate } = await original();
-  return { setImmediate, setTimeout: (ms, ...rest) => setTimeout(ms / 50, ...rest) };
-});
+const { setTimeout: sleep } = timers;
+replacePause((ms, ...rest) => sleep(ms / 50, ...rest));
 
 const versioned = (raw, resourceVersion = '2') => ({ ...raw, metadata: { ...raw.metadata, resourceVersion } });
 const page =

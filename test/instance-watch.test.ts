@@ -1,19 +1,16 @@
 // When the catalog is read after Pods have gone, and what is made of their entries until then.
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { Ledger } from '../src/engine/ledger.ts';
 import { INSTANCES } from '../src/sources/consul/instances/index.ts';
 import { InstanceSightings } from '../src/sources/consul/instances/sightings.ts';
 import { InstanceWatch } from '../src/sources/consul/instances/watch.ts';
 import { SYSTEM_CLOCK } from '../src/util/clock.ts';
 import { Store } from '../src/util/store.ts';
+import { useFakeTimers } from './support/clock.ts';
 import { ghosts } from './support/modules.ts';
 import { evaluated, serverWith, SETTINGS, sourcesWith } from './support/rules.ts';
 
-// These are the timers that `pause` uses, which Vitest does not fake.
-vi.mock('node:timers/promises', () => ({ setTimeout: (ms) => new Promise((resolve) => setTimeout(resolve, ms)) }));
-
-beforeEach(() => void vi.useFakeTimers());
-afterEach(() => void vi.useRealTimers());
+useFakeTimers();
 
 const HOSTS = Array.from({ length: 100 }, (_, index) => ({ name: `n${index}`, addresses: [`192.0.2.${index}`] }));
 const NAMES = HOSTS.map(({ name }) => `${name}-virtual`);

@@ -1,12 +1,10 @@
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { StatusError } from '../src/util/errors.ts';
 import { Lease } from '../src/net/kube/lease.ts';
 import { Timeline } from '../src/net/kube/timeline.ts';
+import { useFakeTimers } from './support/clock.ts';
 
-// The fake clock does not reach node:timers/promises.
-vi.mock('node:timers/promises', () => ({ setTimeout: (ms) => new Promise((resolve) => setTimeout(resolve, ms)) }));
-beforeEach(() => void vi.useFakeTimers());
-afterEach(() => void vi.useRealTimers());
+useFakeTimers();
 
 /** Two contenders for one record, which is kept as the API server keeps it. */
 async function election() {

@@ -1,35 +1,16 @@
 import { readFileSync } from 'node:fs';
+import { PassThrough } from 'node:stream';
 import { load } from 'js-yaml';
-import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { MAX_MESH_FINDINGS, meshFindingFields } from '../src/api/meshfinding.ts';
 import { describeRequest, planListed } from '../src/cli/approve/plan.ts';
+import { Timeline } from '../src/net/kube/timeline.ts';
 import { manifest, objectName } from '../src/operator/findings/object.ts';
 import { FindingWriter } from '../src/operator/findings/writer.ts';
-import { memoised } from '../src/util/collections.ts';
 import { StatusError } from '../src/util/errors.ts';
-import { SourceStatus } from '../src/util/source-status.ts';
+import { useFakeTimers } from './support/clock.ts';
 
-vi.mock('node:timers/promises', () => ({ setTimeout: (ms) => new Promise((resolve) => setTimeout(resolve, ms)) }));
-vi.mock('../src/net/kube/informer.ts', () => ({
-  Informer: class {
-    status = new SourceStatus('meshfindings');
-    run;
-    constructor({ client, resource, store }) {
-      this.run = async () => {
-        const project = memoised(resource.project);
-        client.show = () => {
-          const objects = [...client.objects.values()].flatMap((raw) => project(raw) ?? []);
-          Array.from(store.replacing(objects, undefined));
-        };
-        client.show();
-        this.status.succeed();
-      };
-    }
-  },
-}));
-
-beforeEach(() => void vi.useFakeTimers());
-afterEach(() => void vi.useRealTimers());
+useFakeTimers();
 
 const at = (second) => new Date(Date.UTC(2030, 0, 1, 0, 0, second)).toISOString();
 const seconds = (amount) => vi.advanceTimersByTimeAsync(amount * 1000);
@@ -51,6 +32,7 @@ const many = (length, make) => Array.from({ length }, (_, index) => make(`web-${
 
 /** Its watch shows each write at the next turn of the timers. */
 function fakeApi(entries) {
+  const listOf = (items) => ({ metadata: { resourceVersion: String(api.writes.length) }, items });
   const api = {
     entries,
     complete: true,
@@ -59,7 +41,13 @@ function fakeApi(entries) {
     warnings: [],
     admit: (object) => object,
     afterWrite() {},
-    show() {},
+    timeline: new Timeline(),
+    get: async () => listOf([]),
+    async open(_method, _path, { query }) {
+      const reply = Object.assign(new PassThrough(), { headers: {}, socket: { setKeepAlive() {} } });
+      if (query.watch) return (watch = reply);
+      return reply.end(JSON.stringify(listOf([...api.objects.values()])));
+    },
     names: () => [...api.objects.values()].map((object) => object.finding.subject.name),
     async call(method, path, { body }) {
       api.writes.push(method);
@@ -69,7 +57,13 @@ function fakeApi(entries) {
       if (method === 'DELETE') api.objects.delete(name);
       else api.objects.set(name, api.admit({ ...body, metadata }));
       const reply = api.objects.get(name);
-      shown ??= setTimeout(() => (api.show(), (shown = undefined)));
+      setTimeout(() => {
+        const event = {
+          type: api.objects.has(name) ? 'MODIFIED' : 'DELETED',
+          object: reply ?? { metadata: { ...metadata, name } },
+        };
+        watch.write(`${JSON.stringify(event)}\n`);
+      });
       api.afterWrite();
       return reply;
     },
@@ -89,7 +83,7 @@ function fakeApi(entries) {
       return writer;
     },
   };
-  let shown;
+  let watch;
   return api;
 }
 
@@ -97,7 +91,8 @@ describe('the writer of MeshFindings', () => {
   test('writes the worst first, at a pace and up to a cap, and then rests', async () => {
     const api = fakeApi(many(MAX_MESH_FINDINGS + 5, entry));
     const writer = api.start();
-    await seconds(1.5);
+    // The first round waits for the list.
+    await seconds(2.5);
     expect(api.names()).toEqual(many(50, String));
     await seconds(90);
     expect(api.names()).toEqual(many(MAX_MESH_FINDINGS, String));

@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { polled } from '../src/sources/polled.ts';
-import { pause } from '../src/util/clock.ts';
+import { replacePause } from './support/clock.ts';
 
-vi.mock('../src/util/clock.ts', async (original) => ({ ...(await original()), pause: vi.fn(async () => {}) }));
+const pause = replacePause(async () => {});
 
 test.for([
   [0, [15, 30, 30]],

@@ -4,6 +4,8 @@ import { explain } from '../explain/index.ts';
 import { parseTarget } from '../explain/target.ts';
 import { parseDialled, type Dialled } from '../model/calls/dialled.ts';
 import { KubeClient } from '../net/kube/client.ts';
+import { runEphemeral } from '../net/kube/ephemeral.ts';
+import { forwardPort } from '../net/kube/port-forward.ts';
 import { wantsColour } from '../output/check.ts';
 import { explainJson, explainText } from '../output/explain.ts';
 import { UserError } from '../util/errors.ts';
@@ -64,8 +66,17 @@ function callIn(options: ExplainOptions): WantedCall | undefined {
   const { to: dialled, probe, probeImage: image, yes } = options;
   if (probe && !dialled) throw new UserError('--probe needs a call to make. Add --to TARGET.');
   if (!dialled || !probe) return dialled && { dialled };
+  // Unlike the one that reads, it may add an ephemeral container.
   const kube = new KubeClient(options, { beforeWrite: (path) => path.endsWith('/ephemeralcontainers') || readOnly() });
   // Standard output may be JSON.
   const confirm = async (question: string): Promise<boolean> => yes ?? confirmed(printable(question), process.stderr);
-  return { dialled, probe: { image, kube, confirm } };
+  return {
+    dialled,
+    probe: {
+      image,
+      confirm,
+      forwardPort: (...port) => forwardPort(kube, ...port),
+      runEphemeral: (...container) => runEphemeral(kube, ...container),
+    },
+  };
 }

@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
 import type { ConsulClient } from '../net/consul/client.ts';
+import { visitAdmin } from '../net/envoy-admin.ts';
 import { needsConsul, type Source, type Clients, type Watch, type Watching } from '../sources/source.ts';
 import type { Module } from './module.ts';
 import type { KubeClient } from '../net/kube/client.ts';
@@ -40,6 +41,7 @@ export function absenceOf({ optional, title, permissions }: Source, error: unkno
 export function clientsOf(kube: KubeClient, consul: ConsulClient | undefined, settings: Settings): Clients {
   return {
     kube,
+    envoy: (...visit) => visitAdmin(kube, ...visit),
     settings: { ...settings, consulNamespace: consul?.namespace },
     consul() {
       if (!consul) throw new Error('no Consul address is set');

@@ -3,7 +3,7 @@ import { follow } from '../checks/calls/calls-failing.ts';
 import { cureFor } from '../checks/calls/proxy-stale.ts';
 import { faultsOf, type ProxyReading } from '../model/calls/envoy.ts';
 import { describeUpstream, failingUpstreams, upstreamsOf } from '../model/calls/traffic.ts';
-import type { KubeClient } from '../net/kube/client.ts';
+import type { VisitAdmin } from '../net/envoy-admin.ts';
 import {
   hasRunningProxy,
   readingsOf,
@@ -38,9 +38,9 @@ export function whyUnheard(asked: readonly Asked[]): string | undefined {
 
 export async function watchOwn(
   members: readonly TargetPod[],
-  kube: KubeClient,
+  envoy: VisitAdmin,
 ): Promise<{ steps: readonly JudgedStep[]; readings: ProxyReadings }> {
-  const asked = await watchProxies(kube, sidecarsToAsk(members));
+  const asked = await watchProxies(envoy, sidecarsToAsk(members));
   return { steps: proxySteps(asked), readings: readingsOf(asked) };
 }
 

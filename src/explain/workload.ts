@@ -39,7 +39,7 @@ export async function walkWorkload(
   const follow = to && (await startCall(to, { members, source: names[0], clients, hasConsul }));
   // The proxies are watched while the check runs.
   const following = follow?.();
-  const watching = following ?? watchOwn(members, clients.kube);
+  const watching = following ?? watchOwn(members, clients.envoy);
   const checking = checkNear(live, vicinityOf(target, members, names), {
     // Other calls that fail say nothing of the one that is followed.
     without: to ? [callsFailing] : [],

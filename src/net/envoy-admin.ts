@@ -14,6 +14,12 @@ const MOST_MIB = 16;
 
 export type AdminGet = <T>(path: string, query: Query, schema: z.ZodType<T>) => Promise<T>;
 
+export type VisitAdmin = <T>(
+  pod: { namespace: string; name: string },
+  port: number,
+  read: (get: AdminGet) => Promise<T>,
+) => Promise<T>;
+
 class NotEnvoy extends Error {}
 
 /** Holds one connection while `read` runs. An error is in our own words, since a reply may hold a token. */

@@ -9,6 +9,7 @@ import type { Workload } from '../model/kubernetes/workload.ts';
 import type { AnnotatedWorkload } from '../model/mesh/unused-annotations.ts';
 import type { Settings } from '../model/settings.ts';
 import type { ConsulClient } from '../net/consul/client.ts';
+import type { VisitAdmin } from '../net/envoy-admin.ts';
 import type { KubeClient } from '../net/kube/client.ts';
 import type { Logger } from '../util/log.ts';
 import type { Result } from '../util/result.ts';
@@ -95,6 +96,7 @@ export interface Clients {
   readonly kube: KubeClient;
   /** Throws while no address is set. */
   readonly consul: () => ConsulClient;
+  readonly envoy: VisitAdmin;
   readonly settings: Settings;
 }
 

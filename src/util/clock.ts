@@ -1,5 +1,5 @@
 // The only file that reads the time or sets a timer.
-import * as timers from 'node:timers/promises';
+import timers from 'node:timers/promises';
 
 export interface Clock {
   /** For intervals. It never steps, and means nothing outside this process. */

@@ -1,7 +1,6 @@
 // What the books alone prove of calls.
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { DEAD_ENDS } from '../../src/sources/consul/dead-ends.ts';
-import * as clock from '../../src/util/clock.ts';
 import {
   app,
   config,
@@ -15,6 +14,7 @@ import {
   splitter,
 } from '../support/calls.ts';
 import { findings, found, stream, WEB, WEB_SERVICE } from '../support/check.ts';
+import { replacePause } from '../support/clock.ts';
 import { checkMesh, consulServer, joined } from '../support/mesh.ts';
 import { C } from '../support/objects.ts';
 import { SETTINGS } from '../support/rules.ts';
@@ -78,7 +78,7 @@ describe('RouteDeadEnd', () => {
     const consul = consulServer(state);
     const watch = DEAD_ENDS.watch({ consul: () => consul, settings: SETTINGS }, () => {});
     const [stop, polls] = [new AbortController(), []];
-    const paused = vi.spyOn(clock, 'pause').mockImplementation(async () => {
+    const paused = replacePause(async () => {
       const asked = state.asked.splice(0);
       const chains = asked.flatMap((path) => /discovery-chain\/(.*)/.exec(path)?.[1] ?? []);
       polls.push({ requests: asked.length, chains, dead: [...watch.value.keys()] });

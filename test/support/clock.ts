@@ -1,4 +1,19 @@
-import { setImmediate } from 'node:timers/promises';
+import timers, { setImmediate } from 'node:timers/promises';
+import { afterEach, beforeEach, vi } from 'vitest';
+
+/** Has `pause` wait in this way, until the spy is restored or the file ends. */
+export function replacePause(wait) {
+  return vi.spyOn(timers, 'setTimeout').mockImplementation(wait);
+}
+
+/** Vitest's fake timers for each test of a file, and for `pause`, which they do not reach by themselves. */
+export function useFakeTimers() {
+  beforeEach(() => {
+    vi.useFakeTimers();
+    replacePause((ms) => new Promise((resolve) => setTimeout(resolve, ms)));
+  });
+  afterEach(() => void vi.useRealTimers());
+}
 
 /** Time passes only in `advance`. */
 export class ManualClock {

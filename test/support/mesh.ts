@@ -13,6 +13,7 @@ import { PROXIES } from '../../src/sources/envoy/index.ts';
 import { SYSTEM_CLOCK } from '../../src/util/clock.ts';
 import { StatusError } from '../../src/util/errors.ts';
 import { apiServer } from './api-server.ts';
+import { replacePause } from './clock.ts';
 import { discoveryAnswers, intentionsTo, isLocal } from './discovery.ts';
 import { NAMESPACE } from './objects.ts';
 import { standInForProxies } from './proxies.ts';
@@ -170,16 +171,21 @@ export function joined(...parts) {
 export async function inMesh(parts, read, options = {}) {
   const state = joined(...parts);
   const consul = consulServer(state);
+  const { envoy, pause, ...probing } = standInForProxies(state);
   const clients = {
+    envoy,
     kube: apiServer([...controlPlane(state), ...state.objects], state.forbidden, state.uninstalled, state.kubernetes),
     consul: () => consul,
     settings: { ...SETTINGS, graceMs: 0, ...state.settings },
   };
-  const spies = [vi.spyOn(SYSTEM_CLOCK, 'wall').mockReturnValue(WALL), ...standInForProxies(state)];
+  const spies = [vi.spyOn(SYSTEM_CLOCK, 'wall').mockReturnValue(WALL), replacePause(pause)];
   const requested = state.proxies.length > 0 ? [PROXIES] : undefined;
   const { hasConsul = true } = state;
   try {
-    const result = await read({ checks: CHECKS, clients, hasConsul, requested, onProgress() {}, ...options }, state);
+    const result = await read(
+      { checks: CHECKS, clients, hasConsul, requested, onProgress() {}, ...options },
+      { ...state, probing },
+    );
     // A part that cannot be read would make every property hold for nothing.
     if (result.unseen.length > 0 && state.leader !== '' && state.forbidden.length === 0)
       throw new Error(result.unseen.join('; '));
@@ -203,8 +209,8 @@ export const checkMesh = (parts, options = {}) => inMesh(parts, checkLive, optio
 
 /** A call is probed if a part says what the `answer` would be. */
 export function explainMesh(parts, type, name, { to, namespace = NAMESPACE, ...options } = {}) {
-  const read = (live, { answer }) => {
-    const probe = answer && { image: 'busybox', kube: live.clients.kube, confirm: async () => true };
+  const read = (live, { answer, probing }) => {
+    const probe = answer && { image: 'busybox', confirm: async () => true, ...probing };
     live.clients.kube.namespace = namespace;
     return explain(live, { type, name }, to === undefined ? undefined : { dialled: parseDialled(to), probe });
   };

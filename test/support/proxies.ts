@@ -1,10 +1,5 @@
 // Envoy's admin port in memory. Each proxy has what Consul's xds package would give it, unless a test says otherwise.
 import { Duplex } from 'node:stream';
-import { vi } from 'vitest';
-import * as admin from '../../src/net/envoy-admin.ts';
-import * as ephemeral from '../../src/net/kube/ephemeral.ts';
-import * as forwarding from '../../src/net/kube/port-forward.ts';
-import * as clock from '../../src/util/clock.ts';
 import { StatusError } from '../../src/util/errors.ts';
 import { chainOf, endpointsOf, intentionsTo, isLocal, linkedTo, settingOf } from './discovery.ts';
 import { C } from './objects.ts';
@@ -145,7 +140,7 @@ function repliesOf(state, proxy, isSecondRead) {
 /** `state.answer` is what a probe gets back: the start of an answer, or `closed`. Returns the spies. */
 export function standInForProxies(state) {
   let hasWaited = false;
-  const visit = async (_, { namespace, name }, port, reading) => {
+  const envoy = async ({ namespace, name }, port, reading) => {
     if (state.forbidden.includes('portforward')) throw new StatusError(403, 'forbidden');
     const changes = state.proxies.filter((each) => each.pod === name && (each.port ?? 19_000) === port);
     const pod = state.objects.find(
@@ -159,20 +154,15 @@ export function standInForProxies(state) {
     return reading(async (path, query, schema) => schema.parse(replies[path](query)));
   };
   const goOn = (value) => ((hasWaited = true), value);
-  const forward = async (_, pod, port) => {
+  const forwardPort = async (pod, port) => {
     const stream = new Duplex({ read() {}, write: (request, __, done) => (state.sent?.push(String(request)), done()) });
     state.sent?.push(`localhost:${port}`);
     stream.push(state.answer === 'closed' ? null : state.answer);
     return goOn(stream);
   };
-  const run = async (_, pod, { command }) => {
+  const runEphemeral = async (pod, { command }) => {
     state.sent?.push(command.slice(4, 6).join(':'), command[6]);
     return goOn({ exitCode: 0, message: state.answer.replaceAll(/[^a-z\d]/gi, 'x') });
   };
-  return [
-    vi.spyOn(admin, 'visitAdmin').mockImplementation(visit),
-    vi.spyOn(clock, 'pause').mockImplementation(async () => goOn(undefined)),
-    vi.spyOn(forwarding, 'forwardPort').mockImplementation(forward),
-    vi.spyOn(ephemeral, 'runEphemeral').mockImplementation(run),
-  ];
+  return { envoy, pause: async () => goOn(undefined), forwardPort, runEphemeral };
 }

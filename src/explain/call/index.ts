@@ -100,7 +100,7 @@ async function watch(
   callers: readonly TargetPod[],
   send: (() => Promise<ProbeOutcome>) | undefined,
   tracing: Tracing,
-  { kube }: Clients,
+  { envoy }: Clients,
 ): Promise<FollowedCall> {
   const { route, legs } = traced;
   const near = sidecarsToAsk(callers).map((sidecar) => ({ ...sidecar, leg: undefined }));
@@ -114,7 +114,7 @@ async function watch(
   );
   let outcome: ProbeOutcome | undefined;
   const meanwhile = send && (async (): Promise<boolean> => (outcome = await send()).is !== 'not sent');
-  const asked = await watchProxies(kube, [...near, ...far], { services, meanwhile });
+  const asked = await watchProxies(envoy, [...near, ...far], { services, meanwhile });
   const datacenters = await tracing.look(DATACENTERS, undefined, SERVICE_READ);
   const heard = {
     here: datacenters.known ? datacenters.value[0] : undefined,

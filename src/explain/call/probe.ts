@@ -1,11 +1,10 @@
 // One real call from the caller's Pod, with its identity. Nothing else in meshhealth sends traffic into the mesh.
+import type { Duplex } from 'node:stream';
 import type { StepName } from '../../api/steps.ts';
 import { joined } from '../../model/calls/dialled.ts';
 import type { CallPod } from '../../model/calls/ends.ts';
 import { isHttp } from '../../model/consul/config-entry.ts';
-import type { KubeClient } from '../../net/kube/client.ts';
-import { runEphemeral } from '../../net/kube/ephemeral.ts';
-import { forwardPort } from '../../net/kube/port-forward.ts';
+import type { EphemeralCommand, EphemeralEnd } from '../../net/kube/ephemeral.ts';
 import { PORT_FORWARD } from '../../sources/envoy/index.ts';
 import { SYSTEM_CLOCK } from '../../util/clock.ts';
 import { whyUnread } from '../step.ts';
@@ -18,8 +17,8 @@ const NOBODY = 65_534;
 
 export interface ProbeOptions {
   readonly image: string;
-  /** Unlike the one that reads, it may add an ephemeral container. */
-  readonly kube: KubeClient;
+  readonly forwardPort: (pod: CallPod, port: number) => Promise<Duplex>;
+  readonly runEphemeral: (pod: CallPod, command: EphemeralCommand, runMs: number) => Promise<EphemeralEnd>;
   readonly confirm: (question: string) => Promise<boolean>;
 }
 
@@ -122,8 +121,8 @@ function outcomeOf(word: string, { request }: ProbeCall): ProbeOutcome {
   };
 }
 
-async function byPortForward(call: ProbeCall, caller: CallPod, { kube }: ProbeOptions): Promise<ProbeOutcome> {
-  const stream = await forwardPort(kube, caller, call.port);
+async function byPortForward(call: ProbeCall, caller: CallPod, { forwardPort }: ProbeOptions): Promise<ProbeOutcome> {
+  const stream = await forwardPort(caller, call.port);
   const word = await new Promise<string>((resolve) => {
     const cancel = SYSTEM_CLOCK.after(call.waitMs, () => resolve('silent'));
     stream.on('data', (chunk: Buffer) => resolve(chunk.toString('latin1', 0, 12).padEnd(12)));
@@ -151,16 +150,15 @@ case $said in
 esac
 printf %s "$word" >/dev/termination-log`;
 
-async function byContainer(call: ProbeCall, caller: CallPod, { kube, image }: ProbeOptions): Promise<ProbeOutcome> {
+async function byContainer(
+  call: ProbeCall,
+  caller: CallPod,
+  { runEphemeral, image }: ProbeOptions,
+): Promise<ProbeOutcome> {
   const { host, port, request, waitMs } = call;
   const command = ['sh', '-c', SCRIPT, 'probe', host, String(port), request, String(Math.ceil(waitMs / 1000))];
   // The transparent proxy can exclude a user, so it runs as the application does.
-  const { exitCode, message } = await runEphemeral(
-    kube,
-    caller,
-    { image, command, user: caller.user || NOBODY },
-    waitMs,
-  );
+  const { exitCode, message } = await runEphemeral(caller, { image, command, user: caller.user || NOBODY }, waitMs);
   if (exitCode !== 0 || !message)
     return { is: 'not sent', why: `${image} lacks busybox's sh and nc: give another --probe-image` };
   return outcomeOf(message, call);

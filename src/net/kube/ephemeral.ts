@@ -18,12 +18,20 @@ const state = z.object({
 });
 const pod = z.object({ status: z.object({ ephemeralContainerStatuses: many(z.object({ name: z.string(), state })) }) });
 
+export interface EphemeralCommand {
+  readonly image: string;
+  readonly command: readonly string[];
+  readonly user: number;
+}
+
+export type EphemeralEnd = z.infer<typeof ended>;
+
 export async function runEphemeral(
   client: KubeClient,
   { namespace, name: podName, uid }: { namespace: string; name: string; uid: string },
-  { image, command, user }: { image: string; command: readonly string[]; user: number },
+  { image, command, user }: EphemeralCommand,
   runMs: number,
-): Promise<z.infer<typeof ended>> {
+): Promise<EphemeralEnd> {
   const name = `meshhealth-probe-${randomBytes(3).toString('hex')}`;
   const path = objectPath({ apiVersion: 'v1', plural: 'pods' }, { namespace, name: podName });
   const container = {

@@ -2,8 +2,7 @@
 import PQueue from 'p-queue';
 import { ADMIN_PORT, LOCAL_APP, parseCluster, type ProxyReading } from '../../model/calls/envoy.ts';
 import { controllerUid, type Pod } from '../../model/kubernetes/pod.ts';
-import { visitAdmin, type AdminGet } from '../../net/envoy-admin.ts';
-import type { KubeClient } from '../../net/kube/client.ts';
+import type { AdminGet, VisitAdmin } from '../../net/envoy-admin.ts';
 import { pause } from '../../util/clock.ts';
 import { getOrCreate, sumOf, uniqueBy } from '../../util/collections.ts';
 import { describeError, hasStatus } from '../../util/errors.ts';
@@ -40,10 +39,10 @@ export const PROXIES: Source<ProxyReadings> = {
   watch() {
     throw new Error('the operator may not port-forward');
   },
-  async read({ kube }, { get, onProgress, onGap }) {
+  async read({ envoy }, { get, onProgress, onGap }) {
     const running = [...(await get(PODS)).values()].filter(hasRunningProxy);
     const sidecars = uniqueBy(running, controllerUid).map((pod) => ({ pod }));
-    const asked = await watchProxies(kube, sidecars, { onProgress });
+    const asked = await watchProxies(envoy, sidecars, { onProgress });
     const first = asked[0]?.reading;
     if (first?.known === false && !asked.some(({ reading }) => reading.known))
       onGap?.({ message: `cannot read any sidecar: ${first.why}` });
@@ -70,7 +69,7 @@ interface ProxyWatch {
 }
 
 export async function watchProxies<S extends Sidecar>(
-  kube: KubeClient,
+  envoy: VisitAdmin,
   proxies: readonly S[],
   { services = [], meanwhile, onProgress }: ProxyWatch = {},
 ): Promise<(S & Asked)[]> {
@@ -81,7 +80,7 @@ export async function watchProxies<S extends Sidecar>(
     read: (get: AdminGet) => Promise<T>,
   ): Promise<Result<T>> =>
     visits
-      .add(() => visitAdmin(kube, pod, adminPort, read))
+      .add(() => envoy(pod, adminPort, read))
       .then(known, (error: unknown) =>
         hasStatus(error, 403)
           ? unknown(`needs ${PORT_FORWARD} in ${pod.namespace}`, true)
