@@ -58,6 +58,19 @@ const FRUGAL_NODE = {
     '--no-opt --single-threaded --no-flush-bytecode --no-memory-reducer --initial-old-space-size=128 --min-semi-space-size=8',
 };
 
+/** Vitest's own module runner calls a getter at each use of an import, which doubles the time of a check. */
+const NATIVE_MODULES = {
+  experimental: { viteModuleRunner: false, nodeLoader: false },
+  // The optimiser would spend more on inlining than the tests gain by it, and most of their garbage dies young.
+  execArgv: [
+    '--import',
+    './test/support/typescript.js',
+    '--no-turbo-inlining',
+    '--min-semi-space-size=64',
+    '--max-semi-space-size=64',
+  ],
+};
+
 export default defineConfig({
   test: {
     sequence: { sequencer: LongestFirst },
@@ -68,10 +81,9 @@ export default defineConfig({
           include: ['test/**/*.test.ts'],
           // Loading every module once for each file took longer than the tests.
           isolate: false,
-          setupFiles: ['test/support/fresh-modules.ts'],
+          setupFiles: ['test/support/each-file.ts'],
           maxWorkers: '100%',
-          // The optimiser would spend more on inlining than the tests gain by it.
-          execArgv: ['--no-turbo-inlining'],
+          ...NATIVE_MODULES,
           testTimeout: 20_000,
           env: { ...FRUGAL_GO, ...FRUGAL_NODE },
         },
@@ -88,7 +100,7 @@ export default defineConfig({
           // A worker keeps its control plane from one file to the next: see e2e/lab/shared.ts.
           isolate: false,
           env: { ...FRUGAL_GO, ...FRUGAL_NODE },
-          execArgv: ['--no-turbo-inlining'],
+          ...NATIVE_MODULES,
           maxConcurrency: 10,
           testTimeout: 180_000,
           hookTimeout: 120_000,

@@ -1,16 +1,19 @@
 // An API server over plain objects: discovery, gets, and lists with the selectors that we send.
 import { Readable } from 'node:stream';
 import { CONFIG_KINDS } from '../../src/model/consul/config-entry.ts';
+import { getOrCreate, groupBy } from '../../src/util/collections.ts';
 import { StatusError } from '../../src/util/errors.ts';
 import { NAMESPACE } from './objects.ts';
 
+const plurals = new Map(CONFIG_KINDS.map(({ kind, plural }) => [kind, plural]));
 const pluralOf = (kind) =>
-  CONFIG_KINDS.find((each) => each.kind === kind)?.plural ??
-  kind
-    .toLowerCase()
-    .replace(/(?<![aeiou])y$/, 'ie')
-    .replace(/ss$/, 'sse')
-    .replace(/s?$/, 's');
+  getOrCreate(plurals, kind, () =>
+    kind
+      .toLowerCase()
+      .replace(/(?<![aeiou])y$/, 'ie')
+      .replace(/ss$/, 'sse')
+      .replace(/s?$/, 's'),
+  );
 
 const INSTALLED = [
   ...[...CONFIG_KINDS.map(({ kind }) => kind), 'PeeringAcceptor', 'PeeringDialer', 'MeshService'].map((kind) => ({
@@ -42,6 +45,7 @@ function hasLabels(selector = '', labels = {}) {
  * are among the objects.
  */
 export function apiServer(objects, forbidden, uninstalled = [], gitVersion = 'v1.30.0') {
+  const byPlural = groupBy(objects, ({ kind }) => pluralOf(kind));
   const select = (path) => {
     const [, namespace, plural, name] =
       /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/(.+))?$/
@@ -49,9 +53,8 @@ export function apiServer(objects, forbidden, uninstalled = [], gitVersion = 'v1
         .map((part) => part && decodeURIComponent(part));
     if ([plural, `${plural} in ${namespace ?? 'all'}`].some((each) => forbidden.includes(each)))
       throw new StatusError(403, `${plural} is forbidden`);
-    const isThere = ({ kind, metadata }) =>
-      pluralOf(kind) === plural && (!namespace || metadata.namespace === namespace);
-    return { plural, name, items: objects.filter(isThere) };
+    const isThere = ({ metadata }) => !namespace || metadata.namespace === namespace;
+    return { plural, name, items: byPlural.get(plural)?.filter(isThere) ?? [] };
   };
   const replyOf = (text) =>
     Object.assign(Readable.from([Buffer.from(text)], { objectMode: false }), { headers: {}, complete: true });
