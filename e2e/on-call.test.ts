@@ -17,9 +17,13 @@ const [shop, bank] = await Promise.all([lab.namespace('shop'), lab.namespace('ba
 await lab.api.create(service('shop', 'web'));
 await lab.api.create(deployment('shop', 'web'));
 
-/** What a command prints, and its exit code. */
+/** What a command prints, and its exit code. Plain words need no shell, and so no new process. */
 async function run(command: string, variables = {}) {
-  const [, text, code] = /^(.*?)(\d+)\n$/s.exec(await lab.shell(`exec 2>&1\n${command}\necho $?`, variables))!;
+  const [, words] = /^ *meshhealth ([\w /-]+)$/.exec(command) ?? [];
+  const printed = words
+    ? lab.outcomeOf(words, variables)
+    : lab.shell(`exec 2>&1\n${command}\necho "exit $?"`, variables);
+  const [, text, code] = /^(.*)exit (\d+)\n$/s.exec(await printed)!;
   // A slow command tells of its progress.
   const lines = text
     .trimEnd()
