@@ -7,7 +7,7 @@ const LONGEST = [
   'properties/services',
   'properties/causes',
   'properties/secrets',
-  'test/adding-a-check',
+  'project/adding-a-check',
   ...[
     'package',
     'no-false-alarm',

@@ -46,7 +46,7 @@ async function outcomeOf({ name, refusal }: Trial): Promise<string> {
 }
 
 describe.for(RELEASES)('consul-k8s %s', (release) => {
-  // The stand-in treats the rest alike in both releases, and test/contract-verdicts.test.ts has them all.
+  // The stand-in treats the rest alike in both releases, and test/checks/contract-verdicts.test.ts has them all.
   const cases = release === '2.0.3' ? CASES.filter(({ from2 }) => from2) : CASES;
   const trials = new Map<Case, Trial>();
   let findings: Finding[];
