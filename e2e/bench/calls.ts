@@ -5,7 +5,7 @@ import { connect, createServer } from 'node:net';
 import { pipeline } from 'node:stream';
 import { startEnvoy, startXdsServer } from '../lab/envoy.ts';
 import { bundle } from '../lab/operator.ts';
-import { PortForwards } from '../lab/port-forward.ts';
+import { PortForwards } from '../lab/kubernetes/port-forward.ts';
 import { REPLICAS } from './fleet.ts';
 import { median, note, seconds, verdict } from './gauges.ts';
 import { RunningMesh, type Workload } from './running-mesh.ts';

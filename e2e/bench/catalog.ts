@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
-import type { ConsulAgent } from '../lab/consul.ts';
+import type { ConsulAgent } from '../lab/consul/agent.ts';
 import { eventually, startLab, type Lab, type Operator } from '../lab/index.ts';
 
 import { uidOf } from './fleet.ts';

@@ -5,11 +5,11 @@ import { registrations } from '../lab/consul-k8s/catalog.ts';
 import { HOME, injectorDeployment } from '../lab/consul-k8s/deployed.ts';
 import { defaultSettings } from '../lab/consul-k8s/injection.ts';
 import { registerWebhook, serveWebhook } from '../lab/consul-k8s/webhook.ts';
-import type { ConsulAgent } from '../lab/consul.ts';
+import type { ConsulAgent } from '../lab/consul/agent.ts';
 import { deployment, objectPath, service, serviceAccount, startLab, type Lab } from '../lab/index.ts';
-import type { Pod } from '../lab/kubelet.ts';
-import { accepted, started } from '../lab/pod-status.ts';
-import { troubled } from '../lab/pod-trouble.ts';
+import type { Pod } from '../lab/kubernetes/kubelet.ts';
+import { accepted, started } from '../lab/kubernetes/pod-status.ts';
+import { troubled } from '../lab/kubernetes/pod-trouble.ts';
 import { meshPod, uidOf } from './fleet.ts';
 
 const PODS_PER_NODE = 20;

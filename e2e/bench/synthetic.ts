@@ -9,7 +9,7 @@ import type { KubernetesObject } from '@kubernetes/client-node';
 import { eventually, serviceAccount, startLab, type Lab } from '../lab/index.ts';
 import { grantAccess } from '../lab/operator-access.ts';
 import { bundle } from '../lab/operator.ts';
-import { field, itemsIn, listStart, PROTOBUF } from '../lab/protobuf.ts';
+import { field, itemsIn, listStart, PROTOBUF } from '../lab/kubernetes/protobuf.ts';
 import { fleetPod, fleetService, namespaceOf, REPLICAS, uidOf, workloadOf } from './fleet.ts';
 import { letSettle, note, peakMiB, seconds, verdict } from './gauges.ts';
 

@@ -4,7 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { entries } from '../lab/consul-k8s/catalog.ts';
 import { eventually } from '../lab/eventually.ts';
 import { explainer } from '../lab/explain.ts';
-import type { Namespace } from '../lab/namespace.ts';
+import type { Namespace } from '../lab/kubernetes/namespace.ts';
 import { type Cluster, sharedCluster } from './cluster.ts';
 import { APP_PORT, logOf, startWithEnvoy } from './envoy-pods.ts';
 

@@ -1,9 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { V1Endpoints, V1Service, V1ServiceSpec } from '@kubernetes/client-node';
-import type { ControlPlane } from '../lab/control-plane.ts';
+import type { ControlPlane } from '../lab/kubernetes/control-plane.ts';
 import { eventually } from '../lab/eventually.ts';
-import type { KubeApi } from '../lab/kube-api.ts';
+import type { KubeApi } from '../lab/kubernetes/kube-api.ts';
 import type { Processes } from '../lab/processes.ts';
 import { CONTROL_ADDRESS, DNS_ADDRESS } from './network.ts';
 import { nodeProgram } from './programs.ts';

@@ -1,7 +1,7 @@
 // The log that `explain` reads comes from a kubelet.
 import { expect, test } from 'vitest';
 import { explainer } from '../lab/explain.ts';
-import { pod, service } from '../lab/workloads.ts';
+import { pod, service } from '../lab/kubernetes/workloads.ts';
 import { sharedCluster } from './cluster.ts';
 import { waitForBlocked } from './mesh.ts';
 import { runnable } from './pods.ts';

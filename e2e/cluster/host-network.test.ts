@@ -2,7 +2,7 @@ import type { V1Lease } from '@kubernetes/client-node';
 import { beforeAll, expect, test } from 'vitest';
 import { documented } from '../lab/docs.ts';
 import { eventually } from '../lab/eventually.ts';
-import { daemonSet, pod, service } from '../lab/workloads.ts';
+import { daemonSet, pod, service } from '../lab/kubernetes/workloads.ts';
 import type { Cluster } from './cluster.ts';
 import { standIn } from './images.ts';
 import { rescued, waitForBlocked } from './mesh.ts';

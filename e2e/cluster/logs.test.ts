@@ -1,7 +1,7 @@
 // The runbooks' commands that read the injector's log, which takes a kubelet.
 import { expect, test } from 'vitest';
 import { documented } from '../lab/docs.ts';
-import { pod } from '../lab/workloads.ts';
+import { pod } from '../lab/kubernetes/workloads.ts';
 import { rescued } from './mesh.ts';
 import { OUTSIDE_MESH, runnable, waitForReady } from './pods.ts';
 import { withOperator } from './release.ts';

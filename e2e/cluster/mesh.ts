@@ -1,8 +1,8 @@
-import { discover } from '../lab/catalog.ts';
+import { discover } from '../lab/consul/catalog.ts';
 import { eventually } from '../lab/eventually.ts';
-import type { Pod } from '../lab/kubelet.ts';
-import type { Namespace } from '../lab/namespace.ts';
-import { deployment } from '../lab/workloads.ts';
+import type { Pod } from '../lab/kubernetes/kubelet.ts';
+import type { Namespace } from '../lab/kubernetes/namespace.ts';
+import { deployment } from '../lab/kubernetes/workloads.ts';
 import type { Cluster } from './cluster.ts';
 import { runnable, waitForReady } from './pods.ts';
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { eventually } from '../lab/eventually.ts';
-import { deployment } from '../lab/workloads.ts';
+import { deployment } from '../lab/kubernetes/workloads.ts';
 import { initLog, isHandedOut, waitForBlocked } from './mesh.ts';
 import { restarts, runnable, waitForReady } from './pods.ts';
 import { withOperator } from './release.ts';

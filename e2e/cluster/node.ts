@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { V1Node } from '@kubernetes/client-node';
-import { type ControlPlane, flags } from '../lab/control-plane.ts';
+import { type ControlPlane, flags } from '../lab/kubernetes/control-plane.ts';
 import { eventually } from '../lab/eventually.ts';
 import { type Child, type Processes, tool } from '../lab/processes.ts';
 import { DNS_ADDRESS, NODE_ADDRESS, ON_NODE, POD_RANGE } from './network.ts';

@@ -1,8 +1,8 @@
 import type { V1Container } from '@kubernetes/client-node';
 import { eventually } from '../lab/eventually.ts';
-import type { Pod } from '../lab/kubelet.ts';
-import type { Namespace } from '../lab/namespace.ts';
-import type { PodOptions } from '../lab/workloads.ts';
+import type { Pod } from '../lab/kubernetes/kubelet.ts';
+import type { Namespace } from '../lab/kubernetes/namespace.ts';
+import type { PodOptions } from '../lab/kubernetes/workloads.ts';
 import { APP_IMAGE } from './images.ts';
 
 export const OUTSIDE_MESH = { 'connect-inject': 'false' };

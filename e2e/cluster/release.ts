@@ -1,8 +1,8 @@
 import type { KubernetesObject, V1Lease } from '@kubernetes/client-node';
 import { documented } from '../lab/docs.ts';
 import { eventually } from '../lab/eventually.ts';
-import type { Pod } from '../lab/kubelet.ts';
-import { Namespace } from '../lab/namespace.ts';
+import type { Pod } from '../lab/kubernetes/kubelet.ts';
+import { Namespace } from '../lab/kubernetes/namespace.ts';
 import { MESHHEALTHS } from '../lab/operator-access.ts';
 import type { Finding, Status } from '../lab/operator.ts';
 import { type Cluster, sharedCluster } from './cluster.ts';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, onTestFailed, test } from 'vitest';
 import { eventually } from '../lab/eventually.ts';
-import type { Pod } from '../lab/kubelet.ts';
+import type { Pod } from '../lab/kubernetes/kubelet.ts';
 import type { Cluster } from './cluster.ts';
 import { rescued } from './mesh.ts';
 import { restarts } from './pods.ts';

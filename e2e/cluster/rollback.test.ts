@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { catalogNode, discover, member, memberStatus } from '../lab/catalog.ts';
-import { ONE_REPAIR } from '../lab/datacenter.ts';
+import { catalogNode, discover, member, memberStatus } from '../lab/consul/catalog.ts';
+import { ONE_REPAIR } from '../lab/consul/datacenter.ts';
 import { eventually } from '../lab/eventually.ts';
-import { deployment } from '../lab/workloads.ts';
+import { deployment } from '../lab/kubernetes/workloads.ts';
 import { CONSUL_ADDRESS } from './network.ts';
 import { OUTSIDE_MESH, runnable, waitForReady } from './pods.ts';
 import { withOperator } from './release.ts';

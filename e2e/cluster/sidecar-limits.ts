@@ -4,7 +4,7 @@ import { createServer } from 'node:https';
 import { text } from 'node:stream/consumers';
 import type { V1MutatingWebhookConfiguration, V1Pod } from '@kubernetes/client-node';
 import { annotation } from '../lab/consul-k8s/injection.ts';
-import type { ControlPlane } from '../lab/control-plane.ts';
+import type { ControlPlane } from '../lab/kubernetes/control-plane.ts';
 
 const PORT = 9444;
 /** Of the namespaces in which it acts. */

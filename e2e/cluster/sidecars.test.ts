@@ -2,7 +2,7 @@ import type { V1Job } from '@kubernetes/client-node';
 import { beforeAll, expect, test } from 'vitest';
 import { eventually } from '../lab/eventually.ts';
 import { commandsIn, type Finding } from '../lab/operator.ts';
-import { cronJob, deployment } from '../lab/workloads.ts';
+import { cronJob, deployment } from '../lab/kubernetes/workloads.ts';
 import type { Cluster } from './cluster.ts';
 import { restarts, runnable, waitForReady } from './pods.ts';
 import { withOperator, type Release } from './release.ts';

@@ -5,7 +5,7 @@ import { beforeEach, expect, test } from 'vitest';
 import { pinnedBase } from '../containers/images.ts';
 import { documented } from '../lab/docs.ts';
 import { eventually } from '../lab/eventually.ts';
-import { deployment, service } from '../lab/workloads.ts';
+import { deployment, service } from '../lab/kubernetes/workloads.ts';
 import { type Cluster, sharedCluster } from './cluster.ts';
 import { isHandedOut, rescued } from './mesh.ts';
 import { restarts, runnable, waitForReady } from './pods.ts';

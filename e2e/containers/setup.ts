@@ -1,6 +1,6 @@
 import { afterAll, expect } from 'vitest';
-import { launchInContainer } from '../lab/consul-container.ts';
-import { Consul } from '../lab/consul.ts';
+import { launchInContainer } from '../lab/consul/container.ts';
+import { Consul } from '../lab/consul/agent.ts';
 import { removeContainers, runSetting } from '../lab/containers.ts';
 
 Consul.launch = launchInContainer(runSetting('LAB_CONSUL_IMAGE'));

@@ -3,7 +3,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     name: 'containers',
-    include: ['e2e/containers/*.test.ts', 'e2e/node-*.test.ts', 'e2e/rollback.test.ts'],
+    include: ['e2e/containers/*.test.ts', 'e2e/nodes/*.test.ts'],
     setupFiles: ['e2e/containers/setup.ts'],
     // The setup's afterAll removes the containers, and must do so before a scenario's removes their folders.
     sequence: { hooks: 'list' },

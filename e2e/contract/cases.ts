@@ -1,6 +1,6 @@
 import type { KubernetesObject, V1Container, V1ServiceSpec } from '@kubernetes/client-node';
 import { atLeast } from '../lab/consul-k8s/injection.ts';
-import { pod, type PodOptions } from '../lab/workloads.ts';
+import { pod, type PodOptions } from '../lab/kubernetes/workloads.ts';
 import { front, HTTP, targeting } from '../setups/setup.ts';
 
 /** `outside` is a Pod that runs with no sidecar. `crashes` is the injector, once a Service selects the Pod. */

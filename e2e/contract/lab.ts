@@ -1,7 +1,7 @@
 import type { KubernetesObject, V1Endpoints } from '@kubernetes/client-node';
 import { namedProgram } from '../lab/processes.ts';
 import { eventually, pod, service, serviceAccount, type Lab, type PodOptions } from '../lab/index.ts';
-import type { Pod } from '../lab/kubelet.ts';
+import type { Pod } from '../lab/kubernetes/kubelet.ts';
 import { useLab } from '../lab/shared.ts';
 
 /** The stand-in plays one release of each major version. The real program is whichever it is. */

@@ -1,7 +1,7 @@
-import { discover, offerService, startClient } from '../lab/catalog.ts';
+import { discover, offerService, startClient } from '../lab/consul/catalog.ts';
 import { daemonSet, deployment, eventually, type Lab, type Namespace, objectPath, service } from '../lab/index.ts';
-import { type Pair, rollBack } from '../lab/rollback.ts';
-import { serve } from '../lab/serving.ts';
+import { type Pair, rollBack } from '../lab/consul/rollback.ts';
+import { serve } from '../lab/consul/serving.ts';
 import { heading, say, show } from './terminal.ts';
 
 /** The agents after a rollback, and the "address:port" that discovery should hand out. */

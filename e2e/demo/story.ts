@@ -2,9 +2,9 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { dump } from 'js-yaml';
-import { discover } from '../lab/catalog.ts';
+import { discover } from '../lab/consul/catalog.ts';
 import { Release } from '../lab/chart.ts';
-import { recentRepairs } from '../lab/datacenter.ts';
+import { recentRepairs } from '../lab/consul/datacenter.ts';
 import { eventually, type Lab, type Namespace, type Operator, service } from '../lab/index.ts';
 import { waitForRecord } from '../lab/records.ts';
 import {

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { eventually, type Lab, objectPath, startLab } from '../lab/index.ts';
-import { startSite } from '../lab/site.ts';
+import { startSite } from '../lab/consul/site.ts';
 
 interface Check {
   Node: string;

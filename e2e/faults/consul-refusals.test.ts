@@ -1,13 +1,13 @@
 // Real servers that are locked down or busy.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { catalogMatches, nodeId } from '../lab/catalog.ts';
-import type { ConsulAgent } from '../lab/consul.ts';
-import { Datacenter, recentRepairs, startDatacenter } from '../lab/datacenter.ts';
+import { catalogMatches, nodeId } from '../lab/consul/catalog.ts';
+import type { ConsulAgent } from '../lab/consul/agent.ts';
+import { Datacenter, recentRepairs, startDatacenter } from '../lab/consul/datacenter.ts';
 import { eventually, type Lab, type Operator, startLab } from '../lab/index.ts';
-import { startAclServer } from '../lab/logins.ts';
-import { freezeNode } from '../lab/rollback.ts';
-import { shippedPolicy, type Token } from '../lab/secured-consul.ts';
-import { startSite } from '../lab/site.ts';
+import { startAclServer } from '../lab/consul/logins.ts';
+import { freezeNode } from '../lab/consul/rollback.ts';
+import { shippedPolicy, type Token } from '../lab/consul/secured.ts';
+import { startSite } from '../lab/consul/site.ts';
 import { isTransaction, PATIENT } from './pending-repairs.ts';
 
 let lab: Lab;

@@ -2,13 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { nodeId } from '../lab/catalog.ts';
-import type { ConsulAgent } from '../lab/consul.ts';
+import { nodeId } from '../lab/consul/catalog.ts';
+import type { ConsulAgent } from '../lab/consul/agent.ts';
 import { eventually, type Lab, service, startLab } from '../lab/index.ts';
 import type { Exchange, Reply } from '../lab/proxy.ts';
-import { freezeNode } from '../lab/rollback.ts';
-import { shippedPolicy, type Token } from '../lab/secured-consul.ts';
-import { startSite } from '../lab/site.ts';
+import { freezeNode } from '../lab/consul/rollback.ts';
+import { shippedPolicy, type Token } from '../lab/consul/secured.ts';
+import { startSite } from '../lab/consul/site.ts';
 import {
   healthHistory,
   isTransaction,

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { eventually, startLab, type Lab } from '../lab/index.ts';
 import type { Exchange } from '../lab/proxy.ts';
 import { repairsBy, waitForRecord } from '../lab/records.ts';
-import { startSite } from '../lab/site.ts';
+import { startSite } from '../lab/consul/site.ts';
 import { nameOf, REPAIRS, UNDELIVERED } from './scenes.ts';
 
 let lab: Lab;

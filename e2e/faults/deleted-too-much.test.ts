@@ -3,7 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { entriesOn } from '../lab/consul-k8s/catalog.ts';
 import { deployment, eventually, type Lab, objectPath, type Operator, pod, service, startLab } from '../lab/index.ts';
 import type { Exchange, Reply, ReverseProxy } from '../lab/proxy.ts';
-import { type Site, startSite } from '../lab/site.ts';
+import { type Site, startSite } from '../lab/consul/site.ts';
 import { healthHistory, isTransaction, PATIENT, waitUntilBlind } from './pending-repairs.ts';
 
 const reason = 'GhostInstance';

@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { OPERATOR_NAMESPACE } from '../lab/audit.ts';
+import { OPERATOR_NAMESPACE } from '../lab/kubernetes/audit.ts';
 import { eventually, pod, service, startLab, type Lab } from '../lab/index.ts';
 import { grantAccess } from '../lab/operator-access.ts';
-import { field, itemsIn } from '../lab/protobuf.ts';
+import { field, itemsIn } from '../lab/kubernetes/protobuf.ts';
 import type { Exchange, Reply, Rule } from '../lab/proxy.ts';
 
 /** Long enough for a watch to run out, or for the longest back-off. */

@@ -1,11 +1,11 @@
 import { expect } from 'vitest';
-import { catalogMatches } from '../lab/catalog.ts';
-import type { ConsulAgent } from '../lab/consul.ts';
+import { catalogMatches } from '../lab/consul/catalog.ts';
+import type { ConsulAgent } from '../lab/consul/agent.ts';
 import { eventually, type Lab, type Operator, service } from '../lab/index.ts';
 import type { Status } from '../lab/operator.ts';
 import type { Exchange, ReverseProxy } from '../lab/proxy.ts';
-import { freezeNode } from '../lab/rollback.ts';
-import { type Site, startSite } from '../lab/site.ts';
+import { freezeNode } from '../lab/consul/rollback.ts';
+import { type Site, startSite } from '../lab/consul/site.ts';
 
 /** Recovery includes a back-off of up to 30 s, and perhaps an election. */
 export const PATIENT = { timeoutMs: 90_000, intervalMs: 500 };

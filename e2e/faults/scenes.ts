@@ -1,11 +1,11 @@
 // One scene per repair, so that every fault can be tried on each of them.
-import { catalogMatches, catalogNode, nodeId } from '../lab/catalog.ts';
+import { catalogMatches, catalogNode, nodeId } from '../lab/consul/catalog.ts';
 import { entriesOn } from '../lab/consul-k8s/catalog.ts';
-import { startDatacenter } from '../lab/datacenter.ts';
+import { startDatacenter } from '../lab/consul/datacenter.ts';
 import { eventually, objectPath, pod, service, type Lab, type Operator } from '../lab/index.ts';
 import type { Exchange, ReverseProxy, Rule } from '../lab/proxy.ts';
-import { freezeNode } from '../lab/rollback.ts';
-import { startSite } from '../lab/site.ts';
+import { freezeNode } from '../lab/consul/rollback.ts';
+import { startSite } from '../lab/consul/site.ts';
 
 /** A request that the operator makes on its way through a repair. */
 export type Step = 'live read' | 'ledger write' | 'record write' | 'write' | 'outcome write';

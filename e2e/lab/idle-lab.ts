@@ -1,6 +1,6 @@
 // Starts a lab's processes and waits to be ended, so that a test can see what is left behind.
 import { claimAddresses } from './addresses.ts';
-import { Consul } from './consul.ts';
+import { Consul } from './consul/agent.ts';
 import { Processes } from './processes.ts';
 
 const processes = new Processes();

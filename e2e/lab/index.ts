@@ -5,12 +5,12 @@ import { ConsulK8s } from './consul-k8s/index.ts';
 import { AUTH_METHOD, type Settings } from './consul-k8s/injection.ts';
 import type { Installation } from './consul-k8s/installation.ts';
 import { CONSUL_CONFIG, RealConsulK8s } from './consul-k8s/real.ts';
-import { Consul, type ConsulAgent } from './consul.ts';
-import { ControlPlane } from './control-plane.ts';
-import type { KubeApi } from './kube-api.ts';
-import { Kubelet } from './kubelet.ts';
-import { createLoginMethod, startAclServer } from './logins.ts';
-import { createNamespace, type Namespace } from './namespace.ts';
+import { Consul, type ConsulAgent } from './consul/agent.ts';
+import { ControlPlane } from './kubernetes/control-plane.ts';
+import type { KubeApi } from './kubernetes/kube-api.ts';
+import { Kubelet } from './kubernetes/kubelet.ts';
+import { createLoginMethod, startAclServer } from './consul/logins.ts';
+import { createNamespace, type Namespace } from './kubernetes/namespace.ts';
 import { grantAccess, installCrd } from './operator-access.ts';
 import { bundle, type Finding, Operator, type OperatorOptions } from './operator.ts';
 import { namedProgram, type Output, Processes, tool } from './processes.ts';
@@ -18,10 +18,10 @@ import { ReverseProxy } from './proxy.ts';
 import { runMeshhealth } from './warm.ts';
 
 export { eventually } from './eventually.ts';
-export { objectPath } from './kube-api.ts';
-export type { Namespace } from './namespace.ts';
+export { objectPath } from './kubernetes/kube-api.ts';
+export type { Namespace } from './kubernetes/namespace.ts';
 export { commandsIn, type Finding, type Operator } from './operator.ts';
-export * from './workloads.ts';
+export * from './kubernetes/workloads.ts';
 
 /** Why a scenario is skipped under the real consul-k8s, which has one version and one set of flags. */
 export const STAND_IN_ONLY = 'only the stand-in can play these settings';

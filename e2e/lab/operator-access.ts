@@ -2,12 +2,12 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { V1ClusterRoleBinding, V1PolicyRule } from '@kubernetes/client-node';
 import { load } from 'js-yaml';
-import { OPERATOR_NAMESPACE } from './audit.ts';
-import type { ControlPlane } from './control-plane.ts';
+import { OPERATOR_NAMESPACE } from './kubernetes/audit.ts';
+import type { ControlPlane } from './kubernetes/control-plane.ts';
 import { eventually } from './eventually.ts';
-import type { KubeApi } from './kube-api.ts';
+import type { KubeApi } from './kubernetes/kube-api.ts';
 import { repositoryRoot } from './processes.ts';
-import { serviceAccount } from './workloads.ts';
+import { serviceAccount } from './kubernetes/workloads.ts';
 
 export const MESHHEALTHS = '/apis/meshhealth.dev/v1alpha1/meshhealths';
 

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { KubernetesObject } from '@kubernetes/client-node';
-import { readWrites, type Write } from './audit.ts';
-import type { ControlPlane } from './control-plane.ts';
+import { readWrites, type Write } from './kubernetes/audit.ts';
+import type { ControlPlane } from './kubernetes/control-plane.ts';
 import { eventually, type Patience } from './eventually.ts';
 import { type Account, MESHHEALTHS } from './operator-access.ts';
 import type { Child, Exit, Processes } from './processes.ts';

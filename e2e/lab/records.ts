@@ -1,5 +1,5 @@
 import { eventually } from './eventually.ts';
-import type { KubeApi, Stored } from './kube-api.ts';
+import type { KubeApi, Stored } from './kubernetes/kube-api.ts';
 
 export const MESHREPAIRS = '/apis/meshhealth.dev/v1alpha1/meshrepairs';
 

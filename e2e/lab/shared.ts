@@ -3,10 +3,10 @@ import { randomUUID } from 'node:crypto';
 import { truncateSync } from 'node:fs';
 import { afterAll, aroundEach } from 'vitest';
 import { claimAddresses } from './addresses.ts';
-import { ControlPlane, type Flags } from './control-plane.ts';
+import { ControlPlane, type Flags } from './kubernetes/control-plane.ts';
 import { eventually } from './eventually.ts';
 import { Lab, type LabOptions } from './index.ts';
-import { objectPath } from './kube-api.ts';
+import { objectPath } from './kubernetes/kube-api.ts';
 import { type Operator, startedOperators } from './operator.ts';
 import { Processes } from './processes.ts';
 

@@ -7,7 +7,7 @@ import type {
 } from '@kubernetes/client-node';
 import type { Settings } from '../lab/consul-k8s/injection.ts';
 import type { Lab, Namespace } from '../lab/index.ts';
-import { deployment, service, type PodOptions } from '../lab/workloads.ts';
+import { deployment, service, type PodOptions } from '../lab/kubernetes/workloads.ts';
 
 export const IGNORE = 'consul.hashicorp.com/service-ignore';
 export const V0 = { version: '0.49.8' };

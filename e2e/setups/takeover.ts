@@ -5,7 +5,7 @@ import { expect } from 'vitest';
 import { eventually, type Lab } from '../lab/index.ts';
 import { bundle, runMeshhealth } from '../lab/warm.ts';
 import type { Output } from '../lab/processes.ts';
-import { Watched } from '../lab/watched.ts';
+import { Watched } from '../lab/kubernetes/watched.ts';
 
 export function handover(lab: Lab, args: string[], input = ''): Promise<Output> {
   const env = { KUBECONFIG: lab.controlPlane.kubeconfig };

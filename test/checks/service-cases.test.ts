@@ -1,6 +1,6 @@
 // Pods beside which no Service may be made or touched.
 import { expect, test } from 'vitest';
-import { daemonSet, deployment, pod } from '../../e2e/lab/workloads.ts';
+import { daemonSet, deployment, pod } from '../../e2e/lab/kubernetes/workloads.ts';
 import { admitted, liveFindings } from '../support/admitted.ts';
 import { checkMesh } from '../support/mesh.ts';
 import { generated } from '../support/objects.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { daemonSet, job, pod, service, serviceAccount, statefulSet } from '../../e2e/lab/workloads.ts';
+import { daemonSet, job, pod, service, serviceAccount, statefulSet } from '../../e2e/lab/kubernetes/workloads.ts';
 import {
   ADMIN,
   app,

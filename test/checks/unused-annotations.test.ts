@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { cronJob, deployment, pod } from '../../e2e/lab/workloads.ts';
+import { cronJob, deployment, pod } from '../../e2e/lab/kubernetes/workloads.ts';
 import { findings, stream } from '../support/check.ts';
 
 const C = 'consul.hashicorp.com/';

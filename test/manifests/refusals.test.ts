@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { deployment, service, serviceAccount } from '../../e2e/lab/workloads.ts';
+import { deployment, service, serviceAccount } from '../../e2e/lab/kubernetes/workloads.ts';
 import { findings, stream } from '../support/check.ts';
 
 const PREFIX = 'consul.hashicorp.com/';

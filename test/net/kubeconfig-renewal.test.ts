@@ -1,4 +1,4 @@
-// Saving renewed OpenID tokens beside other writers. e2e/kubeconfig.test.ts shows that kubectl takes the same lock.
+// Saving renewed OpenID tokens beside other writers. e2e/net/kubeconfig.test.ts shows that kubectl takes the same lock.
 import { chmodSync, existsSync, lstatSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';

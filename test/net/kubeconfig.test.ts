@@ -1,4 +1,4 @@
-// What e2e/kubeconfig.test.ts cannot put beside kubectl without root or a name server.
+// What e2e/net/kubeconfig.test.ts cannot put beside kubectl without root or a name server.
 import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';

@@ -1,7 +1,7 @@
 // The list reader, on replies that are split, extended, cut and damaged at random.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { field, listOf } from '../../e2e/lab/protobuf.ts';
+import { field, listOf } from '../../e2e/lab/kubernetes/protobuf.ts';
 import { podFields } from '../../src/sources/kubernetes/pods/fields.ts';
 import { message, listOf as repeated, text } from '../../src/net/kube/fields.ts';
 import { readProtobufEvents, readProtobufList } from '../../src/net/kube/protobuf.ts';

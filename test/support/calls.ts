@@ -1,6 +1,6 @@
 // The parts of a mesh in which calls are made, and how a row of a table of calls is judged.
 import { expect } from 'vitest';
-import { troubled } from '../../e2e/lab/pod-trouble.ts';
+import { troubled } from '../../e2e/lab/kubernetes/pod-trouble.ts';
 import { getOrCreate } from '../../src/util/collections.ts';
 import { explainMesh } from './mesh.ts';
 import { NAMESPACE, service, workload } from './objects.ts';

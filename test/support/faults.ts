@@ -1,5 +1,5 @@
 // At least one way to raise each reason, as a part of the mesh in memory.
-import { troubled } from '../../e2e/lab/pod-trouble.ts';
+import { troubled } from '../../e2e/lab/kubernetes/pod-trouble.ts';
 import { REASONS } from '../../src/checks/index.ts';
 import { CERTIFICATES, joined, member, WEBHOOK } from './mesh.ts';
 import { C, deployment, generated, reference, service, workload } from './objects.ts';

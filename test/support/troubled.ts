@@ -1,6 +1,6 @@
 // Pods with the statuses that a kubelet writes, and what the rules on them say.
 import { Readable } from 'node:stream';
-import { troubled } from '../../e2e/lab/pod-trouble.ts';
+import { troubled } from '../../e2e/lab/kubernetes/pod-trouble.ts';
 import { INJECTORS } from '../../src/sources/kubernetes/injectors.ts';
 import { running } from './modules.ts';
 import { C, NAMESPACE, service, workload } from './objects.ts';

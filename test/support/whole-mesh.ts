@@ -1,6 +1,6 @@
 // Consul's own release, its gateways, peers and syncers, as parts of the mesh in memory.
 import { expect } from 'vitest';
-import { troubled } from '../../e2e/lab/pod-trouble.ts';
+import { troubled } from '../../e2e/lab/kubernetes/pod-trouble.ts';
 import { checkMesh, joined } from './mesh.ts';
 import { C, NAMESPACE, pod as barePod, reference, service } from './objects.ts';
 import { ago } from './registrations.ts';

@@ -5,7 +5,7 @@ import { dump, load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Processes, repositoryRoot, tool } from '../../e2e/lab/processes.ts';
 import { runMeshhealth } from '../../e2e/lab/warm.ts';
-import { deployment, service } from '../../e2e/lab/workloads.ts';
+import { deployment, service } from '../../e2e/lab/kubernetes/workloads.ts';
 import { buildReleased } from '../../e2e/released/build.ts';
 import { expectSameFindings } from '../../e2e/released/check-output.ts';
 import { commandsInHelp, lost, optionsInHelp } from '../../e2e/released/names.ts';

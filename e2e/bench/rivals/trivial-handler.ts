@@ -1,6 +1,6 @@
 // The fastest that any operator could be: a Service for each new Pod, with no look-up and no check.
 import { createInterface } from 'node:readline';
-import { KubeApi } from '../../lab/kube-api.ts';
+import { KubeApi } from '../../lab/kubernetes/kube-api.ts';
 
 const { URL = '', CA = '', TOKEN = '' } = process.env;
 const api = new KubeApi(URL, CA, TOKEN);

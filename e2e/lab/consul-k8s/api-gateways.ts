@@ -1,11 +1,11 @@
 // Stands in for the API gateway's controller: it gives each Gateway a Deployment, registers its Pods, and writes status.
 import type { KubernetesObject, V1Endpoints, V1Pod } from '@kubernetes/client-node';
-import type { ConsulAgent } from '../consul.ts';
-import type { KubeApi } from '../kube-api.ts';
-import type { Pod } from '../kubelet.ts';
-import { Reconciler } from '../reconciler.ts';
-import { keyOf, Watched } from '../watched.ts';
-import { deployment, service, serviceAccount } from '../workloads.ts';
+import type { ConsulAgent } from '../consul/agent.ts';
+import type { KubeApi } from '../kubernetes/kube-api.ts';
+import type { Pod } from '../kubernetes/kubelet.ts';
+import { Reconciler } from '../kubernetes/reconciler.ts';
+import { keyOf, Watched } from '../kubernetes/watched.ts';
+import { deployment, service, serviceAccount } from '../kubernetes/workloads.ts';
 import { readinessCheck, virtualNode } from './catalog.ts';
 import { INIT_CONTAINER } from './injection.ts';
 import { isReady } from './parts.ts';

@@ -1,5 +1,5 @@
-import type { ConsulAgent } from '../consul.ts';
-import type { Pod } from '../kubelet.ts';
+import type { ConsulAgent } from '../consul/agent.ts';
+import type { Pod } from '../kubernetes/kubelet.ts';
 import { connectServices, MANAGER, PREFIX } from './injection.ts';
 
 /** A service or proxy instance on a virtual node. */

@@ -1,8 +1,8 @@
 // Stands in for consul-k8s's config-entry controller, for three kinds, writing to a real Consul.
 import type { KubernetesObject } from '@kubernetes/client-node';
-import type { ConsulAgent } from '../consul.ts';
+import type { ConsulAgent } from '../consul/agent.ts';
 import { eventually } from '../eventually.ts';
-import type { KubeApi } from '../kube-api.ts';
+import type { KubeApi } from '../kubernetes/kube-api.ts';
 
 const GROUP = 'consul.hashicorp.com';
 const FINALIZER = `finalizers.${GROUP}`;

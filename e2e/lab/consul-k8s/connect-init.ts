@@ -1,5 +1,5 @@
-import type { ConsulAgent } from '../consul.ts';
-import type { InitCheck } from '../kubelet.ts';
+import type { ConsulAgent } from '../consul/agent.ts';
+import type { InitCheck } from '../kubernetes/kubelet.ts';
 import { entriesOn, type Entry, virtualNode } from './catalog.ts';
 import { INIT_CONTAINER, logsIn, SELF_REGISTRATION } from './injection.ts';
 import type { SelfRegistration } from './self-registration.ts';

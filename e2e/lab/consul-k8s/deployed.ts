@@ -2,9 +2,9 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { eventually } from '../eventually.ts';
 import type { Lab } from '../index.ts';
-import { Reconciler } from '../reconciler.ts';
-import { Watched } from '../watched.ts';
-import { deployment } from '../workloads.ts';
+import { Reconciler } from '../kubernetes/reconciler.ts';
+import { Watched } from '../kubernetes/watched.ts';
+import { deployment } from '../kubernetes/workloads.ts';
 import type { ConsulK8s } from './index.ts';
 
 export const HOME = 'platform';

@@ -1,9 +1,9 @@
 import type { V1EndpointAddress, V1Endpoints, V1Pod, V1Service } from '@kubernetes/client-node';
-import type { ConsulAgent } from '../consul.ts';
-import type { KubeApi } from '../kube-api.ts';
-import type { Pod } from '../kubelet.ts';
-import { Reconciler } from '../reconciler.ts';
-import { Watched } from '../watched.ts';
+import type { ConsulAgent } from '../consul/agent.ts';
+import type { KubeApi } from '../kubernetes/kube-api.ts';
+import type { Pod } from '../kubernetes/kubelet.ts';
+import { Reconciler } from '../kubernetes/reconciler.ts';
+import { Watched } from '../kubernetes/watched.ts';
 import { entries, type Entry, readinessCheck, registrations, virtualNode } from './catalog.ts';
 import { annotation, atLeast, isTrue, MANAGER, PREFIX, type SettingsFor } from './injection.ts';
 import { Panic, resolveProbePorts, servicePort, upstreams, virtualAddress } from './registration.ts';

@@ -1,9 +1,9 @@
 // Stands in for what consul-k8s does for the chart's gateways and for peers. What the pinned Consul lacks, a proxy answers.
-import type { ConsulAgent } from '../consul.ts';
+import type { ConsulAgent } from '../consul/agent.ts';
 import type { Lab } from '../index.ts';
 import type { ReverseProxy } from '../proxy.ts';
-import { Reconciler } from '../reconciler.ts';
-import { Watched } from '../watched.ts';
+import { Reconciler } from '../kubernetes/reconciler.ts';
+import { Watched } from '../kubernetes/watched.ts';
 import { entriesOn, virtualNode } from './catalog.ts';
 import { annotation, PREFIX } from './injection.ts';
 import { CHART_GATEWAYS, GATEWAY_PORTS, HOME } from './parts.ts';

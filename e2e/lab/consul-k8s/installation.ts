@@ -1,6 +1,6 @@
-import type { ConsulAgent } from '../consul.ts';
-import type { ControlPlane } from '../control-plane.ts';
-import type { InitCheck } from '../kubelet.ts';
+import type { ConsulAgent } from '../consul/agent.ts';
+import type { ControlPlane } from '../kubernetes/control-plane.ts';
+import type { InitCheck } from '../kubernetes/kubelet.ts';
 import { entries, type Entry } from './catalog.ts';
 import { defaultSettings, type Settings } from './injection.ts';
 import { type Harm, Witness } from './witness.ts';

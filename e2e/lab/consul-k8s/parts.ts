@@ -1,6 +1,6 @@
 // The workloads of Consul's chart, with the names, labels and annotations that its templates give them.
 import type { V1Container, V1Pod } from '@kubernetes/client-node';
-import { deployment, type PodOptions, service, serviceAccount, statefulSet } from '../workloads.ts';
+import { deployment, type PodOptions, service, serviceAccount, statefulSet } from '../kubernetes/workloads.ts';
 import { imageOf } from './deployed.ts';
 import { MANAGER, PREFIX } from './injection.ts';
 

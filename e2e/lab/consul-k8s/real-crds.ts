@@ -1,5 +1,5 @@
 import { eventually } from '../eventually.ts';
-import type { KubeApi } from '../kube-api.ts';
+import type { KubeApi } from '../kubernetes/kube-api.ts';
 import { bareCrd } from './resources.ts';
 
 // The injector exits unless it can watch these. The lab makes none of their objects, so they need no schema.

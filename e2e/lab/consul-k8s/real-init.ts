@@ -1,8 +1,8 @@
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { V1Container } from '@kubernetes/client-node';
-import type { KubeApi } from '../kube-api.ts';
-import type { InitCheck, Pod } from '../kubelet.ts';
+import type { KubeApi } from '../kubernetes/kube-api.ts';
+import type { InitCheck, Pod } from '../kubernetes/kubelet.ts';
 import type { Child, Processes } from '../processes.ts';
 import { INIT_CONTAINER } from './injection.ts';
 

@@ -1,6 +1,6 @@
 // What the endpoints controller works out before it registers a Pod. It throws where that fails or panics.
 import type { CoreV1EndpointPort, V1Pod, V1Service } from '@kubernetes/client-node';
-import type { Pod } from '../kubelet.ts';
+import type { Pod } from '../kubernetes/kubelet.ts';
 import { annotation, atLeast, connectServices, isTrue } from './injection.ts';
 import { portValue, requirePort } from './ports.ts';
 

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { KubernetesObject } from '@kubernetes/client-node';
 import { eventually } from '../eventually.ts';
-import type { KubeApi, Stored } from '../kube-api.ts';
+import type { KubeApi, Stored } from '../kubernetes/kube-api.ts';
 
 interface Named {
   name: string;

@@ -1,10 +1,10 @@
 // Before consul-k8s 0.26, the init container registers its own Pod with an agent, and a preStop hook takes it out.
 import type { V1Pod } from '@kubernetes/client-node';
-import type { ConsulAgent } from '../consul.ts';
-import type { KubeApi } from '../kube-api.ts';
-import type { Pod } from '../kubelet.ts';
-import { Reconciler } from '../reconciler.ts';
-import { Watched } from '../watched.ts';
+import type { ConsulAgent } from '../consul/agent.ts';
+import type { KubeApi } from '../kubernetes/kube-api.ts';
+import type { Pod } from '../kubernetes/kubelet.ts';
+import { Reconciler } from '../kubernetes/reconciler.ts';
+import { Watched } from '../kubernetes/watched.ts';
 import { annotation } from './injection.ts';
 
 export class SelfRegistration {

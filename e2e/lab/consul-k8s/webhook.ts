@@ -3,10 +3,10 @@ import type { IncomingMessage } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import { text } from 'node:stream/consumers';
 import type { V1MutatingWebhookConfiguration, V1Pod } from '@kubernetes/client-node';
-import type { ControlPlane } from '../control-plane.ts';
+import type { ControlPlane } from '../kubernetes/control-plane.ts';
 import { eventually } from '../eventually.ts';
-import type { KubeApi } from '../kube-api.ts';
-import { pod } from '../workloads.ts';
+import type { KubeApi } from '../kubernetes/kube-api.ts';
+import { pod } from '../kubernetes/workloads.ts';
 import { annotation, injectionPatch, type SettingsFor } from './injection.ts';
 
 const PORT = 9443;

@@ -1,6 +1,6 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import type { KubeApi } from '../kube-api.ts';
-import type { Pod } from '../kubelet.ts';
+import type { KubeApi } from '../kubernetes/kube-api.ts';
+import type { Pod } from '../kubernetes/kubelet.ts';
 import type { Entry } from './catalog.ts';
 import { initRedirects } from './injection.ts';
 
