@@ -53,9 +53,9 @@ async function wipe(namespace: string, count: number) {
 const lab = await useLab({ consulK8s: true });
 const election = ['--leader-elect', '--leader-election-namespace', OPERATOR_NAMESPACE];
 const quickly = ['--service-settle=1s', '--node-settle=1s', '--instance-settle=5s'];
-const sweep = ['--sweep-interval=1s', '--registration-grace=8s'];
+const polling = ['--sweep-interval=1s', '--registration-grace=8s'];
 // With no budget, a ghost stays until it is approved.
-const args = [...election, ...quickly, ...sweep, '--repair=services,nodes,instances', '--instance-budget=0'];
+const args = [...election, ...quickly, ...polling, '--repair=services,nodes,instances', '--instance-budget=0'];
 const [leader, chart] = await Promise.all([lab.startOperator({ args }), render()]);
 await eventually('a leader', async () => (await leader.metric('leader_election_master_status')) === 1);
 const standby = await lab.startOperator({ args });

@@ -44,16 +44,16 @@ function start(lab: Lab, consulAddress: string, ...more: string[]): Promise<Oper
   return lab.startOperator({ consulAddress, args: ['--cluster-marker', 'cluster=here', ...more] });
 }
 
-/** With the request limit lifted, since the pace of a sweep is linear by design. */
+/** With the request limit lifted, since the pace of a poll is linear by design. */
 async function firstSweep(lab: Lab, nodes: number): Promise<{ time: number; mib: number }> {
   const operator = await start(lab, lab.consulServer.url, '--consul-max-requests', '10000');
-  const swept = (): boolean => operator.process.stdout().includes('watching instances');
-  const time = await seconds(() => eventually('the first sweep', swept, { timeoutMs: 300_000, intervalMs: 20 }));
+  const polled = (): boolean => operator.process.stdout().includes('watching instances');
+  const time = await seconds(() => eventually('the first poll', polled, { timeoutMs: 300_000, intervalMs: 20 }));
   const cpu = cpuSeconds(operator.process);
   await letSettle();
   const mib = peakMiB(operator.process);
   await operator.stop();
-  note(`${nodes} catalog nodes: swept in ${time.toFixed(2)} s, ${cpu.toFixed(2)} s of CPU, ${mib.toFixed(0)} MiB`);
+  note(`${nodes} catalog nodes: polled in ${time.toFixed(2)} s, ${cpu.toFixed(2)} s of CPU, ${mib.toFixed(0)} MiB`);
   return { time, mib };
 }
 
@@ -65,7 +65,7 @@ async function defaultLoad(lab: Lab): Promise<void> {
 
   const times = proxy.exchanges.map(({ time }) => time);
   const busiest = Math.max(...times.map((from) => times.filter((time) => time >= from && time < from + 1000).length));
-  verdict('requests to Consul in the busiest second of a sweep, by default', busiest, 50);
+  verdict('requests to Consul in the busiest second of a poll, by default', busiest, 50);
   verdict('connections to Consul then', proxy.peakConnections, 8);
 }
 

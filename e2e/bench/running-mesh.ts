@@ -9,7 +9,7 @@ import type { ConsulAgent } from '../lab/consul/agent.ts';
 import { deployment, objectPath, service, serviceAccount, startLab, type Lab } from '../lab/index.ts';
 import type { Pod } from '../lab/kubernetes/kubelet.ts';
 import { accepted, started } from '../lab/kubernetes/pod-status.ts';
-import { troubled } from '../lab/kubernetes/pod-trouble.ts';
+import { failingStatus } from '../lab/kubernetes/pod-failure.ts';
 import { meshPod, uidOf } from './fleet.ts';
 
 const PODS_PER_NODE = 20;
@@ -122,7 +122,7 @@ export class RunningMesh {
 
   /** Its sidecar has just crashed again, after half an hour of that. */
   async crash({ workload, pod }: Replica): Promise<void> {
-    const status = troubled(pod, { kind: 'crashing', container: 'consul-dataplane' }, Date.now() - 1_800_000);
+    const status = failingStatus(pod, { kind: 'crashing', container: 'consul-dataplane' }, Date.now() - 1_800_000);
     await this.lab.api.patch(`${objectPath(pod)}/status`, { status });
     await this.#register(workload, pod, false);
   }

@@ -1,23 +1,23 @@
 import { describe, expect, test } from 'vitest';
 import { INIT_CONTAINER } from '../lab/consul-k8s/injection.ts';
 import { commandsIn, cronJob, eventually, type Finding, type Namespace } from '../lab/index.ts';
-import type { Trouble } from '../lab/kubernetes/pod-trouble.ts';
+import type { PodFailure } from '../lab/kubernetes/pod-failure.ts';
 import { useLab } from '../lab/shared.ts';
 import { app, deploy, front, listening, NATIVE } from '../setups/setup.ts';
 
 const SIDECAR = 'consul-dataplane';
 
-const CASES: { name: string; reason: string; trouble: Trouble; consul?: typeof NATIVE }[] = [
-  { name: 'init', reason: 'InitFailing', trouble: { kind: 'crashing', container: INIT_CONTAINER } },
-  { name: 'native', reason: 'SidecarFailing', trouble: { kind: 'unready', container: SIDECAR }, consul: NATIVE },
-  { name: 'bypassed', reason: 'RedirectionMissing', trouble: { kind: 'unredirected' } },
+const CASES: { name: string; reason: string; failure: PodFailure; consul?: typeof NATIVE }[] = [
+  { name: 'init', reason: 'InitFailing', failure: { kind: 'crashing', container: INIT_CONTAINER } },
+  { name: 'native', reason: 'SidecarFailing', failure: { kind: 'unready', container: SIDECAR }, consul: NATIVE },
+  { name: 'bypassed', reason: 'RedirectionMissing', failure: { kind: 'unredirected' } },
 ];
 
 const lab = await useLab({ consulK8s: true, standIn: true });
 
-async function afflicted(ns: Namespace, trouble: Trouble) {
+async function afflicted(ns: Namespace, failure: PodFailure) {
   const [pod] = await ns.waitForRunning();
-  await lab.kubelet.afflict(pod, trouble);
+  await lab.kubelet.afflict(pod, failure);
   return { ns, pod };
 }
 
@@ -26,10 +26,10 @@ const [nightly, portless] = await Promise.all([
   deploy(lab, 'portless', { objects: (name) => [front(name), app(name, { spec: listening() })] }),
 ]);
 await nightly.runCronJob('nightly', 'first');
-const troubled = await Promise.all(
-  CASES.map(async ({ name, trouble, consul }) => {
+const failing = await Promise.all(
+  CASES.map(async ({ name, failure, consul }) => {
     const objects = () => [front(name), app(name, { consul })];
-    return afflicted(await deploy(lab, name, { injector: { cni: true }, objects }), trouble);
+    return afflicted(await deploy(lab, name, { injector: { cni: true }, objects }), failure);
   }),
 );
 await Promise.all([afflicted(nightly, { kind: 'exited', container: 'app' }), portless.waitForRunning()]);
@@ -57,9 +57,9 @@ test('check has each finding, live and on saved Pods', async () => {
   expect(await found('-f saved.yaml')).toEqual(all.toSorted());
 });
 
-describe.concurrent('a Pod whose own status shows trouble', () => {
+describe.concurrent('a Pod whose own status shows a failure', () => {
   test.for(CASES)('is $reason until its advice is followed', async (each) => {
-    const { ns, pod } = troubled[CASES.indexOf(each)];
+    const { ns, pod } = failing[CASES.indexOf(each)];
     await ns.waitForEvent(each.reason, 'Pod', pod.metadata.name);
     expect(await cure(ns, each.reason)).toMatchObject({
       severity: 'error',

@@ -103,11 +103,11 @@ describe.concurrent('with a stale node and a ghost to repair', () => {
   ])('every reply being $name stops both repairs', async ({ name, fault }) => {
     const repairs = await pending(name);
 
-    const mend = repairs.proxies[0].add({ match: () => true, ...fault });
+    const endFault = repairs.proxies[0].add({ match: () => true, ...fault });
     await repairs.resumeUntilBlind(EVERY_SOURCE, BOTH);
     expect(repairs.writes).toEqual([]);
 
-    mend();
+    endFault();
     await repairs.expectConvergence();
   });
 
@@ -168,7 +168,7 @@ describe.concurrent('with a stale node and a ghost to repair', () => {
     const liveId = await nodeId(repairs.client);
 
     // The second address plays a server that has not heard of the new agent.
-    const mend = repairs.proxies[1].add({
+    const endFault = repairs.proxies[1].add({
       match: readsMembers,
       rewrite: (reply) => ({ ...reply, body: reply.body.replaceAll(liveId, repairs.staleId) }),
     });
@@ -179,14 +179,14 @@ describe.concurrent('with a stale node and a ghost to repair', () => {
     await repairs.site.waitForRemoval('ghost');
     expect(repairs.targets).not.toContain('stale');
 
-    mend();
+    endFault();
     await repairs.expectConvergence();
   });
 
   test('failing reads of the members stop only the node repair', async () => {
     const repairs = await pending('members-only');
 
-    const mend = repairs.proxies[0].add({ match: readsMembers, answer: FAILURE });
+    const endFault = repairs.proxies[0].add({ match: readsMembers, answer: FAILURE });
     await repairs.resumeUntilBlind(['members'], ['StaleNode']);
     await repairs.site.waitForRemoval('ghost');
     expect(repairs.targets).not.toContain('stale');
@@ -194,14 +194,14 @@ describe.concurrent('with a stale node and a ghost to repair', () => {
       expect(await repairs.operator.metric('meshhealth_source_up', { source })).toBe(1);
     }
 
-    mend();
+    endFault();
     await repairs.expectConvergence();
   });
 
   test("failing reads of nodes' services blind only the instances, and stop both repairs", async () => {
     const repairs = await pending('instances-only');
 
-    const mend = repairs.proxies[0].add({ match: readsInstances, answer: FAILURE });
+    const endFault = repairs.proxies[0].add({ match: readsInstances, answer: FAILURE });
     await repairs.resumeUntilBlind(['instances'], ['GhostInstance']);
     // A node is not replaced without a record of the services that go with it.
     const failed = { repair: 'nodes', outcome: 'failed' };
@@ -214,7 +214,7 @@ describe.concurrent('with a stale node and a ghost to repair', () => {
       expect(await repairs.operator.metric('meshhealth_source_up', { source })).toBe(1);
     }
 
-    mend();
+    endFault();
     await repairs.expectConvergence();
   });
 });
@@ -224,14 +224,14 @@ test.concurrent('with no finding, a node that cannot be read keeps health unknow
   const site = await startSite(lab, 'one-node', server);
   await lab.api.create(service(site.name, 'web', { selector: { app: 'web' } }));
   const web = await site.run('web');
-  // These come first in the sweep, and can be read throughout.
+  // These come first in the poll, and can be read throughout.
   await site.register([1, 2, 3, 4].map((index) => ({ Node: `idle-${index}`, Address: site.host.address })));
   const consul = await lab.consulProxy(server);
   const operator = await site.startOperator(['--sweep-interval', '1h'], { through: { consul } });
   await eventually('health', async () => (await operator.condition('Healthy')) === 'True');
 
   const readsNode = ({ path }: Exchange) => path === `/v1/catalog/node-services/${site.host.name}-virtual`;
-  const mend = consul.add({ match: readsNode, answer: FAILURE });
+  const endFault = consul.add({ match: readsNode, answer: FAILURE });
   await site.lose(web);
   await waitUntilBlind(operator, 'instances');
   const blindFrom = healthHistory(operator).lastIndexOf('True') + 1;
@@ -241,6 +241,6 @@ test.concurrent('with no finding, a node that cannot be read keeps health unknow
   // The log also shows a recovery that was too brief to reach the status.
   expect(operator.logs().filter(({ msg }) => msg === 'watching instances')).toHaveLength(1);
 
-  mend();
+  endFault();
   await site.waitForRemoval('web');
 });

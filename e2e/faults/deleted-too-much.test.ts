@@ -156,21 +156,21 @@ describe.concurrent('no wrongful write, since the operator', () => {
     await ns.waitForService('client');
     await eventually('health', async () => (await operator.condition('Healthy')) === 'True');
 
-    const mend = kube.add({ match: readsPods, answer: timeout });
+    const endFault = kube.add({ match: readsPods, answer: timeout });
     stopCutting();
     await lab.api.patch(objectPath(live), { metadata: { annotations: { touched: 'yes' } } });
     await waitUntilBlind(operator, 'pods');
     const blindFrom = healthHistory(operator).lastIndexOf('True') + 1;
     await site.register(site.ghost('ghost'));
     const registeredAt = Date.now();
-    const sweeps = () =>
+    const polls = () =>
       consul.exchanges.filter(({ path, time }) => path === '/v1/health/state/critical' && time > registeredAt);
-    // Each sweep ends with that read. With the Pods in view, the ghost would be gone before the third.
-    await eventually('three sweeps', () => sweeps().length >= 3, PATIENT);
+    // Each poll ends with that read. With the Pods in view, the ghost would be gone before the third.
+    await eventually('three polls', () => polls().length >= 3, PATIENT);
     expect(targets(consul)).toEqual([]);
     expect(healthHistory(operator).slice(blindFrom)).not.toContain('True');
 
-    mend();
+    endFault();
     await eventually('the ghost to go', async () => !(await site.registered()).includes('ghost'), PATIENT);
     expect(targets(consul)).toEqual(['ghost']);
     expect(await site.registered()).toEqual([live.metadata.name]);

@@ -153,12 +153,12 @@ describe.concurrent('through the proxy', () => {
   test.for(BROKEN_LISTS)('a list that is not whole: $name', async ({ name, cause, rules }) => {
     const scene = await stage(name);
     scene.kube.add({ match: isWatch, times: 1, answer: FORGOTTEN });
-    const mends = rules.map((rule) => scene.kube.add(rule));
+    const faults = rules.map((rule) => scene.kube.add(rule));
     // Until the watch runs out, the repair meets the broken list in its live read.
     await scene.addLatePod();
     await scene.blind(cause, 'status');
     expect(scene.operator.serviceWrites(name)).toEqual(['create early']);
-    for (const mend of mends) mend();
+    for (const endFault of faults) endFault();
     await scene.converges();
   });
 
@@ -172,13 +172,13 @@ describe.concurrent('through the proxy', () => {
         await meanwhile?.();
         first ??= { exchange, answered: Date.now() };
       };
-      const mend = kube.add({ match, times, before, answer: THROTTLED });
+      const endFault = kube.add({ match, times, before, answer: THROTTLED });
       return async () => {
         const { exchange, answered } = await eventually('a 429', () => first, PATIENCE);
         const retry = await eventually('a retry', () =>
           kube.exchanges.slice(kube.exchanges.indexOf(exchange) + 1).find(match),
         );
-        mend();
+        endFault();
         // A busy machine can only make this longer.
         expect(Math.round((retry.time - answered) / 1000)).toBeGreaterThanOrEqual(RETRY_AFTER_SECONDS);
       };

@@ -20,7 +20,7 @@ test("check holds a name that another cluster's Pods have, and prints no Service
   expect(await check(site.name, '--print-services')).toBe('');
 });
 
-test('a node whose name Consul cannot route is listed as unchecked, and the rest are swept', async () => {
+test('a node whose name Consul cannot route is listed as unchecked, and the rest are polled', async () => {
   const site = await startSite(lab, 'odd');
   const names = ['..', 'a//b'];
   await site.register([...names.map((Node) => ({ Node, Address: '192.0.2.1' })), ...site.ghost('ghost')]);

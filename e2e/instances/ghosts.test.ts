@@ -25,9 +25,9 @@ describe.concurrent('removed', () => {
       );
     const original = await contents();
     const consul = await lab.consulProxy(site.consul);
-    // With no second sweep, the Pod's deletion has to prompt the read.
+    // With no second poll, the Pod's deletion has to prompt the read.
     const operator = await site.startOperator(['--sweep-interval', '1h'], { through: { consul } });
-    await eventually('the first sweep', async () => (await operator.condition('Ready')) === 'True');
+    await eventually('the first poll', async () => (await operator.condition('Ready')) === 'True');
 
     await site.lose(web);
     await site.waitForRemoval('web-1');
@@ -276,7 +276,7 @@ describe.concurrent('never removed', () => {
     await eventually('the re-check', () => kube.exchanges.filter(reads('read-once')).length > 1);
     await site.removeCanary();
     expect(await site.registered()).toEqual(names);
-    for (const mend of faults) mend();
+    for (const endFault of faults) endFault();
     await site.waitForRemoval(...names);
   });
 

@@ -63,7 +63,7 @@ describe.concurrent('the catalog beside a working consul-k8s', () => {
     await ns.waitForRollout('web');
     await eventually('the old entries to go', () => lab.consulK8s.deregistered(ns.name).length >= 6);
     const finished = Date.now();
-    await eventually('a later sweep', () =>
+    await eventually('a later poll', () =>
       consul.exchanges.some(({ path, time }) => path === '/v1/health/state/critical' && time > finished),
     );
     await operator.waitForNoFinding({});
@@ -100,7 +100,7 @@ describe.concurrent('the catalog beside a working consul-k8s', () => {
     const [joined] = site.ghost('ledger-0', { host, namespace: 'books' });
     await site.register([displaced, { ...joined, Service: { ...joined.Service, Service: 'ledger' } }]);
     const operator = await startOperator(site, []);
-    await eventually('the first sweep', async () => (await operator.condition('Ready')) === 'True');
+    await eventually('the first poll', async () => (await operator.condition('Ready')) === 'True');
 
     // Its Consul name is free, but its Service would be named as the other cluster's is.
     await lab.api.create(

@@ -134,10 +134,10 @@ describe.concurrent('the status', () => {
   test('that cannot be written shows in a metric, as refused Events do, and a lost reply is not another writer', async () => {
     const kube = await lab.kubeProxy();
     const { ns, operator } = await stage(lab, 'failing', { through: { kube }, denied: ['create events'] });
-    const mend = kube.add({ match: isStatusWrite, answer: UNAVAILABLE });
+    const endFault = kube.add({ match: isStatusWrite, answer: UNAVAILABLE });
     await lab.api.create(pod(ns.name, 'host', HOST_NETWORK));
     await eventually('the metric', async () => (await fault(operator, 'failing')) === 1);
-    mend();
+    endFault();
     await operator.waitForFinding({ name: 'host' });
     await eventually('the metric to clear', async () => (await fault(operator, 'failing')) === 0);
     await eventually(

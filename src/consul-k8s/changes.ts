@@ -247,7 +247,7 @@ export const LINES: readonly ReleaseLine[] = [
 /** Consul Enterprise may go from one of these straight to the next. */
 export const LONG_TERM_CONSUL = ['1.15', '1.18', '1.21'];
 
-export const FLAWED_CONSUL: Readonly<Record<string, string>> = {
+export const KNOWN_CONSUL_BUGS: Readonly<Record<string, string>> = {
   '1.15.0': 'does not renew leaf certificates',
   '1.15.1': 'does not renew leaf certificates',
   '1.16.0': 'loses endpoints after a snapshot is restored',

@@ -125,14 +125,14 @@ export async function checkLive(live: LiveCheck): Promise<LiveResult> {
   }
 
   const { spec, specErrors = [] } = (await readSpec(clients.kube, settings.operatorName)) ?? {};
-  const told = withoutSymptoms(
+  const reported = withoutSymptoms(
     problems.map((problem) => {
       const { finding } = problem;
       const isSilenced = finding && silencedUntil(finding, spec?.silences ?? [], parts.wall) !== undefined;
       return isSilenced ? { ...problem, finding: undefined, silenced: finding.reason } : problem;
     }),
   );
-  const findings = told.flatMap(({ finding, plan, described }): CheckedFinding[] =>
+  const findings = reported.flatMap(({ finding, plan, described }): CheckedFinding[] =>
     finding ? [{ ...finding, since, held: plan?.hold, plan: described }] : [],
   );
   // A namespace is named once, though each source fails in it.
@@ -154,7 +154,7 @@ export async function checkLive(live: LiveCheck): Promise<LiveResult> {
     ],
     unchecked: distinctUnchecked(unchecked),
     get,
-    silenced: told.filter(({ silenced }) => silenced).length,
+    silenced: reported.filter(({ silenced }) => silenced).length,
     meshWorkloads: values.has(PODS) ? countWorkloads((await get(PODS)).values()) : 0,
     covered: listOf([...values].flatMap(([source, value]) => source.covered?.(value) ?? [])) || 'nothing',
   };

@@ -56,8 +56,8 @@ export class Reconciler implements RepairKey {
   readonly #context: Context;
   readonly #states: ProblemStates;
   #reported = false;
-  /** By id: what people have been told, and have yet to hear the end of. */
-  readonly #told = new Map<string, FindingEntry>();
+  /** By id: the findings that were reported as open, and not yet as resolved. */
+  readonly #reportedOpen = new Map<string, FindingEntry>();
 
   constructor(key: string, runner: Parent, context: Context) {
     this.key = key;
@@ -148,9 +148,9 @@ export class Reconciler implements RepairKey {
     const { absence, unchecked: earlier } = this.#runner;
     const present = new Set(problems.map(({ id }) => id));
     const lost = unchecked.filter(({ why }) => !earlier.get(this.key)?.some((each) => each.why === why));
-    for (const [id, entry] of this.#told) {
+    for (const [id, entry] of this.#reportedOpen) {
       if (present.has(id)) continue;
-      this.#told.delete(id);
+      this.#reportedOpen.delete(id);
       if (absence === undefined && !lost.some(({ reason }) => reason === entry.finding.reason))
         this.#context.report.resolved(entry);
     }
@@ -178,8 +178,8 @@ export class Reconciler implements RepairKey {
       const hiddenBy = causes.causeOf(problem);
       if (entry && !hiddenBy) entries.push(entry);
       else if (counts && reason) muted.push({ reason, namespace, workloads, hiddenBy });
-      if (entry?.open && !hiddenBy) this.#told.set(id, entry);
-      else if (!entry) this.#told.delete(id);
+      if (entry?.open && !hiddenBy) this.#reportedOpen.set(id, entry);
+      else if (!entry) this.#reportedOpen.delete(id);
     }
     const hasAny = entries.length + muted.length > 0;
     if (hasAny || this.#reported) this.#context.report.findings(this.name, entries, muted);

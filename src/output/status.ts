@@ -131,8 +131,8 @@ function historyLines(overview: Overview): Line[] {
   const { resolved, repaired, operator } = overview;
   if (operator.heartbeat === undefined) return [];
   if (resolved.length + repaired.length === 0) return [[row('Last hour', 'nothing cleared, and nothing was repaired')]];
-  const told = (verb: string) => (each: Happening) => ({ ...each, verb });
-  const newest = [...resolved.map(told('cleared')), ...repaired.map(told('repair'))].toSorted(
+  const withVerb = (verb: string) => (each: Happening) => ({ ...each, verb });
+  const newest = [...resolved.map(withVerb('cleared')), ...repaired.map(withVerb('repair'))].toSorted(
     (a, b) => Date.parse(b.time) - Date.parse(a.time),
   );
   return [

@@ -19,7 +19,7 @@ import { checkMesh, consulServer, joined } from '../support/mesh.ts';
 import { C } from '../support/objects.ts';
 import { SETTINGS } from '../support/rules.ts';
 
-async function told(reason, parts) {
+async function reported(reason, parts) {
   const all = (await checkMesh(parts)).findings.filter((each) => each.reason === reason);
   return all.map(({ subject, message, advice }) => `${subject.kind} ${subject.name}: ${message} ${advice}`);
 }
@@ -27,7 +27,7 @@ async function told(reason, parts) {
 const expectTold =
   (reason, base) =>
   async ([, words, ...parts]) =>
-    expect(await told(reason, [...base, ...parts])).toEqual(words ? [expect.stringMatching(words)] : []);
+    expect(await reported(reason, [...base, ...parts])).toEqual(words ? [expect.stringMatching(words)] : []);
 
 describe('RouteDeadEnd', () => {
   const redirect = (Redirect) => resolver('old', { Redirect });

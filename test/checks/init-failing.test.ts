@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { C, service } from '../support/objects.ts';
-import { ago, ended, FRONT, INIT, injector, judged, runs, told, waits, web } from '../support/troubled.ts';
+import { ago, ended, FRONT, INIT, injector, judged, runs, reported, waits, web } from '../support/failing-pods.ts';
 
 const crashing = { kind: 'crashing', container: INIT };
 const waiting = { kind: 'unready', container: INIT };
@@ -11,8 +11,8 @@ const frontSince = (seconds) => service('web', { app: 'web' }, { metadata: { cre
 const failedRun = (options = {}) => web(failed, { kind: 'CronJob', age: 600, ...options });
 
 /** One more Pod of the same run. */
-function retry(trouble, age, edit?) {
-  const pod = web(trouble, { kind: 'CronJob', age, edit }).at(-1);
+function retry(failure, age, edit?) {
+  const pod = web(failure, { kind: 'CronJob', age, edit }).at(-1);
   return { ...pod, metadata: { ...pod.metadata, name: 'retry', uid: 'retry' } };
 }
 
@@ -53,8 +53,8 @@ describe('InitFailing', () => {
     ["a Job's failed Pod", failedRun(), /has ended with exit code 1. So the Pod has failed/],
     ['one whose next try waits too', [...failedRun(), retry(waiting, 30)], /has failed/],
   ])('tells of %s', async ([, objects, words]) => {
-    expect(await told([objects, FRONT])).toEqual([expect.stringMatching(/^InitFailing/)]);
-    expect((await told([objects, FRONT]))[0]).toMatch(words);
+    expect(await reported([objects, FRONT])).toEqual([expect.stringMatching(/^InitFailing/)]);
+    expect((await reported([objects, FRONT]))[0]).toMatch(words);
   });
 
   test.for([
@@ -76,7 +76,7 @@ describe('InitFailing', () => {
       injector([1, 9, 11], { 'allow-k8s-namespace': ['x'] }),
     ],
   ])('names %s as the cause', async ([, objects, words, installed]) => {
-    expect(await told(objects, { installed })).toEqual([expect.stringMatching(words)]);
+    expect(await reported(objects, { installed })).toEqual([expect.stringMatching(words)]);
   });
 
   test.for([
@@ -107,17 +107,17 @@ describe('InitFailing', () => {
       web(crashing, { edit: (pod) => delete pod.metadata.annotations[`${C}connect-inject-status`] }),
     ],
   ])('is quiet for %s', async ([, objects]) => {
-    expect(await told([objects, FRONT])).toEqual([]);
+    expect(await reported([objects, FRONT])).toEqual([]);
   });
 
   test("allows for the kubelet's backoff once a missing Service has come", async () => {
-    expect(await told([web(crashing), frontSince(200)])).toEqual([]);
-    expect(await told([web(crashing), frontSince(400)])).toHaveLength(1);
-    expect(await told([failedRun(), frontSince(400)])).toEqual([]);
+    expect(await reported([web(crashing), frontSince(200)])).toEqual([]);
+    expect(await reported([web(crashing), frontSince(400)])).toHaveLength(1);
+    expect(await reported([failedRun(), frontSince(400)])).toEqual([]);
   });
 
   test('gives way to the findings that say why, but only to its Node where Consul has no part', async () => {
-    const causes = async (trouble) => (await judged([web(trouble), FRONT])).problems[0].causedBy;
+    const causes = async (failure) => (await judged([web(failure), FRONT])).problems[0].causedBy;
     expect(await causes(crashing)).toEqual(expect.arrayContaining(['ServiceMissing', 'PodNotRegistered']));
     expect(await causes({ kind: 'blocked', container: INIT, reason: 'ErrImagePull' })).toEqual(['NodeFailing']);
   });
@@ -128,6 +128,6 @@ test.for([
   [false, { 'service-meta-k8s-namespace': 'shop' }],
   [true, { 'service-meta-pod-name': 'other' }],
 ])('InitFailing blames an annotation, %s, only if it changes the metadata: %o', async ([blamed, consul]) => {
-  const [text] = await told([web(crashing, { consul }), FRONT]);
+  const [text] = await reported([web(crashing, { consul }), FRONT]);
   expect(text.includes('overwrites')).toBe(blamed);
 });

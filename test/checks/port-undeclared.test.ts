@@ -9,7 +9,7 @@ const ports = moduleFor('PortUndeclared');
 const front = (spec?, metadata?) => service('web', { app: 'web' }, { spec, metadata });
 const web = (options = {}) => deployment('web', { state: 'running', ...options });
 
-async function told(nested) {
+async function reported(nested) {
   const objects = nested.flat();
   const { problems } = await evaluated(ports, NAMESPACE, sourcesWith(objects), { kube: serverWith(objects) });
   return problems.flatMap((problem) => rendered(problem).finding ?? []).map((each) => `${each.message} ${each.advice}`);
@@ -27,7 +27,7 @@ describe('PortUndeclared', () => {
       /connect-service-port":"8080"/,
     ],
   ])('tells of %s', async ([, objects, words]) => {
-    expect(await told(objects)).toEqual([expect.stringMatching(words)]);
+    expect(await reported(objects)).toEqual([expect.stringMatching(words)]);
   });
 
   test.for([
@@ -41,7 +41,7 @@ describe('PortUndeclared', () => {
     ['a gateway', [web({ consul: { 'gateway-kind': 'mesh-gateway' } }), front()]],
     ['a silenced Pod', [web({ annotations: { 'meshhealth.dev/ignore': 'PortUndeclared' } }), front()]],
   ])('is quiet for %s', async ([, objects]) => {
-    expect(await told(objects)).toEqual([]);
+    expect(await reported(objects)).toEqual([]);
   });
 
   test('is found in files, until the container declares its port', async () => {

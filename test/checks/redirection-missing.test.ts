@@ -2,13 +2,13 @@ import { describe, expect, test } from 'vitest';
 import { running } from '../support/modules.ts';
 import { C, NAMESPACE } from '../support/objects.ts';
 import { evaluated, serverWith, sourcesWith } from '../support/rules.ts';
-import { INIT, injector, told, web } from '../support/troubled.ts';
+import { INIT, injector, reported, web } from '../support/failing-pods.ts';
 
 const sound = { kind: 'unredirected' };
 
 describe('RedirectionMissing', () => {
-  const cni = (status, trouble = sound, options = {}) =>
-    web(trouble, {
+  const cni = (status, failure = sound, options = {}) =>
+    web(failure, {
       ...options,
       edit(pod) {
         Object.assign(pod.metadata.annotations, {
@@ -25,7 +25,7 @@ describe('RedirectionMissing', () => {
     ['a Pod that the plugin never met', cni('enabled'), /bypasses the mesh.*nodeName=node-1.*rollout restart/s],
     ['a sandbox that the plugin fails', cni('waiting', creating, noSandbox), /never finished.*describe pod/s],
   ])('tells of %s', async ([, objects, words]) => {
-    expect(await told(objects)).toEqual([expect.stringMatching(words)]);
+    expect(await reported(objects)).toEqual([expect.stringMatching(words)]);
   });
 
   const having = (spec, version) => cni('enabled', sound, { version, edit: (pod) => Object.assign(pod.spec, spec) });
@@ -63,7 +63,7 @@ describe('RedirectionMissing', () => {
     ['mesh/consul-cni', /^(?!.*multus)/s],
   ])('tells a Pod that asks Multus for %s how to get the plugin', async ([networks, words]) => {
     const annotations = networks && { 'k8s.v1.cni.cncf.io/networks': networks };
-    const [text] = await told(cni('enabled', sound, { annotations }), { installed: injector([1, 9, 11]) });
+    const [text] = await reported(cni('enabled', sound, { annotations }), { installed: injector([1, 9, 11]) });
     expect(text).toMatch(words);
   });
 
@@ -76,6 +76,6 @@ describe('RedirectionMissing', () => {
     ['a Pod that waits for a volume', cni('enabled', creating, noSandbox)],
     ["the host's network, for which no plugin is called", cni('enabled', sound, { spec: { hostNetwork: true } })],
   ])('is quiet for %s', async ([, objects]) => {
-    expect(await told(objects)).toEqual([]);
+    expect(await reported(objects)).toEqual([]);
   });
 });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { projected } from '../support/rules.ts';
-import { ago, ended, INIT, injector, judged, runs, SIDECAR, told, waits, web } from '../support/troubled.ts';
+import { ago, ended, INIT, injector, judged, runs, SIDECAR, reported, waits, web } from '../support/failing-pods.ts';
 
 const crashing = { kind: 'crashing', container: SIDECAR };
 const unready = { kind: 'unready', container: SIDECAR };
@@ -78,8 +78,8 @@ describe('SidecarFailing', () => {
     ],
     ['many Pods, once', web(crashing, { replicas: 12 }), /affects 11 more Pods/],
   ])('tells of %s', async ([, objects, words]) => {
-    expect(await told(objects)).toEqual([expect.stringMatching(/^SidecarFailing/)]);
-    expect((await told(objects))[0]).toMatch(words);
+    expect(await reported(objects)).toEqual([expect.stringMatching(/^SidecarFailing/)]);
+    expect((await reported(objects))[0]).toMatch(words);
   });
 
   test.for([
@@ -88,7 +88,7 @@ describe('SidecarFailing', () => {
     ['it is ready for a moment', { state: runs(20), lastState: ended(1, 350, 320), ready: true }],
   ])('stands through a crash loop when %s', async ([, status]) => {
     // Each moment of readiness resets the Pod's conditions.
-    expect(await told(web(crashing, sidecarIs(status, { edit: unreadyFor(1) })))).toHaveLength(1);
+    expect(await reported(web(crashing, sidecarIs(status, { edit: unreadyFor(1) })))).toHaveLength(1);
   });
 
   test.for([
@@ -131,11 +131,11 @@ describe('SidecarFailing', () => {
     ],
     ['a workload that is being deleted', web(crashing, { metadata: { deletionTimestamp: ago(1) } })],
   ])('is quiet for %s', async ([, objects]) => {
-    expect(await told(objects)).toEqual([]);
+    expect(await reported(objects)).toEqual([]);
   });
 
   test.for(['Unknown', 'False', null])('is quiet on a node whose readiness is %s', async (node) => {
-    expect(await told(web(unready), { node })).toEqual([]);
+    expect(await reported(web(unready), { node })).toEqual([]);
   });
 
   test('looks again when a start has taken too long', async () => {
@@ -143,13 +143,13 @@ describe('SidecarFailing', () => {
   });
 
   test('gives way to a cause in Consul only where that could be one', async () => {
-    const causes = async (trouble) => (await judged(web(trouble))).problems[0].causedBy;
+    const causes = async (failure) => (await judged(web(failure))).problems[0].causedBy;
     expect(await causes(crashing)).toContain('ConsulNoLeader');
     expect(await causes({ ...crashing, reason: 'OOMKilled' })).toEqual(['NodeFailing']);
   });
 
   test("names the installation's namespace", async () => {
-    expect((await told(web(unready), { installed: injector([1, 9, 11]) }))[0]).toContain('get pods -n mesh -l');
+    expect((await reported(web(unready), { installed: injector([1, 9, 11]) }))[0]).toContain('get pods -n mesh -l');
   });
 });
 
@@ -158,10 +158,10 @@ describe('the projection', () => {
 
   test.for([
     ['a sound Pod', web(sound)],
-    ["the application's trouble", web({ ...crashing, container: 'app' })],
+    ["the application's failure", web({ ...crashing, container: 'app' })],
     ['a status that cannot be read', web(crashing, sidecarIs({ restartCount: 'many' }))],
   ])('keeps nothing more of %s', ([, objects]) => {
     expect(podOf(objects)).toMatchObject({ state: 'started' });
-    expect(podOf(objects)).not.toHaveProperty('trouble');
+    expect(podOf(objects)).not.toHaveProperty('failure');
   });
 });

@@ -75,7 +75,7 @@ describe('a baseline', () => {
     return { file, after };
   }
 
-  it('survives moved lines, fails on what is new, and tells of what is mended', async () => {
+  it('survives moved lines, fails on what is new, and tells of what is fixed', async () => {
     const { after } = await baselined(WEB);
     expect(await after(`# moved\n\n${WEB}`)).toMatchObject({
       code: 0,

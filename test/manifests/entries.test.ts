@@ -52,7 +52,7 @@ describe('entries together', () => {
     ["a folder of entries goes against the service's own protocol", { 'a/k8s/a.yaml': stream(app('web'), protocol('web', 'tcp')), 'b/b.yaml': stream(routeTo('web')), 'c/c.yaml': stream(subsets, entryOf('ProxyDefaults', {})) }, ['error ConfigConflict b/b.yaml']],
     ['it goes against another folder of entries', { 'a/a.yaml': stream(protocol('web', 'tcp')), 'b/b.yaml': stream(routeTo('web')) }, ['warning ConfigConflict b/b.yaml']],
     ['it may be for another example of that service', { 'a/a.yaml': stream(app('web'), protocol('web', 'tcp')), 'b/app/a.yaml': app('web'), 'b/mesh/b.yaml': stream(routeTo('web')) }, ['warning ConfigConflict b/mesh/b.yaml']],
-    ['a step between them mends the protocol', { 'a/a.yaml': stream(app('web'), protocol('web', 'tcp')), 'b/b.yaml': stream(protocol('web', 'http')), 'c/c.yaml': stream(routeTo('web')) }, []],
+    ['a step between them fixes the protocol', { 'a/a.yaml': stream(app('web'), protocol('web', 'tcp')), 'b/b.yaml': stream(protocol('web', 'http')), 'c/c.yaml': stream(routeTo('web')) }, []],
     ['a route leads to another protocol', { 'a/a.yaml': web(routeTo('old')), 'b/b.yaml': stream(app('old'), protocol('old', 'tcp')) }, ['error ConfigConflict a/a.yaml']],
     ['it leads to the same', { 'a/a.yaml': web(routeTo('old')), 'b/b.yaml': stream(app('old'), protocol('old', 'http')) }, []],
     ['it leads to one that no file sets', { 'a/a.yaml': web(routeTo('old')), 'b/b.yaml': app('old') }, ['warning ConfigConflict a/a.yaml']],

@@ -178,7 +178,7 @@ const bad = versioned({ ...pod('bad'), spec: 7 });
 test.for([
   ['is listed', true, page([bad]), events()],
   ['is added', true, page([]), events(['ADDED', bad])],
-  ['is mended', false, page([bad]), events(['MODIFIED', versioned(pod('bad'))])],
+  ['is fixed', false, page([bad]), events(['MODIFIED', versioned(pod('bad'))])],
   ['is deleted', false, page([bad]), events(['DELETED', bad])],
   ['is gone from the next list', false, page([bad]), events(['ERROR', { code: 410 }]), page([]), events()],
 ])('when an object that was never readable %s, the rest is believed', async ([, reported, ...replies]) => {

@@ -11,7 +11,7 @@ const VM = { Node: 'vm', ID: '', Address: '192.0.2.7', ModifyIndex: 1, ServiceID
 const HELD = { holder: 'a service on catalog node vm' };
 const PATIENT = { timeout: 20_000 };
 
-/** The first sweep never ends, and has found `catalog` so far. */
+/** The first poll never ends, and has found `catalog` so far. */
 function watching(catalog = []) {
   const memory = new Ledger(1, SYSTEM_CLOCK);
   const [client, values, news, stop] = [consulWith([VM]), sourcesWith([], { catalog }), [], new AbortController()];
@@ -56,7 +56,7 @@ test('however long Consul is silent, a name is not taken to be free', () => {
   expect(ask('web').unchecked).toBe('it has not answered');
 });
 
-test.for(['consul', 'service'])('a %s name waits for no sweep', async (of) => {
+test.for(['consul', 'service'])('a %s name waits for no poll', async (of) => {
   const { ask, start } = watching();
   start();
   await expect.poll(() => ask('web', of), PATIENT).toEqual(FREE);
@@ -96,7 +96,7 @@ test('a name in use passes through the stored ledger to a process that has not r
   expect(second.ask('db')).toEqual(HELD);
 });
 
-test.for(['consul', 'service'])('a %s name is stored as soon as it is held, in the middle of the first sweep', (of) => {
+test.for(['consul', 'service'])('a %s name is stored as soon as it is held, in the middle of the first poll', (of) => {
   const node = { name: 'far-virtual', address: '192.0.2.77', meta: {} };
   const instance = { service: 'web', kubernetesService: 'web', namespace: 'shop', pod: 'web-0' };
   const [first, second] = [watching([{ node, instances: [instance] }]), watching()];

@@ -1,6 +1,6 @@
 // The parts of a mesh in which calls are made, and how a row of a table of calls is judged.
 import { expect } from 'vitest';
-import { troubled } from '../../e2e/lab/kubernetes/pod-trouble.ts';
+import { failingStatus } from '../../e2e/lab/kubernetes/pod-failure.ts';
 import { getOrCreate } from '../../src/util/collections.ts';
 import { explainMesh } from './mesh.ts';
 import { NAMESPACE, service, workload } from './objects.ts';
@@ -25,11 +25,11 @@ function podsOf(name, { namespace, ports, ready = true, spec, ...options }) {
   });
   const pods = objects.filter(({ kind }) => kind === 'Pod');
   for (const [index, pod] of pods.entries()) {
-    const trouble = ready ? { kind: 'unredirected' } : { kind: 'unready', container: 'app' };
+    const failure = ready ? { kind: 'unredirected' } : { kind: 'unready', container: 'app' };
     pod.metadata.creationTimestamp = ago(3600);
     pod.status = {
       podIP: podIp(name, index),
-      ...JSON.parse(JSON.stringify(troubled(pod, trouble, WALL - 3_600_000, WALL))),
+      ...JSON.parse(JSON.stringify(failingStatus(pod, failure, WALL - 3_600_000, WALL))),
     };
   }
   return { objects, pods };

@@ -1,5 +1,5 @@
 // At least one way to raise each reason, as a part of the mesh in memory.
-import { troubled } from '../../e2e/lab/kubernetes/pod-trouble.ts';
+import { failingStatus } from '../../e2e/lab/kubernetes/pod-failure.ts';
 import { REASONS } from '../../src/checks/index.ts';
 import { CERTIFICATES, joined, member, WEBHOOK } from './mesh.ts';
 import { C, deployment, generated, reference, service, workload } from './objects.ts';
@@ -56,7 +56,7 @@ function entriesOf({ namespace, name }: Team, pod, changes = {}) {
 }
 
 /** A sound workload, with its Service and its entries, unless the options say otherwise. */
-function app(team: Team, { kind = 'Deployment', services = [{}], entry = {}, trouble, edit, ...options } = {}) {
+function app(team: Team, { kind = 'Deployment', services = [{}], entry = {}, failure, edit, ...options } = {}) {
   const { namespace, name, owner } = team;
   const objects = workload(kind, name, {
     namespace,
@@ -71,9 +71,9 @@ function app(team: Team, { kind = 'Deployment', services = [{}], entry = {}, tro
   for (const each of pods) {
     each.metadata.creationTimestamp = ago(3600);
     if (owner) each.metadata.ownerReferences = [{ uid: `owner-${name}`, controller: true, ...owner }];
-    // Only the last has the trouble.
-    const own = each === pod ? trouble : { kind: 'unredirected' };
-    if (own) Object.assign(each.status, JSON.parse(JSON.stringify(troubled(each, own, WALL - 3_600_000, WALL))));
+    // Only the last has the failure.
+    const own = each === pod ? failure : { kind: 'unredirected' };
+    if (own) Object.assign(each.status, JSON.parse(JSON.stringify(failingStatus(each, own, WALL - 3_600_000, WALL))));
   }
   edit?.(pod, objects[0]);
   const addresses = pods.map(({ metadata, status }) => ({
@@ -91,7 +91,7 @@ function app(team: Team, { kind = 'Deployment', services = [{}], entry = {}, tro
 }
 
 const stuck = (team, options = {}) =>
-  app(team, { services: [], entry: false, trouble: { kind: 'unready', container: INIT }, ...options });
+  app(team, { services: [], entry: false, failure: { kind: 'unready', container: INIT }, ...options });
 const crashing = { kind: 'crashing', container: SIDECAR };
 const host = { spec: { hostNetwork: true } };
 
@@ -130,9 +130,9 @@ function ownService({ namespace, name }: Team, edit?) {
 
 const withProxy = (team: Team, proxy) => joined(app(team), { proxies: [{ pod: `${team.name}-r0-0`, ...proxy }] });
 
-/** One replica is sound on the Node n, and the other has this trouble on another. */
-export const failingOn = (nodeName, team: Team, trouble = crashing) =>
-  app(team, { replicas: 2, trouble, edit: (pod) => (pod.spec.nodeName = nodeName) });
+/** One replica is sound on the Node n, and the other has this failure on another. */
+export const failingOn = (nodeName, team: Team, failure = crashing) =>
+  app(team, { replicas: 2, failure, edit: (pod) => (pod.spec.nodeName = nodeName) });
 
 export const headlessSet = (team: Team, options = {}) =>
   app(team, {
@@ -154,7 +154,7 @@ export const TEAM_FAULTS: Record<string, (team: Team) => object> = {
   'names of its choice': (team) => stuck(team, { consul: { 'connect-service': `${team.name},${team.text}` } }),
   'the host network': (team) => stuck(team, host),
   'the host network, unredirected': (team) => stuck(team, { ...host, redirect: false }),
-  'the host network, and a crash': (team) => app(team, { ...host, redirect: false, trouble: crashing }),
+  'the host network, and a crash': (team) => app(team, { ...host, redirect: false, failure: crashing }),
   'a switch': (team) => stuck(team, { consul: { 'enable-metrics': team.text } }),
   upstreams: (team) => stuck(team, { consul: { 'connect-service-upstreams': `${team.text},db` } }),
   'a metadata key': (team) => stuck(team, { consul: { 'service-meta-a.b': team.text } }),
@@ -190,15 +190,15 @@ export const TEAM_FAULTS: Record<string, (team: Team) => object> = {
   'a wrong address': (team) => app(team, { entry: { Address: '192.0.2.99' } }),
   'a denial': (team) => refused(team, `admission webhook "${WEBHOOK}" denied the request: ${team.text}`),
   'an Event that blames the injector': (team) => refused(team, `failed calling webhook "${WEBHOOK}": ${team.text}`),
-  'a crashing init container': (team) => app(team, { trouble: { kind: 'crashing', container: INIT } }),
-  'a crashing sidecar': (team) => app(team, { trouble: crashing }),
+  'a crashing init container': (team) => app(team, { failure: { kind: 'crashing', container: INIT } }),
+  'a crashing sidecar': (team) => app(team, { failure: crashing }),
   'a blocked sidecar': (team) =>
-    app(team, { trouble: { kind: 'blocked', container: SIDECAR, reason: 'CreateContainerError', message: team.text } }),
+    app(team, { failure: { kind: 'blocked', container: SIDECAR, reason: 'CreateContainerError', message: team.text } }),
   'no redirection': (team) =>
-    app(team, { trouble: { kind: 'unredirected' }, consul: { 'redirect-traffic-config': '{}' } }),
+    app(team, { failure: { kind: 'unredirected' }, consul: { 'redirect-traffic-config': '{}' } }),
   'no port': (team) => app(team, { consul: { 'connect-service-port': '' } }),
   'a Job that is held open': (team) =>
-    app(team, { kind: 'Job', spec: { restartPolicy: 'Never' }, trouble: { kind: 'exited', container: 'app' } }),
+    app(team, { kind: 'Job', spec: { restartPolicy: 'Never' }, failure: { kind: 'exited', container: 'app' } }),
   'an old sidecar': (team) => app(team, { version: 'v1.6.2' }),
   'a misspelt key': (team) => app(team, { consul: { 'service-tag': team.text } }),
   'a key on the workload': (team) =>

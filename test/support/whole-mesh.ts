@@ -1,6 +1,6 @@
 // Consul's own release, its gateways, peers and syncers, as parts of the mesh in memory.
 import { expect } from 'vitest';
-import { troubled } from '../../e2e/lab/kubernetes/pod-trouble.ts';
+import { failingStatus } from '../../e2e/lab/kubernetes/pod-failure.ts';
 import { checkMesh, joined } from './mesh.ts';
 import { C, NAMESPACE, pod as barePod, reference, service } from './objects.ts';
 import { ago } from './registrations.ts';
@@ -14,16 +14,16 @@ export const GRACE = { settings: { graceMs: 60_000 } };
 export const NO_CONSUL = { hasConsul: false };
 export const silencing = (reason) => ({ annotations: { 'meshhealth.dev/ignore': reason } });
 
-function statusOf(pod, trouble, age) {
-  const status = troubled(pod, trouble ?? { kind: 'unredirected' }, WALL - age * 1000, WALL);
+function statusOf(pod, failure, age) {
+  const status = failingStatus(pod, failure ?? { kind: 'unredirected' }, WALL - age * 1000, WALL);
   return { podIP: '192.0.2.50', ...JSON.parse(JSON.stringify(status)) };
 }
 
-/** Its container is `main`, after `init` if the trouble is there. `unscheduled` is the scheduler's word. */
-function componentPod(name, metadata, { trouble, unscheduled, age = 3600, claim, env = {}, nodeName = 'n', log }) {
+/** Its container is `main`, after `init` if the failure is there. `unscheduled` is the scheduler's word. */
+function componentPod(name, metadata, { failure, unscheduled, age = 3600, claim, env = {}, nodeName = 'n', log }) {
   const spec = {
     nodeName: unscheduled ? undefined : nodeName,
-    initContainers: trouble?.container?.endsWith('init') ? [{ name: trouble.container }] : [],
+    initContainers: failure?.container?.endsWith('init') ? [{ name: failure.container }] : [],
     containers: [
       { name: 'main', image: 'consul:1', env: Object.entries(env).map(([key, value]) => ({ name: key, value })) },
     ],
@@ -32,7 +32,7 @@ function componentPod(name, metadata, { trouble, unscheduled, age = 3600, claim,
   const pending = { type: 'PodScheduled', status: 'False', message: unscheduled, lastTransitionTime: ago(age) };
   const status = unscheduled
     ? { phase: 'Pending', conditions: [pending] }
-    : statusOf({ spec }, trouble && { container: 'main', ...trouble }, age);
+    : statusOf({ spec }, failure && { container: 'main', ...failure }, age);
   const own = { ...metadata, name, uid: `uid-Pod-${name}`, creationTimestamp: ago(age) };
   return { apiVersion: 'v1', kind: 'Pod', metadata: own, spec, status, log };
 }
@@ -50,7 +50,7 @@ export function component(role, options = {}) {
     flags = '',
   } = options;
   const labels = { app: 'consul', chart: 'consul-helm', release: 'consul', component: role };
-  const ready = pods.filter(({ trouble, unscheduled }) => !trouble && !unscheduled).length;
+  const ready = pods.filter(({ failure, unscheduled }) => !failure && !unscheduled).length;
   const conditions = [verdict ?? ['Available', ready ? 'True' : 'False']].map(
     ([type, status, reason, message, age = 3600]) => ({ type, status, reason, message, lastTransitionTime: ago(age) }),
   );
@@ -145,7 +145,7 @@ export function gatewayResource(name, { className = 'consul', conditions, listen
 }
 
 /** The Gateway `edge` with its class, and the Pod, the Service and the entry that its controller makes. */
-export function apiGateway({ trouble, registered = true, ...options } = {}) {
+export function apiGateway({ failure, registered = true, ...options } = {}) {
   const labels = { component: 'api-gateway', 'gateway.consul.hashicorp.com/name': 'edge' };
   const pod = barePod('edge-0', {
     injected: false,
@@ -159,7 +159,7 @@ export function apiGateway({ trouble, registered = true, ...options } = {}) {
     },
   });
   pod.metadata.creationTimestamp = ago(3600);
-  pod.status = statusOf(pod, trouble, 3600);
+  pod.status = statusOf(pod, failure, 3600);
   const front = service('edge', labels, { spec: { clusterIP: '198.18.1.1', ports: [{ port: 8080 }] } });
   const addresses = [{ ip: pod.status.podIP, targetRef: { kind: 'Pod', namespace: NAMESPACE, name: 'edge-0' } }];
   const endpoints = { kind: 'Endpoints', metadata: { namespace: NAMESPACE, name: 'edge' }, subsets: [{ addresses }] };

@@ -7,7 +7,7 @@ import type { ControlPlane } from '../kubernetes/control-plane.ts';
 import { expired } from '../expired.ts';
 import type { Lab } from '../index.ts';
 import { started } from '../kubernetes/pod-status.ts';
-import { troubled } from '../kubernetes/pod-trouble.ts';
+import { failingStatus } from '../kubernetes/pod-failure.ts';
 import { tool } from '../processes.ts';
 import { Reconciler } from '../kubernetes/reconciler.ts';
 import { Watched } from '../kubernetes/watched.ts';
@@ -95,7 +95,7 @@ export class RunningRelease {
       await api.patch(`/api/v1/namespaces/${HOME}/pods/${metadata.name}/status`, {
         status: hasServer
           ? started(pod, status.podIP!, 0)
-          : troubled(pod, { kind: 'crashing', container: 'sidecar-injector' }, Date.now()),
+          : failingStatus(pod, { kind: 'crashing', container: 'sidecar-injector' }, Date.now()),
       });
     }
     const isUp = hasServer && of('connect-injector').some(isReady);

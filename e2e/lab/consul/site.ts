@@ -97,7 +97,7 @@ export class Site {
     await this.waitForRemoval('canary');
   }
 
-  /** Starts an operator with the instances repair on, which settles and sweeps quickly. */
+  /** Starts an operator with the instances repair on, which settles and polls quickly. */
   startOperator(args: string[] = [], options: OperatorOptions = {}): Promise<Operator> {
     const quick = ['--instance-settle', '1s', '--sweep-interval', '1s'];
     return this.#lab.startOperator({

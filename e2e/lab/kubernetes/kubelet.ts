@@ -1,7 +1,7 @@
 import type { V1Container, V1Node, V1Pod, V1PodStatus } from '@kubernetes/client-node';
 import { hasStatus, type KubeApi, type Stored } from './kube-api.ts';
 import { accepted, ended, started } from './pod-status.ts';
-import { troubled, type Trouble } from './pod-trouble.ts';
+import { failingStatus, type PodFailure } from './pod-failure.ts';
 import { Reconciler } from './reconciler.ts';
 import { Watched } from './watched.ts';
 
@@ -83,10 +83,10 @@ export class Kubelet {
   }
 
   /** Puts a Pod that has an address into a state that it has been in for `agoMs`. It stays so until it is deleted. */
-  async afflict(pod: Pod, trouble: Trouble, agoMs = 1_800_000): Promise<void> {
+  async afflict(pod: Pod, failure: PodFailure, agoMs = 1_800_000): Promise<void> {
     this.#afflicted.add(pod.metadata.uid);
-    const status = troubled(await this.#api.get(podPath(pod)), trouble, Date.now() - agoMs);
-    const metadata = trouble.kind === 'unredirected' ? { annotations: { [REDIRECT_STATUS]: 'enabled' } } : {};
+    const status = failingStatus(await this.#api.get(podPath(pod)), failure, Date.now() - agoMs);
+    const metadata = failure.kind === 'unredirected' ? { annotations: { [REDIRECT_STATUS]: 'enabled' } } : {};
     await this.#api.patch(`${podPath(pod)}/status`, { metadata, status });
   }
 

@@ -56,6 +56,6 @@ export function cureFor({ kind }: Pick<ProxyFault, 'kind'>, pod: Pod): Step {
   const prose =
     kind === 'rejected'
       ? 'Correct the config entry that Envoy refuses. Its log names the field'
-      : 'If its log says "ACL not found", replace the Pod, which logs in again. If not, mend its way to the servers first';
+      : 'If its log says "ACL not found", replace the Pod, which logs in again. If not, fix its connection to the servers first';
   return step(prose, sh`kubectl -n ${namespace} logs ${name} ${container} --tail=20`);
 }

@@ -5,7 +5,7 @@ import { clusterCheck, type Observation } from '../../engine/check.ts';
 import { CONSUL_VALUES } from '../../sources/files.ts';
 import { groupBy, unique } from '../../util/collections.ts';
 import { isSlip } from '../../util/slips.ts';
-import { valueSubject } from '../upgrade/obstacle.ts';
+import { valueSubject } from '../upgrade/concern.ts';
 
 /** Other charts have these, so people write them here. */
 const LOOK_ALIKES = {

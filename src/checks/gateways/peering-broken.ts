@@ -219,7 +219,7 @@ function withoutGateway(active: readonly Peering[], view: CheckView): Observatio
       ],
       advice: [
         step(
-          "Set meshGateway.enabled in Consul's chart, or mend its Pods",
+          "Set meshGateway.enabled in Consul's chart, or fix its Pods",
           sh`kubectl get deployments,pods -A -l component=mesh-gateway`,
         ),
       ],

@@ -7,9 +7,9 @@ import { namesConsul } from '../../model/kubernetes/custom-resource.ts';
 import type { Upgrade } from '../../model/mesh/upgrade.ts';
 import { valueAt, valuesAt } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
-import { releaseSubject, valueSubject, type Obstacle } from './obstacle.ts';
+import { releaseSubject, valueSubject, type UpgradeConcern } from './concern.ts';
 
-export function changesCrossed(upgrade: Upgrade): Obstacle[] {
+export function changesCrossed(upgrade: Upgrade): UpgradeConcern[] {
   return crossings(upgrade.from, upgrade.to).flatMap((change) => [
     ...(change.defaults ?? []).flatMap((each) => newDefault(each, change, upgrade) ?? []),
     ...(change.gained ? goneValues(change, upgrade) : []),
@@ -32,7 +32,7 @@ function softened(severity: Severity | undefined, { values }: Upgrade): Severity
   return severity && (values ? severity : 'warning');
 }
 
-function newDefault(row: NewDefault, { gained, release }: CrossedChange, upgrade: Upgrade): Obstacle | undefined {
+function newDefault(row: NewDefault, { gained, release }: CrossedChange, upgrade: Upgrade): UpgradeConcern | undefined {
   const { values, shown, from, to } = upgrade;
   const [old, next] = gained ? [row.before, row.after] : [row.after, row.before];
   const mayBeUnset = values ? values(row.value) === undefined : (shown(row.value) ?? old) === old;
@@ -51,7 +51,7 @@ function newDefault(row: NewDefault, { gained, release }: CrossedChange, upgrade
   };
 }
 
-function goneValues({ gone = {}, release }: CrossedChange, { values }: Upgrade): Obstacle[] {
+function goneValues({ gone = {}, release }: CrossedChange, { values }: Upgrade): UpgradeConcern[] {
   return Object.entries(gone)
     .filter(([path]) => isSet(values?.(path)))
     .map(([path, [severity, first]]) => ({
@@ -62,7 +62,7 @@ function goneValues({ gone = {}, release }: CrossedChange, { values }: Upgrade):
     }));
 }
 
-function risk(row: Risk, { release }: CrossedChange, upgrade: Upgrade): Obstacle | undefined {
+function risk(row: Risk, { release }: CrossedChange, upgrade: Upgrade): UpgradeConcern | undefined {
   const { kinds, consuls, everyWorkload, back } = row;
   const objects = upgrade.objects
     .filter(({ kind, fields }) => kinds?.includes(kind) && (consuls === undefined || consuls === isConsuls(fields)))
@@ -89,7 +89,7 @@ function nameOf(fields: unknown): string {
 }
 
 /** A rollback from the dataplane brings client agents back, each with a new ID under its old name. */
-export function returningAgents(upgrade: Upgrade): Obstacle[] {
+export function returningAgents(upgrade: Upgrade): UpgradeConcern[] {
   const { from, to, values, shown, agentNodes = [], workloads } = upgrade;
   if (!hasFeature(from, 'dataplane') || hasFeature(to, 'dataplane')) return [];
   const likely = likelyValues(upgrade);

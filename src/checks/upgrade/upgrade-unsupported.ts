@@ -2,7 +2,7 @@ import { clusterCheck } from '../../engine/check.ts';
 import type { Upgrade } from '../../model/mesh/upgrade.ts';
 import { UPGRADE } from '../../sources/files.ts';
 import { changesCrossed, returningAgents } from './changes.ts';
-import type { Obstacle } from './obstacle.ts';
+import type { UpgradeConcern } from './concern.ts';
 import { versionsOutOfRange } from './versions.ts';
 
 export const upgradeUnsupported = clusterCheck({
@@ -13,16 +13,16 @@ export const upgradeUnsupported = clusterCheck({
   alerts: { error: false, warning: false },
   needs: [UPGRADE],
   find: (view) =>
-    obstaclesOf(view.get(UPGRADE)).flatMap(({ severity, subject, message, first }) =>
+    concernsOf(view.get(UPGRADE)).flatMap(({ severity, subject, message, first }) =>
       severity ? { severity, subject, message, advice: [`${first}.`], identity: [message] } : [],
     ),
 });
 
 /** What else changes on the way, which nothing here shows to do harm. */
 export function upgradeNotes(upgrade: Upgrade): string[] {
-  return obstaclesOf(upgrade).flatMap(({ severity, message, first }) => (severity ? [] : `${message} ${first}.`));
+  return concernsOf(upgrade).flatMap(({ severity, message, first }) => (severity ? [] : `${message} ${first}.`));
 }
 
-function obstaclesOf(upgrade: Upgrade): Obstacle[] {
+function concernsOf(upgrade: Upgrade): UpgradeConcern[] {
   return [...versionsOutOfRange(upgrade), ...changesCrossed(upgrade), ...returningAgents(upgrade)];
 }

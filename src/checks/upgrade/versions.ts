@@ -1,5 +1,5 @@
 // Whether the target goes with the Consul and the Kubernetes that it would meet.
-import { FLAWED_CONSUL, LINES, LONG_TERM_CONSUL, type ReleaseLine } from '../../consul-k8s/changes.ts';
+import { KNOWN_CONSUL_BUGS, LINES, LONG_TERM_CONSUL, type ReleaseLine } from '../../consul-k8s/changes.ts';
 import {
   formatVersion,
   hasFeature,
@@ -13,7 +13,7 @@ import {
 import { isSet } from '../../consul-k8s/values.ts';
 import type { Upgrade } from '../../model/mesh/upgrade.ts';
 import { unique } from '../../util/collections.ts';
-import { releaseSubject, valueSubject, type Obstacle } from './obstacle.ts';
+import { releaseSubject, valueSubject, type UpgradeConcern } from './concern.ts';
 
 const CONSUL_LINES = unique(LINES.map(({ consul }) => consul));
 const CONSUL_IMAGES = ['server.image', 'global.image'];
@@ -21,7 +21,7 @@ const CONSUL_IMAGES = ['server.image', 'global.image'];
 /** Consul's servers know the state and the protocol of this many earlier lines. */
 const LONGEST_JUMP = 2;
 
-export function versionsOutOfRange(upgrade: Upgrade): Obstacle[] {
+export function versionsOutOfRange(upgrade: Upgrade): UpgradeConcern[] {
   const [before, after] = [lineOf(upgrade.from), lineOf(upgrade.to)];
   if (!before || !after) return [];
   return [consulOf, kubernetesOf, olderSchemas, pinnedControlPlane].flatMap((rule) => rule(upgrade, before, after));
@@ -33,7 +33,7 @@ function tagOf(image: unknown): Version | undefined {
   return tag ? parseVersion(`${tag[1]}${tag[2] ?? '.99'}`) : undefined;
 }
 
-function consulOf(upgrade: Upgrade, before: ReleaseLine, after: ReleaseLine): Obstacle[] {
+function consulOf(upgrade: Upgrade, before: ReleaseLine, after: ReleaseLine): UpgradeConcern[] {
   const { values, shown, consul: running, to } = upgrade;
   const path = CONSUL_IMAGES.find((each) => tagOf(values?.(each)));
   const isExternal = isSet((values ?? shown)('externalServers.enabled'));
@@ -45,18 +45,18 @@ function consulOf(upgrade: Upgrade, before: ReleaseLine, after: ReleaseLine): Ob
   const [old, next] = [running ?? kept ?? versionOf(before.consul), kept ?? versionOf(after.consul)];
   const isEnterprise = CONSUL_IMAGES.some((each) => /enterprise|-ent\b/.test(JSON.stringify(values?.(each) ?? '')));
   const subject = isExternal || !path ? { kind: 'Consul', name: minorOf(next) } : valueSubject(path);
-  const flaw = kept && formatVersion(old) !== formatVersion(kept) && FLAWED_CONSUL[formatVersion(kept)];
+  const bug = kept && formatVersion(old) !== formatVersion(kept) && KNOWN_CONSUL_BUGS[formatVersion(kept)];
   return [
     ...jump(old, next, isEnterprise, upgrade),
     ...(kept && !goesWith(kept, after) && (before.consul !== after.consul || minorOf(old) !== minorOf(kept))
       ? [unpaired(kept, subject, after, upgrade)]
       : []),
-    ...(flaw
+    ...(bug
       ? [
           {
             severity: 'error' as const,
             subject,
-            message: `Consul ${formatVersion(next)} ${flaw}.`,
+            message: `Consul ${formatVersion(next)} ${bug}.`,
             first: 'Choose a later patch',
           },
         ]
@@ -68,7 +68,12 @@ function goesWith([major, minor]: Version, { consul, oldestConsul = consul }: Re
   return !predates([major, minor, 0], versionOf(oldestConsul)) && !predates(versionOf(consul), [major, minor, 0]);
 }
 
-function unpaired(kept: Version, subject: Obstacle['subject'], line: ReleaseLine, { to }: Upgrade): Obstacle {
+function unpaired(
+  kept: Version,
+  subject: UpgradeConcern['subject'],
+  line: ReleaseLine,
+  { to }: Upgrade,
+): UpgradeConcern {
   const lacksDataplane = hasFeature(to, 'dataplane') && predates(kept, [1, 14, 0]);
   return {
     severity: lacksDataplane ? 'error' : 'warning',
@@ -78,7 +83,7 @@ function unpaired(kept: Version, subject: Obstacle['subject'], line: ReleaseLine
   };
 }
 
-function jump(old: Version, next: Version, isEnterprise: boolean, { to }: Upgrade): Obstacle[] {
+function jump(old: Version, next: Version, isEnterprise: boolean, { to }: Upgrade): UpgradeConcern[] {
   const [start, end] = [CONSUL_LINES.indexOf(minorOf(old)), CONSUL_LINES.indexOf(minorOf(next))];
   const lines = start < 0 || end < 0 ? (next[0] - old[0]) * 100 + next[1] - old[1] : end - start;
   const subject = releaseSubject(to);
@@ -103,7 +108,7 @@ function kubernetesOf(
   { kubernetes, to }: Upgrade,
   before: ReleaseLine,
   { needs = 0, tested }: ReleaseLine,
-): Obstacle[] {
+): UpgradeConcern[] {
   if (!kubernetes) return [];
   const [, minor] = kubernetes;
   const subject = { kind: 'Kubernetes', name: minorOf(kubernetes) };
@@ -129,7 +134,7 @@ function kubernetesOf(
   ];
 }
 
-function olderSchemas({ from, to }: Upgrade): Obstacle[] {
+function olderSchemas({ from, to }: Upgrade): UpgradeConcern[] {
   if (!predates(to, [from[0], from[1], 0])) return [];
   const message =
     'The older CRDs drop the fields that they do not know, with no word, and an upgrade does not restore them.';
@@ -138,7 +143,7 @@ function olderSchemas({ from, to }: Upgrade): Obstacle[] {
   ];
 }
 
-function pinnedControlPlane({ values, to }: Upgrade): Obstacle[] {
+function pinnedControlPlane({ values, to }: Upgrade): UpgradeConcern[] {
   return ['global.imageK8S', 'connectInject.image'].flatMap((path) => {
     const pinned = tagOf(values?.(path));
     if (!pinned || minorOf(pinned) === minorOf(to)) return [];

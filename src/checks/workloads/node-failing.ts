@@ -39,12 +39,12 @@ export const nodeFailing = clusterCheck({
   steps: ['in Endpoints', 'registered', 'past init', 'sidecar ready', 'passing'],
   causedBy: OUTAGES,
   needs: [PODS, SERVICES],
-  triggers: [on(PODS, (pod) => (isSuspect(pod) ? ONE_KEY : [])), on(SERVICES, () => [])],
+  triggers: [on(PODS, (pod) => (isCandidate(pod) ? ONE_KEY : [])), on(SERVICES, () => [])],
   lookups: [NODE_STATES, EVENTS_OF, ENDPOINTS],
 
   find(view) {
-    const suspects = [...view.get(PODS).find(bySuspicion, 'suspect')];
-    const stuck = suspects.flatMap((pod) => asStuck(pod, view) ?? []);
+    const candidates = [...view.get(PODS).find(byCandidacy, 'candidate')];
+    const stuck = candidates.flatMap((pod) => asStuck(pod, view) ?? []);
     return [...groupBy(stuck, ({ pod }) => pod.nodeName ?? '')].flatMap(([node, all]) => judge(node, all, view) ?? []);
   },
 });
@@ -54,12 +54,12 @@ export function localCauses({ labels }: Pod): Definition[] {
   return isOfRelease(labels) ? [componentFailing] : [nodeFailing];
 }
 
-function isSuspect(pod: Pod): boolean {
+function isCandidate(pod: Pod): boolean {
   const lacksNetwork = pod.injected && pod.state === 'waiting' && pod.address === undefined;
   return isLive(pod) && pod.nodeName !== undefined && (pod.failures !== undefined || lacksNetwork);
 }
 
-const bySuspicion: Indexer<Pod> = (pod) => (isSuspect(pod) ? ['suspect'] : []);
+const byCandidacy: Indexer<Pod> = (pod) => (isCandidate(pod) ? ['candidate'] : []);
 const byNode: Indexer<Pod> = ({ nodeName }) => (nodeName ? [nodeName] : []);
 
 function asStuck(pod: Pod, view: View): StuckPod | undefined {
@@ -103,7 +103,7 @@ function isSound({ readySince, failures, state }: Pod): boolean {
 function isSoundElsewhere({ pod, since }: StuckPod, view: View): boolean {
   const siblings = pod.controller ? [...view.get(PODS).find(byController, pod.controller.uid, pod.namespace)] : [];
   const elsewhere = siblings.filter(({ nodeName }) => nodeName !== pod.nodeName);
-  const isAlone = !elsewhere.some((each) => isSuspect(each) && asStuck(each, view));
+  const isAlone = !elsewhere.some((each) => isCandidate(each) && asStuck(each, view));
   return elsewhere.some((each) => isSound(each) && (isAlone || (each.readySince ?? 0) >= since));
 }
 

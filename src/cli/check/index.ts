@@ -140,7 +140,7 @@ async function check(options: CheckOptions): Promise<void> {
   const isLacking = !failing && options.failOn === 'warning' && Boolean(result.skipped);
   if (isLacking)
     console.error(
-      'meshhealth: with --fail-on warning, what was skipped does not pass. Mend it, or leave it out with --exclude.',
+      'meshhealth: with --fail-on warning, what was skipped does not pass. Fix it, or leave it out with --exclude.',
     );
   process.exitCode = undecided || isLacking ? 2 : Number(failing);
 }

@@ -90,7 +90,7 @@ async function onLeg(leg: Leg, { form }: Route, { look }: Tracing): Promise<Judg
     const behind = await look(MESH_ENDPOINTS, { ...target, of: 'service' }, SERVICE_READ);
     if (behind.known && !isPassing({ endpoints: behind })) {
       const next = step(
-        `Register an instance of ${target.name}, or mend its checks. It has`,
+        `Register an instance of ${target.name}, or fix its checks. It has`,
         curl(`/v1/health/service/${encodeURIComponent(target.name)}${queryFor(target)}`),
       );
       return failed(PASSING, { why: `${subject} has no passing instance behind its terminating gateway`, next });

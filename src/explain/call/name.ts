@@ -148,7 +148,7 @@ async function byConsulDns(
   const first = instances.value.find(({ passing }) => passing);
   if (!first) {
     const next = step(
-      `Start ${callee.name}, or mend its checks. Consul lists`,
+      `Start ${callee.name}, or fix its checks. Consul lists`,
       curl(`/v1/health/service/${encodeURIComponent(callee.name)}${queryFor(callee)}`),
     );
     return [

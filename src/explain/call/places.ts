@@ -71,6 +71,6 @@ async function throughGateways(datacenter: string | undefined, isFirst: boolean,
   if (!gateways.known) return unchecked(NAME, gateways.why);
   if (gateways.value.some(({ passing }) => passing)) return ok(NAME, '');
   const why = `it goes through a mesh gateway, and ${datacenter ?? 'this datacenter'} has none that passes`;
-  const next = step('Start one there, or mend its Pods', sh`kubectl get pods -A -l component=mesh-gateway`);
+  const next = step('Start one there, or fix its Pods', sh`kubectl get pods -A -l component=mesh-gateway`);
   return { ...failed(NAME, { why, next }), hostless: isFirst && gateways.value.length === 0 };
 }

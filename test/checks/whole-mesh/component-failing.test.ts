@@ -14,10 +14,10 @@ import {
   warningOn,
 } from '../../support/whole-mesh.ts';
 
-const crashing = { trouble: { kind: 'crashing', exitCode: 2 } };
-const unready = { trouble: { kind: 'unready' } };
-const inInit = { trouble: { kind: 'unready', container: 'gateway-init' } };
-const blocked = (reason, message?) => ({ trouble: { kind: 'blocked', reason, message } });
+const crashing = { failure: { kind: 'crashing', exitCode: 2 } };
+const unready = { failure: { kind: 'unready' } };
+const inInit = { failure: { kind: 'unready', container: 'gateway-init' } };
+const blocked = (reason, message?) => ({ failure: { kind: 'blocked', reason, message } });
 const servers = (pod, options = {}) => component('server', { pods: [pod, pod, pod], ...options });
 const one = (role, pod, options = {}) => component(role, { pods: [pod], ...options });
 const rollout = (role, pod) => component(role, { pods: [{}, pod], replicas: 1 });
@@ -58,7 +58,7 @@ describe('a component', () => test.for([
   ['servers that crash', [servers(crashing), NO_CONSUL], [SERVER], 'exit code 2', '2 more Pods', 'no new mesh Pod can start', 'logs consul-server-0 -c main'],
   ['servers with no volume, and the injector that waits', NO_VOLUME, [SERVER], 'PersistentVolumeClaim data-0 is Pending', '"fast"', 'consul-connect-injector needs it'],
   ['servers that fit no Node', [servers({ unscheduled: 'Insufficient cpu', claim: 'data-0' })], [SERVER], 'Insufficient cpu', 'describe pod/consul-server-0'],
-  ['servers out of memory', [servers({ trouble: { kind: 'crashing', reason: 'OOMKilled' } })], [SERVER], 'server.resources.limits.memory'],
+  ['servers out of memory', [servers({ failure: { kind: 'crashing', reason: 'OOMKilled' } })], [SERVER], 'server.resources.limits.memory'],
   ['servers scaled to zero', [component('server', { pods: [] })], [SERVER], 'scaled to zero'],
   ['one server of three', [component('server', { pods: [{}, {}, crashing] })], [`warning ${SERVER}`], '2 of 3 Pods ready'],
   ['one on a Node that is down', [component('server', { pods: [{}, {}, { ...unready, nodeName: 'off' }] }), node('off', '', 'Unknown')], [`warning ${SERVER}`], 'Node off is not ready'],
@@ -90,7 +90,7 @@ describe('several', () => test.for([
 describe('no alarm', () => test.for([
   ['a first start', [GRACE, servers({ ...unready, age: 100 }), one('server-acl-init', { age: 100 }), one('mesh-gateway', { ...inInit, age: 100 })], []],
   ['a rolling upgrade', [GRACE, component('server', { pods: [{}, {}, { ...unready, age: 100 }] }), rollout('connect-injector', { ...unready, age: 30 })], []],
-  ['a Job that is complete, beside a Pod that failed', [one('server-acl-init', { trouble: { kind: 'exited', exitCode: 1 } }, { verdict: ['Complete', 'True'] })], []],
+  ['a Job that is complete, beside a Pod that failed', [one('server-acl-init', { failure: { kind: 'exited', exitCode: 1 } }, { verdict: ['Complete', 'True'] })], []],
   ['a gateway that is scaled to zero', [component('ingress-gateway', { pods: [] })], []],
   ["a DaemonSet's Pod on a Node that is gone", [component('cni', { kind: 'DaemonSet', pods: [{}, { ...unready, nodeName: 'gone' }] })], []],
   ["a team that copies Consul's labels", [servers(crashing, { namespace: 'shop' })], []],
@@ -140,7 +140,7 @@ describe('explain', () => {
 
   test("blames a gateway's proxy, and not its init container, when the proxy crashes", async () => {
     const { broken } = await explainMesh(
-      [apiGateway({ trouble: { kind: 'crashing', container: 'edge' } })],
+      [apiGateway({ failure: { kind: 'crashing', container: 'edge' } })],
       'pod',
       'edge-0',
     );

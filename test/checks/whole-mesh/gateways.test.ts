@@ -68,7 +68,7 @@ test.for([
   ...KINDS.map((kind) => [`a sound ${kind}`, SOUND, `consul deploy ${kind}`, undefined]),
   ['a sound route', SOUND, 'shop httproute web', undefined],
   ['a sound IngressGateway', SOUND, 'consul ingressgateway ingress-gateway', undefined],
-  ['a Gateway that was never registered', [apiGateway({ trouble: { kind: 'unready', container: 'consul-connect-inject-init' }, registered: false, conditions: { Programmed: 'False' } })], 'shop gateway edge', 'registered'],
+  ['a Gateway that was never registered', [apiGateway({ failure: { kind: 'unready', container: 'consul-connect-inject-init' }, registered: false, conditions: { Programmed: 'False' } })], 'shop gateway edge', 'registered'],
   ['a route that is not accepted', [...EDGE, route('r', ['web'], { conditions: { Accepted: ['False', 'NotAllowedByListeners'] } })], 'shop httproute r', 'accepted'],
   ['a route out of the mesh', [...EDGE, outsider('plain'), route('r', ['plain'], { path: '/plain' })], 'shop httproute r', 'exists'],
   ['a route that is denied', [...EDGE, intention('edge', 'web', 'deny')], 'shop httproute web', 'allowed'],

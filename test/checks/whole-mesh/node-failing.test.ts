@@ -4,7 +4,7 @@ import { checkMesh, explainMesh } from '../../support/mesh.ts';
 import { expectFindings, node } from '../../support/whole-mesh.ts';
 
 const team = (name, namespace = 'shop') => ({ namespace, name, text: name });
-const two = (trouble?) => [failingOn('bad', team('a'), trouble), failingOn('bad', team('b', 'bank'), trouble)];
+const two = (failure?) => [failingOn('bad', team('a'), failure), failingOn('bad', team('b', 'bank'), failure)];
 const BAD = node('bad', 'the disk is full');
 const crashing = (name) => FAULTS['a crashing sidecar'](team(name));
 

@@ -22,7 +22,7 @@ const OTHER = [
 const NO_BACKEND = { conditions: { ResolvedRefs: ['False', 'BackendNotFound', 'shop/nosuch: backend not found'] } };
 const NO_SECRET = { conditions: { Synced: ['False', 'internalError', 'spec.peer.secret does not exist'] } };
 const waiting = {
-  trouble: { kind: 'unready', container: 'consul-connect-inject-init' },
+  failure: { kind: 'unready', container: 'consul-connect-inject-init' },
   registered: false,
   conditions: { Programmed: ['False', 'Pending', 'gateway pods are still being scheduled'] },
 };

@@ -2,7 +2,7 @@ import type { Severity, Subject } from '../../api/finding.ts';
 import { formatVersion, type Version } from '../../consul-k8s/releases.ts';
 
 /** Something in the way of a step. With no severity, it is only worth knowing. */
-export interface Obstacle {
+export interface UpgradeConcern {
   readonly severity?: Severity;
   readonly subject: Subject;
   readonly message: string;

@@ -1,7 +1,7 @@
-// The statuses that a kubelet writes for a Pod in trouble.
+// The statuses that a kubelet writes for a Pod that fails.
 import type { V1Container, V1ContainerState, V1ContainerStatus, V1Pod, V1PodStatus } from '@kubernetes/client-node';
 
-export type Trouble =
+export type PodFailure =
   /** In CrashLoopBackOff. `reason` is Error by default, or OOMKilled. */
   | { kind: 'crashing'; container: string; exitCode?: number; reason?: string }
   /** Running. An init container has not finished, and another is not ready. */
@@ -19,26 +19,26 @@ function exited(exitCode: number, at: number, reason = exitCode === 0 ? 'Complet
   return { terminated: { exitCode, reason, startedAt: new Date(at - 1000), finishedAt: new Date(at) } };
 }
 
-function progressOf(trouble: Trouble, since: number, now: number): Progress {
-  if (trouble.kind === 'blocked') return { state: { waiting: { reason: trouble.reason, message: trouble.message } } };
-  if (trouble.kind === 'exited') return { state: exited(trouble.exitCode ?? 0, since) };
-  if (trouble.kind !== 'crashing') return { state: { running: { startedAt: new Date(since) } } };
+function progressOf(failure: PodFailure, since: number, now: number): Progress {
+  if (failure.kind === 'blocked') return { state: { waiting: { reason: failure.reason, message: failure.message } } };
+  if (failure.kind === 'exited') return { state: exited(failure.exitCode ?? 0, since) };
+  if (failure.kind !== 'crashing') return { state: { running: { startedAt: new Date(since) } } };
   return {
     state: { waiting: { reason: 'CrashLoopBackOff', message: 'back-off 5m0s restarting failed container' } },
-    lastState: exited(trouble.exitCode ?? 1, now, trouble.reason),
+    lastState: exited(failure.exitCode ?? 1, now, failure.reason),
     restartCount: 9,
   };
 }
 
-/** The Pod was started at `since`, and has had this trouble from then on. */
-export function troubled({ spec }: V1Pod, trouble: Trouble, since: number, now = Date.now()): V1PodStatus {
+/** The Pod was started at `since`, and has had this failure from then on. */
+export function failingStatus({ spec }: V1Pod, failure: PodFailure, since: number, now = Date.now()): V1PodStatus {
   const inits = spec?.initContainers ?? [];
   const all = [...inits, ...(spec?.containers ?? [])];
-  const at = all.findIndex(({ name }) => name === trouble.container);
-  if (trouble.container && at < 0) throw new Error(`the Pod has no container ${trouble.container}`);
+  const at = all.findIndex(({ name }) => name === failure.container);
+  if (failure.container && at < 0) throw new Error(`the Pod has no container ${failure.container}`);
   const initialized = at < 0 || at >= inits.length;
   const progress = (container: V1Container, index: number): Progress => {
-    if (index === at) return progressOf(trouble, since, now);
+    if (index === at) return progressOf(failure, since, now);
     if (!initialized && index > at) return { state: { waiting: { reason: 'PodInitializing' } } };
     const isDone = index < inits.length && !container.restartPolicy;
     return { ready: true, state: isDone ? exited(0, since) : { running: { startedAt: new Date(since) } } };
@@ -56,7 +56,7 @@ export function troubled({ spec }: V1Pod, trouble: Trouble, since: number, now =
     Ready: at < 0,
   };
   return {
-    phase: initialized ? 'Running' : trouble.kind === 'exited' ? 'Failed' : 'Pending',
+    phase: initialized ? 'Running' : failure.kind === 'exited' ? 'Failed' : 'Pending',
     startTime: new Date(since),
     conditions: Object.entries(conditions).map(([type, value]) => ({
       type,

@@ -1,6 +1,6 @@
 // Pods with the statuses that a kubelet writes, and what the rules on them say.
 import { Readable } from 'node:stream';
-import { troubled } from '../../e2e/lab/kubernetes/pod-trouble.ts';
+import { failingStatus } from '../../e2e/lab/kubernetes/pod-failure.ts';
 import { INJECTORS } from '../../src/sources/kubernetes/injectors.ts';
 import { running } from './modules.ts';
 import { C, NAMESPACE, service, workload } from './objects.ts';
@@ -18,10 +18,10 @@ export const ended = (exitCode, from, to, reason = 'Error') => ({
 });
 
 /**
- * The workload web, whose Pods began `age` seconds ago with this trouble. `statuses` overrides those of containers,
+ * The workload web, whose Pods began `age` seconds ago with this failure. `statuses` overrides those of containers,
  * by name. `inits` and `containers` are names or specs.
  */
-export function web(trouble, options = {}) {
+export function web(failure, options = {}) {
   const { kind = 'Deployment', age = 1800, inits = [INIT], containers = [SIDECAR, 'app'], statuses = {} } = options;
   const specs = (list) => list.map((each) => (typeof each === 'string' ? { name: each, image: `${each}:1` } : each));
   const labels = { app: 'web', [`${C}connect-inject-managed-by`]: 'consul-k8s-endpoints-controller' };
@@ -35,7 +35,7 @@ export function web(trouble, options = {}) {
       initContainers: specs(inits),
       containers: specs(containers),
     };
-    const status = JSON.parse(JSON.stringify(troubled(pod, trouble, WALL - age * 1000, WALL)));
+    const status = JSON.parse(JSON.stringify(failingStatus(pod, failure, WALL - age * 1000, WALL)));
     for (const each of [...status.initContainerStatuses, ...status.containerStatuses]) {
       Object.assign(each, statuses[each.name]);
     }
@@ -66,7 +66,7 @@ export async function judged(nested, { installed, node = 'True' } = {}) {
 }
 
 /** Each finding in one text: its reason, message and advice. */
-export async function told(objects, options?) {
+export async function reported(objects, options?) {
   const { problems } = await judged(objects, options);
   return problems.map(({ finding }) => `${finding.reason}: ${finding.message}\n${finding.advice}`);
 }
