@@ -123,7 +123,7 @@ test('what clears gets an Event, and a line in both histories', async () => {
 test('a silence is counted, is no cure, and ends by itself', async () => {
   const silence = { reason: 'HostNetworkInjected', namespace: 'bank', why: 'It is being moved.' };
   await operator.patchSpec({ silences: [{ ...silence, until: '2099-01-01' }] });
-  expect((await until('meshhealth status', /no findings.*Silenced +1 finding/s)).text).not.toContain('cleared  Host');
+  expect((await until('meshhealth status', /no findings.*Silenced +1 finding/s)).text).not.toMatch(/cleared +Host/);
   expect(await operator.metric('meshhealth_findings_silenced', { namespace: 'bank' })).toBe(1);
   expect(await lab.check()).toEqual([]);
 

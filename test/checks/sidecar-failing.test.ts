@@ -156,12 +156,14 @@ describe('SidecarFailing', () => {
 describe('the projection', () => {
   const podOf = (objects) => projected(objects, 'Pod')[0];
 
+  test("keeps a sidecar's failure", () => expect(podOf(web(crashing)).failures).toHaveProperty('sidecar'));
+
   test.for([
     ['a sound Pod', web(sound)],
     ["the application's failure", web({ ...crashing, container: 'app' })],
     ['a status that cannot be read', web(crashing, sidecarIs({ restartCount: 'many' }))],
   ])('keeps nothing more of %s', ([, objects]) => {
     expect(podOf(objects)).toMatchObject({ state: 'started' });
-    expect(podOf(objects)).not.toHaveProperty('failure');
+    expect(podOf(objects).failures).toBeUndefined();
   });
 });
