@@ -128,7 +128,7 @@ export function clusterCheck<V extends View = View, A = never, M = undefined>(ru
 /** The keys of a scope that has only one. */
 export const ONE_KEY = ['all'];
 
-export const wholeCluster: CheckScope = { name: 'cluster', keys: () => ONE_KEY, view: (view) => view, gatherMs: 1000 };
+const wholeCluster: CheckScope = { name: 'cluster', keys: () => ONE_KEY, view: (view) => view, gatherMs: 1000 };
 
 /** What a check reads beyond its scope. Any check may ask about the installation. */
 export function ownSourcesOf({ needs = [], optional = [] }: Reads): Source[] {

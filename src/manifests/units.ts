@@ -1,11 +1,12 @@
 // A repository as units: what is applied in one go, such as a folder's files, a chart or an overlay.
 import { dirname, join, resolve, sep } from 'node:path';
 import { getOrCreate, groupBy, isRecord, valueAt } from '../util/collections.ts';
+import { renderAsInstalled } from './charts.ts';
 import { consulValuesAmong, MAY_BE_VALUES, type ConsulValues } from './consul-values.ts';
 import type { Doubt } from './doubt.ts';
 import { objectsIn } from './extract.ts';
 import { readFound, readNamed, textOf, type ManifestFile } from './files.ts';
-import { foldersSyncedBy, installsOf, type HelmInstall } from './installs.ts';
+import { foldersSyncedBy } from './installs.ts';
 import { parseManifestFile, type Parsed, type ParsedObject } from './parse.ts';
 import { valuesIn } from './render/helm.ts';
 import { render, type RenderOptions } from './render/index.ts';
@@ -80,37 +81,20 @@ export class Repository {
     return repository;
   }
 
-  /** They come last, since the rest may say how they are installed. So may a chart, as an app of apps does. */
+  /** They come last, since the rest may say how they are installed. */
   async #addCharts(charts: readonly string[], options: RenderOptions): Promise<void> {
-    const folders = new Set(charts.map((folder) => resolve(folder)));
-    const installsIn = (objects: readonly ParsedObject[]): HelmInstall[] => {
-      const maps = objects.filter(({ object }) => object.kind === 'ConfigMap');
-      return objects.flatMap((item) => installsOf(item, folders, maps));
-    };
-    const installs = this.units.flatMap(({ objects }) => installsIn(objects));
-    const first = await render({ charts: [...charts], kustomizations: [], installs }, options);
-    const nested = first.outputs.flatMap(([recipe, output]) =>
-      'text' in output && /argoproj\.io\/|fluxcd\.io\//.test(output.text)
-        ? installsIn(this.#objectsOf(recipe, output.text).objects).filter(
-            ({ folder }) => folder !== resolve(recipe.folder),
-          )
-        : [],
-    );
-    const all = [...installs, ...nested];
-    const again = new Set(nested.map(({ folder }) => folder));
-    const second = await render(
-      { charts: charts.filter((each) => again.has(resolve(each))), kustomizations: [], installs: all },
-      options,
-    );
-    const kept = first.outputs.filter(([{ folder }]) => !again.has(resolve(folder)));
+    const objectsOf = (recipe: Recipe, text: string): readonly ParsedObject[] => this.#objectsOf(recipe, text).objects;
+    const units = this.units.map(({ objects }) => objects);
+    const { outputs, installs, problems } = await renderAsInstalled(charts, units, objectsOf, options);
     const others = this.notes.splice(0);
-    for (const [recipe, output] of [...kept, ...second.outputs]) this.#addRendered(recipe, output);
+    for (const [recipe, output] of outputs) this.#addRendered(recipe, output);
     this.notes.push(...others);
-    this.problems.push(...first.problems, ...second.problems);
+    this.problems.push(...problems);
 
     for (const file of charts.flatMap((folder) => [join(folder, 'values.yaml'), ...valuesIn(folder)]))
       if (!options.excluded(file)) this.#noteValues(file, textOf(file));
-    const { found, unreadable } = consulValuesAmong(all, this.#values, folders);
+    const folders = new Set(charts.map((folder) => resolve(folder)));
+    const { found, unreadable } = consulValuesAmong(installs, this.#values, folders);
     this.consulValues.push(...found);
     this.hasUnreadValues = unreadable.length > 0;
     this.skips.push(...unreadable.map((name) => ({ place: [], name })));
