@@ -59,7 +59,7 @@ const FRUGAL_NODE = {
     '--no-opt --single-threaded --no-flush-bytecode --no-memory-reducer --initial-old-space-size=128 --min-semi-space-size=8',
 };
 
-/** Vitest's own module runner calls a getter at each use of an import, which doubles the time of a check. */
+/** Vitest's own module runner calls a getter at each use of an import, which makes the checks far slower. */
 const NATIVE_MODULES = {
   experimental: { viteModuleRunner: false, nodeLoader: false },
   // The optimiser would spend more on inlining than the tests gain by it, and most of their garbage dies young.

@@ -1,4 +1,5 @@
 // The only file that reads the time or sets a timer.
+// The default export, on which a test can spy.
 import timers from 'node:timers/promises';
 
 export interface Clock {

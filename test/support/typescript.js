@@ -1,4 +1,4 @@
-// Lets Node import TypeScript. tsx also names each closure as it is made, which costs a check half as much again.
+// Lets Node import TypeScript. tsx would also name each closure as it is made, which slows the checks.
 import { readFile } from 'node:fs/promises';
 import { register } from 'node:module';
 import { isMainThread } from 'node:worker_threads';

@@ -52,7 +52,7 @@ function foreseen({ type, entry, manifest }: ConfigResource, view: ConfigView): 
     severity: isFilledIn ? 'warning' : 'error',
     message: [
       `consul-k8s's webhook or Consul refuses it: ${refusals.map(({ path, fault }) => `${path} ${fault}`).join('; ')}.`,
-      isFilledIn && 'That is unless its placeholders, once filled in, fix that.',
+      isFilledIn && 'Its placeholders may fix that once they are filled in.',
     ],
     advice: ['Correct that, or the entry has no effect.'],
   };
