@@ -17,9 +17,9 @@ const [shop, bank] = await Promise.all([lab.namespace('shop'), lab.namespace('ba
 await lab.api.create(service('shop', 'web'));
 await lab.api.create(deployment('shop', 'web'));
 
-/** What a command prints, and its exit code. Plain words need no shell, and so no new process. */
+/** What a command prints, and its exit code. Our own plain words need no shell. A line that is pasted gets one. */
 async function run(command: string, variables = {}) {
-  const [, words] = /^ *meshhealth ([\w /-]+)$/.exec(command) ?? [];
+  const [, words] = /^meshhealth ([\w /-]+)$/.exec(command) ?? [];
   const printed = words
     ? lab.outcomeOf(words, variables)
     : lab.shell(`exec 2>&1\n${command}\necho "exit $?"`, variables);
