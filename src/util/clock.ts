@@ -1,6 +1,5 @@
 // The only file that reads the time or sets a timer.
-// The default export, on which a test can spy.
-import timers from 'node:timers/promises';
+import timers from 'node:timers/promises'; // The default export, on which a test can spy.
 
 export interface Clock {
   /** For intervals. It never steps, and means nothing outside this process. */
